@@ -1,0 +1,10 @@
+from .base.errors import InputError as InputError
+from .base.errors import PEError as PEError
+from .imaging.masks import read_mask as read_mask
+from .imaging.phantom import make_phantom as make_phantom
+from .imaging.read import read_scan as read_scan
+from .imaging.scan import Scan as Scan
+from .segmentation.model import Model as Model
+from .workflows.predict import predict as predict
+from .workflows.prediction import Prediction as Prediction
+from .workflows.train import train as train

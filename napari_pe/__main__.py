@@ -1,0 +1,3 @@
+from napari_pe.cli import main
+
+main()

@@ -1,0 +1,85 @@
+"""Worker processes.
+
+loky starts them fresh, without forking Qt and without importing the caller's script again, so a
+user's five-line script needs no `__main__` guard.
+"""
+
+import os
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, Future
+from typing import Any, Self, TypeVar
+
+import loky
+import psutil
+
+from napari_pe.base.errors import WorkerError
+
+T = TypeVar("T")
+
+# loky quietly replaces a worker whose memory has grown, which loses no work and is not news.
+warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
+
+
+def usable_cores() -> int:
+    return int(loky.cpu_count(only_physical_cores=True))
+
+
+class Workers:
+    """Processes that start on first use, and start again after one has died or been closed."""
+
+    def __init__(self, count: int = 1):
+        self._count = count
+        self._executor: loky.ProcessPoolExecutor | None = None
+        self._lock = threading.Lock()
+
+    def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
+        with self._lock:
+            if self._executor is not None:
+                try:
+                    return self._executor.submit(function, *arguments)  # type: ignore[no-any-return]
+                except BrokenExecutor:
+                    pass
+            self._executor = loky.ProcessPoolExecutor(
+                self._count, initializer=_follow_parent, initargs=(os.getpid(),)
+            )
+            return self._executor.submit(function, *arguments)  # type: ignore[no-any-return]
+
+    def close(self) -> None:
+        """Stop the processes now, whatever they are doing."""
+        with self._lock:
+            executor, self._executor = self._executor, None
+        if executor is not None:
+            executor.shutdown(kill_workers=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def outcome(future: Future[T]) -> T:
+    """Wait for a worker's result."""
+    try:
+        return future.result()
+    except (BrokenExecutor, MemoryError) as error:
+        raise WorkerError(
+            "The worker process was killed or ran out of memory. Free some memory and run again."
+        ) from error
+
+
+def _follow_parent(pid: int) -> None:
+    """Leave Ctrl+C to the parent, and exit if the parent is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    parent = psutil.Process(pid)
+
+    def watch() -> None:
+        while parent.is_running():
+            time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

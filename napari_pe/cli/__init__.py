@@ -1,0 +1,43 @@
+"""The `napari-pe` command. Each command imports what it needs when it runs, to start quickly."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from napari_pe.base.errors import PEError
+from napari_pe.cli import models, scans, windows
+from napari_pe.cli.output import refuse
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (windows.demo, windows.view, scans.info, scans.predict, models.train, models.card):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"napari-pe {version('napari-pe')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Review pulmonary embolism on CT angiography. For research use, not a medical device."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="napari-pe")
+    except (PEError, OSError, MemoryError) as error:
+        refuse(error)
+        sys.exit(1)

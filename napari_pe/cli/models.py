@@ -1,0 +1,39 @@
+"""Commands on model folders."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_pe.cli.options import DeviceOption
+from napari_pe.cli.output import progress_bars
+
+
+def train(
+    cohort: Annotated[Path, typer.Argument(help="A folder in FUMPE's layout, or a pack.")],
+    out: Annotated[Path, typer.Option(help="The model folder to create.")],
+    recipe: Annotated[str, typer.Option(help="A built-in recipe or a recipe file.")] = "starter",
+    work: Annotated[Path | None, typer.Option(help="For checkpoints. Default: OUT-work.")] = None,
+    credit: Annotated[str, typer.Option(help="The data's source and terms, for the card.")] = "",
+    device: DeviceOption = "auto",
+) -> None:
+    """Train an ensemble and pick its K* on left-out patients. Run it again to resume."""
+    from napari_pe.workflows import train as workflow
+
+    with progress_bars(log=True) as report:
+        model = workflow.train(
+            cohort, out, recipe=recipe, work=work, credit=credit, device=device, report=report
+        )
+    card(model.folder)
+
+
+def card(
+    model: Annotated[
+        Path | None, typer.Argument(help="A model folder. Default: the starter.")
+    ] = None,
+) -> None:
+    """Print a model's card: its members, training data and figures on left-out patients."""
+    from napari_pe.segmentation.card_text import card_text
+    from napari_pe.segmentation.model import Model
+
+    typer.echo(card_text(Model.load(model).card))

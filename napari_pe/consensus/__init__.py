@@ -1,0 +1,1 @@
+"""Votes, K-of-M fusion, lesions and metrics."""

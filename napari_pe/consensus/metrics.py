@@ -1,0 +1,120 @@
+"""A fused mask against the truth."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_pe.consensus.fusion import Fusion, at_least
+from napari_pe.consensus.mask import Mask
+
+HIT_SHARE = 0.1
+"""A true lesion is hit when the mask covers at least this share of it."""
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Voxel counts, and the rates made of them. A rate with nothing to divide by is None."""
+
+    hit: int
+    false: int
+    missed: int
+    total: int
+
+    @property
+    def dice(self) -> float | None:
+        return _share(2 * self.hit, 2 * self.hit + self.false + self.missed)
+
+    @property
+    def iou(self) -> float | None:
+        return _share(self.hit, self.hit + self.false + self.missed)
+
+    @property
+    def fnr(self) -> float | None:
+        """The share of the clot that the mask missed."""
+        return _share(self.missed, self.hit + self.missed)
+
+    @property
+    def fpr(self) -> float | None:
+        """The share of everything else that the mask marked."""
+        return _share(self.false, self.total - self.hit - self.missed)
+
+
+@dataclass(frozen=True)
+class Detection:
+    """Counts of 26-connected lesions. A false one touches no true lesion."""
+
+    true_lesions: int
+    hit_lesions: int
+    false_lesions: int
+
+
+class Scores:
+    """The overlap of a fusion with the truth at every K and slice, from two histograms."""
+
+    def __init__(self, fusion: Fusion, truth: Mask):
+        self.fusion = fusion
+        self.truth = truth
+        voxels = fusion.votes.voxels
+        shape = (truth.shape[0], len(fusion.members) + 2)
+        cells = voxels.slice_numbers() * shape[1] + fusion.levels
+        self._marked, self._hit = (
+            at_least(np.bincount(chosen, minlength=shape[0] * shape[1]).reshape(shape))
+            for chosen in (cells, cells[voxels.inside(truth)])
+        )
+        self._clot = np.bincount(truth.slice_numbers(), minlength=shape[0])
+
+    def overlap(self, k: int, z: int | None = None) -> Overlap:
+        """Return the overlap on axial slice `z`, or over the whole scan."""
+        rows = slice(None) if z is None else slice(z, z + 1)
+        hit, clot = int(self._hit[rows, k].sum()), self._clot[rows]
+        return Overlap(
+            hit=hit,
+            false=int(self._marked[rows, k].sum()) - hit,
+            missed=int(clot.sum()) - hit,
+            total=len(clot) * self.truth.shape[1] * self.truth.shape[2],
+        )
+
+    def clot_slice_dice(self, k: int) -> float | None:
+        """Return the mean Dice of the slices that hold clot, as the CIOF paper scores."""
+        return mean([self.overlap(k, int(z)).dice for z in np.flatnonzero(self._clot)])
+
+    def clot_slice_iou(self, k: int) -> float | None:
+        return mean([self.overlap(k, int(z)).iou for z in np.flatnonzero(self._clot)])
+
+    def detection(self, k: int) -> Detection:
+        mask = self.fusion.fuse(k)
+        true = self.truth.components()
+        covered = np.bincount(true, self.truth.inside(mask)) / np.bincount(true)
+        touching = np.bincount(mask.components(), mask.inside(self.truth))
+        return Detection(
+            len(covered), int((covered >= HIT_SHARE).sum()), int((touching == 0).sum())
+        )
+
+
+def best_k(patients: Sequence[Scores]) -> int | None:
+    """Return K*, or None where no patient has clot. A tie goes to the lower K.
+
+    It maximises IoU averaged over slices, then patients. A slice with a false alarm counts as 0;
+    one that is rightly empty does not count.
+    """
+    with_clot = [scores for scores in patients if len(scores.truth)]
+    if not with_clot:
+        return None
+
+    def mean_iou(k: int) -> float | None:
+        return mean(
+            [mean([s.overlap(k, z).iou for z in range(s.truth.shape[0])]) for s in with_clot]
+        )
+
+    return max(range(1, len(with_clot[0].fusion.members) + 1), key=lambda k: mean_iou(k) or 0.0)
+
+
+def mean(values: Sequence[float | None]) -> float | None:
+    """Return the mean of the values that are defined, or None where there is none."""
+    defined = [value for value in values if value is not None]
+    return _share(sum(defined), len(defined))
+
+
+def _share(part: float, whole: float) -> float | None:
+    return part / whole if whole else None

@@ -1,0 +1,77 @@
+"""Which members marked which voxels."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_pe.base.errors import InputError
+from napari_pe.base.files import replacing
+from napari_pe.consensus.mask import Mask
+from napari_pe.imaging.geometry import Shape
+
+MAX_MEMBERS = 32
+_FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Votes:
+    """One bit per member, in the order of `members`, for each voxel that any of them marked."""
+
+    members: tuple[str, ...]
+    voxels: Mask
+    bits: NDArray[np.uint32]
+
+    @classmethod
+    def empty(cls, members: Sequence[str], shape: Shape) -> "Votes":
+        if len(members) > MAX_MEMBERS:
+            raise ValueError(f"Expected at most {MAX_MEMBERS} members but got {len(members)}.")
+        return cls(tuple(members), Mask(shape, np.zeros(0, np.int64)), np.zeros(0, np.uint32))
+
+    @classmethod
+    def from_masks(cls, masks: Mapping[str, Mask]) -> "Votes":
+        return cls.empty(list(masks), next(iter(masks.values())).shape).adding(masks.items())
+
+    @classmethod
+    def load(cls, path: Path) -> "Votes":
+        with np.load(path) as saved:
+            if saved["format_version"] != _FORMAT_VERSION:
+                raise InputError(f"{path}: written by a newer napari-pe. Upgrade to open it.")
+            voxels = Mask(tuple(saved["shape"].tolist()), saved["indices"])
+            return cls(tuple(saved["members"].tolist()), voxels, saved["bits"])
+
+    def save(self, path: Path) -> None:
+        with replacing(path) as scratch:
+            np.savez_compressed(
+                scratch,
+                format_version=_FORMAT_VERSION,
+                members=self.members,
+                shape=self.voxels.shape,
+                indices=self.voxels.indices,
+                bits=self.bits,
+            )
+
+    def adding(self, marks: Iterable[tuple[str, Mask]]) -> "Votes":
+        """Return these votes plus each (member, voxels). Adding a mark twice changes nothing."""
+        indices, bits = [self.voxels.indices], [self.bits]
+        for member, mask in marks:
+            indices.append(mask.indices)
+            bits.append(np.full(len(mask), self._flags([member]), np.uint32))
+        joined = np.concatenate(indices)
+        order = np.argsort(joined, kind="stable")
+        firsts = np.flatnonzero(np.diff(joined[order], prepend=-1))
+        merged = np.bitwise_or.reduceat(np.concatenate(bits)[order], firsts)
+        return Votes(self.members, Mask(self.voxels.shape, joined[order[firsts]]), merged)
+
+    def counts(self, members: Iterable[str]) -> NDArray[np.uint8]:
+        """Return how many of `members` marked each of `voxels`."""
+        return np.asarray(np.bitwise_count(self.bits & self._flags(members)))
+
+    def of(self, member: str) -> Mask:
+        """Return one member's own mask."""
+        return self.voxels.where(self.counts([member]) > 0)
+
+    def _flags(self, members: Iterable[str]) -> np.uint32:
+        return np.uint32(sum(1 << self.members.index(member) for member in set(members)))

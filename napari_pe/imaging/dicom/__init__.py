@@ -1,0 +1,1 @@
+"""DICOM: finding a series, placing its slices and decoding them."""

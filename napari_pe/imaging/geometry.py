@@ -1,0 +1,99 @@
+"""Where a grid of voxels lies in the patient.
+
+Patient space is DICOM's, in mm, but every triple is in array order (z, y, x): z grows towards the
+head, y towards the back and x towards the patient's left. A grid is in the *patient frame* when
+its array axes run the same way.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Triple = tuple[float, float, float]
+Shape = tuple[int, int, int]
+Box = tuple[slice, slice, slice]
+
+SAME_PLACE_VOXELS = 0.1
+"""Two grids are one when no voxel moves by more than this share of its size."""
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """A grid's shape, and the 4 x 4 affine from a voxel's index to its centre in patient space."""
+
+    shape: Shape
+    affine: NDArray[np.float64]
+
+    @classmethod
+    def from_axes(cls, shape: tuple[int, ...], axes: ArrayLike, origin: ArrayLike) -> "Geometry":
+        """Build a grid from its first voxel and a matrix whose columns are one step per axis."""
+        affine = np.eye(4)
+        affine[:3, :3], affine[:3, 3] = axes, origin
+        depth, height, width = map(int, shape)
+        return cls((depth, height, width), affine)
+
+    @classmethod
+    def upright(
+        cls, shape: tuple[int, ...], spacing: ArrayLike, origin: ArrayLike = (0, 0, 0)
+    ) -> "Geometry":
+        """Build a grid in the patient frame."""
+        return cls.from_axes(shape, np.diag(np.asarray(spacing)), origin)
+
+    @property
+    def axes(self) -> NDArray[np.float64]:
+        return self.affine[:3, :3]
+
+    @property
+    def spacing(self) -> Triple:
+        z, y, x = np.linalg.norm(self.axes, axis=0).tolist()
+        return z, y, x
+
+    @property
+    def origin(self) -> Triple:
+        z, y, x = self.affine[:3, 3].tolist()
+        return z, y, x
+
+    @property
+    def voxel_mm3(self) -> float:
+        return math.prod(self.spacing)
+
+    def to_patient(self, indices: ArrayLike) -> NDArray[np.float64]:
+        """Return the positions of voxel indices, which are (..., 3)."""
+        return np.asarray(np.asarray(indices) @ self.axes.T + self.origin)
+
+    def corners(self) -> NDArray[np.float64]:
+        """Return the centres of the eight corner voxels, as (8, 3)."""
+        return self.to_patient(list(itertools.product(*((0, n - 1) for n in self.shape))))
+
+    def matches(self, other: "Geometry") -> bool:
+        """Say whether both grids put the same voxels in the same places."""
+        apart = np.abs(self.corners() - other.corners()).max()
+        return self.shape == other.shape and bool(apart <= SAME_PLACE_VOXELS * min(self.spacing))
+
+    def reoriented(self) -> "Geometry":
+        """Return these voxels' grid after `reorient`."""
+        order, reverse = self._orientation()
+        shape = np.array(self.shape)[order]
+        axes = self.axes[:, order]
+        origin = self.origin + axes @ np.where(reverse, shape - 1, 0)
+        return Geometry.from_axes(tuple(shape), axes * np.where(reverse, -1, 1), origin)
+
+    def reorient(self, array: NDArray[Any]) -> NDArray[Any]:
+        """Swap and flip the axes of an array on this grid to the nearest to the patient frame."""
+        order, reverse = self._orientation()
+        return np.flip(array.transpose(order), tuple(np.flatnonzero(reverse)))
+
+    def restore(self, array: NDArray[Any]) -> NDArray[Any]:
+        """Undo `reorient`."""
+        order, reverse = self._orientation()
+        return np.flip(array, tuple(np.flatnonzero(reverse))).transpose(np.argsort(order))
+
+    def _orientation(self) -> tuple[list[int], NDArray[np.bool_]]:
+        cosines = self.axes / self.spacing
+        orders = map(list, itertools.permutations(range(3)))
+        order = max(orders, key=lambda order: np.abs(cosines[:, order].diagonal()).sum())
+        return order, cosines[:, order].diagonal() < 0

@@ -1,0 +1,101 @@
+"""Reading a mask onto its scan."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.io import loadmat
+
+from napari_pe.base.errors import InputError
+from napari_pe.imaging.dicom.headers import find_series
+from napari_pe.imaging.dicom.pixels import decode
+from napari_pe.imaging.dicom.stack import place
+from napari_pe.imaging.frame import to_frame
+from napari_pe.imaging.geometry import Geometry
+from napari_pe.imaging.itk import describe_shape, read_volume, resample, volume_suffix
+from napari_pe.imaging.read import existing
+from napari_pe.imaging.scan import Scan
+
+_FULLEST_MASK = 0.1
+
+
+def find_truth(scan: Scan) -> Path | None:
+    """Return the scan's ground truth in FUMPE's layout: CT_scans/NAME and GroundTruth/NAME.mat."""
+    if scan.path is None:
+        return None
+    folder = scan.path if scan.path.is_dir() else scan.path.parent
+    truth = folder.parent.parent / "GroundTruth" / f"{folder.name}.mat"
+    return truth if folder.parent.name == "CT_scans" and truth.is_file() else None
+
+
+def looks_like_mask(values: NDArray[Any]) -> bool:
+    """Tell a mask of clot from a scan: it is never negative, and nearly empty."""
+    return bool(values.min() >= 0 and np.count_nonzero(values) <= _FULLEST_MASK * values.size)
+
+
+def read_mask(path: str | Path, scan: Scan) -> NDArray[np.bool_]:
+    """Read a mask as (z, y, x) on `scan.geometry`. Any value of 0.5 or more is clot."""
+    path = existing(path)
+    if path.suffix.lower() == ".mat":
+        values, grid = _read_fumpe(path, scan), scan.source
+    elif volume_suffix(path):
+        values, grid, _ = read_volume(path)
+    else:
+        frames = find_series(path)
+        stack = place(path, frames)
+        values, grid = decode(path, frames, stack), stack.grid
+    if not looks_like_mask(values):
+        raise InputError(
+            f"{path}: not a mask of clot. Its values run from {values.min():g} to "
+            f"{values.max():g}, and {np.count_nonzero(values) / values.size:.0%} are not zero."
+        )
+    marked = (values >= 0.5).view(np.uint8)
+    if grid.reoriented().matches(scan.source.reoriented()):
+        return to_frame(grid.reorient(marked), scan.source.reoriented()).view(bool)
+    if not any(_same_scan(grid.reoriented(), g.reoriented()) for g in (scan.source, scan.geometry)):
+        raise InputError(
+            f"{path}: not a mask of {scan.name}. It has {_describe(grid)}, "
+            f"but the scan has {_describe(scan.source)}."
+        )
+    return resample(marked, grid, scan.geometry).view(bool)
+
+
+def _read_fumpe(path: Path, scan: Scan) -> NDArray[Any]:
+    """Read `Mask`, which is (row, column, slice) with slices in the order of the files' names."""
+    try:
+        mask = loadmat(path, variable_names=["Mask"]).get("Mask")
+    except Exception as error:  # SciPy raises a different kind for each way of being damaged.
+        raise InputError(f"{path}: damaged, or not a MATLAB file of version 5 to 7.") from error
+    if mask is None or mask.ndim != 3:
+        raise InputError(f"{path}: expected a 3D variable named Mask.")
+    if scan.file_order is None:
+        raise InputError(
+            f"{path}: a .mat mask follows the order of its DICOM files, so it needs that series."
+        )
+    mask = mask.transpose(2, 0, 1)
+    if mask.shape != scan.source.shape:
+        raise InputError(
+            f"{path}: not a mask of {scan.name}. It has {describe_shape(mask.shape)} voxels, "
+            f"but the scan has {describe_shape(scan.source.shape)}."
+        )
+    return np.asarray(mask[np.argsort(scan.file_order)])
+
+
+def _same_scan(mask: Geometry, scan: Geometry) -> bool:
+    """Say whether a grid spans the scan with other voxels, or is a crop of the scan's own."""
+    voxel = max(*mask.spacing, *scan.spacing)
+    if np.abs(mask.corners() - scan.corners()).max() <= voxel:
+        return True
+    start = np.rint(np.linalg.solve(scan.axes, np.subtract(mask.origin, scan.origin)))
+    crop = Geometry.from_axes(mask.shape, scan.axes, scan.to_patient(start))
+    return crop.matches(mask) and bool(
+        (start >= 0).all() and (start + mask.shape <= scan.shape).all()
+    )
+
+
+def _describe(grid: Geometry) -> str:
+    grid = grid.reoriented()
+    spacing = " x ".join(f"{mm:.3g}" for mm in grid.spacing)
+    origin = ", ".join(f"{mm:.1f}" for mm in grid.origin)
+    return f"{describe_shape(grid.shape)} voxels of {spacing} mm from ({origin})"

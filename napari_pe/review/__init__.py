@@ -1,0 +1,1 @@
+"""The open study, as a model that views observe."""

@@ -1,0 +1,1 @@
+"""The members: model folders, input encoding, inference and training."""

@@ -1,0 +1,108 @@
+"""A model's card: what it is, what it was trained on and how well it did. Needs no torch."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from napari_pe.base.files import Record, VersionedFile
+from napari_pe.consensus.votes import MAX_MEMBERS
+from napari_pe.segmentation.encoding import Encoding
+
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$")]
+"""Safe as part of a file name."""
+
+
+class Architecture(Record):
+    """A U-Net on the first `len(widths)` stages of an encoder.
+
+    `encoder` is a segmentation-models-pytorch name, `widths` the decoder's channels from stride 2
+    down, and `without` the encoder's modules that are left out.
+    """
+
+    encoder: str = Field(pattern=r"^[A-Za-z0-9_.-]+$")
+    widths: tuple[Annotated[int, Field(gt=0, le=2048)], ...] = Field(min_length=2, max_length=5)
+    without: tuple[str, ...] = ()
+
+
+class Thresholds(Record):
+    """A member marks each connected region of logits over `extend` that has one over `seed`."""
+
+    seed: float
+    extend: float
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.extend > self.seed:
+            raise ValueError("extend must not be above seed")
+        return self
+
+
+class Member(Record):
+    name: Name
+    backbone: Name
+    optimiser: str
+    steps: int = Field(ge=0)
+    """Training steps taken. A member with none is refused."""
+
+
+class Patient(Record):
+    """A training scan, with the `Scan.fingerprint` by which it is known again."""
+
+    name: str
+    fingerprint: tuple[int, ...]
+
+
+class HeldOut(Record):
+    """One patient's figures, from members that never saw that patient."""
+
+    patient: str
+    k: int
+    clot_slice_dice: float | None
+    volume_dice: float | None
+    true_lesions: int
+    hit_lesions: int
+    false_lesions: int
+    member_dice: dict[str, float | None]
+
+
+class Card(VersionedFile):
+    name: str
+    encoding: Encoding
+    thresholds: Thresholds
+    backbones: dict[Name, Architecture] = Field(min_length=1)
+    members: tuple[Member, ...] = Field(min_length=1, max_length=MAX_MEMBERS)
+    k_star: int
+    patients: tuple[Patient, ...]
+    phantoms: tuple[Patient, ...] = ()
+    held_out: tuple[HeldOut, ...] = ()
+    credit: str = ""
+    notes: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(set(self.member_names)) < len(self.members):
+            raise ValueError("two members have the same name")
+        if not 1 <= self.k_star <= len(self.members):
+            raise ValueError(f"k_star must be from 1 to {len(self.members)}")
+        for member in self.members:
+            if member.backbone not in self.backbones:
+                raise ValueError(f"{member.name} has the unknown backbone {member.backbone}")
+            if not member.steps:
+                raise ValueError(f"{member.name} is untrained")
+        return self
+
+    @property
+    def member_names(self) -> tuple[str, ...]:
+        return tuple(member.name for member in self.members)
+
+    @property
+    def stride(self) -> int:
+        """The number that an input's height and width must be multiples of."""
+        return int(2 ** max(len(backbone.widths) for backbone in self.backbones.values()))
+
+    @property
+    def trained_on(self) -> str:
+        """The training data in a few words."""
+        real = f"{len(self.patients)} patient{'' if len(self.patients) == 1 else 's'}"
+        phantoms = f" and {len(self.phantoms)} synthetic phantoms"
+        return real + (phantoms if self.phantoms else "")

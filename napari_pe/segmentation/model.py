@@ -1,0 +1,71 @@
+"""A model folder: a card, each member's weights, and each backbone's graph for the CPU runtime."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+
+from napari_pe.base.errors import InputError
+from napari_pe.imaging.scan import Scan
+from napari_pe.segmentation.card import Card
+
+CARD = "card.json"
+STARTER = Path(__file__).parents[1] / "models" / "starter"
+
+
+def weights_path(folder: Path, member: str) -> Path:
+    return folder / f"{member}.safetensors"
+
+
+def graph_path(folder: Path, backbone: str) -> Path:
+    return folder / f"{backbone}.onnx"
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """`identity` is a hash of the card and the weights."""
+
+    folder: Path
+    card: Card
+    identity: str
+
+    @classmethod
+    def load(cls, folder: str | Path | None = None) -> "Model":
+        """Load a model folder, by default the shipped starter."""
+        folder = STARTER if folder is None else Path(folder).expanduser().resolve()
+        if not (folder / CARD).is_file():
+            raise InputError(f"{folder}: not a model folder, because it has no {CARD}.")
+        card = Card.load(folder / CARD)
+        digest = hashlib.sha256(card.model_dump_json().encode())
+        for member in card.members:
+            path = weights_path(folder, member.name)
+            try:
+                with safe_open(path, "numpy"):
+                    digest.update(path.read_bytes())
+            except (OSError, SafetensorError) as error:
+                raise InputError(f"{path}: these weights are missing or damaged.") from error
+        return cls(folder, card, digest.hexdigest()[:16])
+
+    def backbone_of(self, member: str) -> str:
+        return self.card.members[self.card.member_names.index(member)].backbone
+
+    def select(self, names: Iterable[str] | None) -> tuple[str, ...]:
+        """Return the members with these names, in any letter case; all of them for None."""
+        known = self.card.member_names
+        if names is None:
+            return known
+        wanted = {name.lower() for name in ([names] if isinstance(names, str) else names)}
+        unknown = wanted - {name.lower() for name in known}
+        if unknown or not wanted:
+            problem = (
+                f"No member is named {', '.join(sorted(unknown))}" if unknown else "No members"
+            )
+            raise InputError(f"{problem}. Choose from: {', '.join(known)}.")
+        return tuple(name for name in known if name.lower() in wanted)
+
+    def trained_on(self, scan: Scan) -> bool:
+        return any(
+            scan.resembles(p.fingerprint) for p in (*self.card.patients, *self.card.phantoms)
+        )

@@ -1,0 +1,104 @@
+"""One model's search of one scan, slab by slab. Viewer, command line, API and training share it."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_pe.base.errors import InputError
+from napari_pe.base.workers import outcome
+from napari_pe.consensus.votes import Votes
+from napari_pe.imaging.geometry import Box, Triple
+from napari_pe.imaging.scan import Scan
+from napari_pe.imaging.thorax import find_thorax
+from napari_pe.segmentation.growth import Growth, Marks
+from napari_pe.segmentation.model import Model
+from napari_pe.segmentation.runtimes import mark_slab
+from napari_pe.segmentation.runtimes.devices import Device
+from napari_pe.segmentation.slabs import Slab
+
+_CPU_SLICES, _GPU_SLICES = 4, 32
+_SLABS_IN_FLIGHT = 2
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The votes so far, the share of the search that each member has done, and this run's state."""
+
+    votes: Votes
+    searched: dict[str, float]
+    share: float
+    seconds_left: float | None
+
+
+def searchable_box(scan: Scan) -> Box:
+    """Return the thorax, refusing a scan on which an empty result would mislead."""
+    box = None if scan.unsuitable else find_thorax(scan.hu, scan.geometry.spacing)
+    if box is None:
+        reason = scan.unsuitable or "no lungs were found in it"
+        raise InputError(f"{scan.name}: the models need a chest CT angiogram, but {reason}.")
+    return box
+
+
+class Search:
+    """Remembers what each member has searched, so that no run repeats work."""
+
+    def __init__(self, hu: NDArray[np.int16], spacing: Triple, box: Box, model: Model):
+        self.box = box
+        self._hu, self._spacing, self._model = hu, spacing, model
+        depth, height, width = hu.shape
+        self.votes = Votes.empty(model.card.member_names, (depth, height, width))
+        self._growth = {m: Growth((depth, height, width), box[0]) for m in self.votes.members}
+
+    @classmethod
+    def of(cls, scan: Scan, model: Model) -> "Search":
+        return cls(scan.hu, scan.geometry.spacing, searchable_box(scan), model)
+
+    def run(
+        self,
+        members: Sequence[str],
+        submit: Callable[..., Future[list[Marks]]],
+        device: Device,
+        *,
+        near: int = 0,
+        threads: int | None = None,
+    ) -> Generator[Progress, None, None]:
+        """Search what `members` have not, outwards from slice `near`. Stop iterating to cancel."""
+        todo = self._plan(members, _GPU_SLICES if device.is_gpu else _CPU_SLICES, near)
+        started = (
+            (z, who, submit(mark_slab, self._model, device.kind, who, self._cut(z), threads))
+            for z, who in todo
+        )
+        in_flight = deque(islice(started, _SLABS_IN_FLIGHT))
+        work = np.cumsum([(z.stop - z.start) * len(who) for z, who in todo])
+        yield Progress(self.votes, self._searched(), float(not todo), None)
+        warm_at = 0.0
+        for done in work:
+            z, who, future = in_flight.popleft()
+            marks = zip(who, outcome(future), strict=True)
+            in_flight.extend(islice(started, 1))
+            self.votes = self.votes.adding((m, self._growth[m].add(z, new)) for m, new in marks)
+            # The first slab also starts the worker, so the pace is taken from the later ones.
+            if done == work[0]:
+                warm_at, left = time.monotonic(), None
+            else:
+                left = (time.monotonic() - warm_at) * (work[-1] - done) / (done - work[0])
+            yield Progress(self.votes, self._searched(), float(done / work[-1]), left)
+
+    def _plan(self, members: Sequence[str], size: int, near: int) -> list[tuple[slice, list[str]]]:
+        depth = self.box[0]
+        slabs = [slice(z, min(z + size, depth.stop)) for z in range(depth.start, depth.stop, size)]
+        slabs.sort(key=lambda z: abs((z.start + z.stop - 1) / 2 - near))
+        waiting = [(z, [m for m in members if self._growth[m].pending[z].any()]) for z in slabs]
+        return [(z, who) for z, who in waiting if who]
+
+    def _cut(self, z: slice) -> Slab:
+        return Slab.cut(self._hu, self._spacing, (z, *self.box[1:]), self._model.card.encoding)
+
+    def _searched(self) -> dict[str, float]:
+        return {m: 1 - float(g.pending[self.box[0]].mean()) for m, g in self._growth.items()}

@@ -1,0 +1,51 @@
+"""Writing a backbone's graph for the CPU runtime."""
+
+import logging
+import warnings
+from pathlib import Path
+
+import onnx
+import torch
+
+from napari_pe.base.files import replacing
+from napari_pe.segmentation.card import Architecture
+from napari_pe.segmentation.networks import Network
+
+
+def export_graph(architecture: Architecture, channels: int, path: Path) -> None:
+    """Write an ONNX graph whose inputs are `slices` and then the weights, by their PyTorch names.
+
+    The weights thus exist once, in safetensors, and members with one backbone share one graph.
+    """
+    network = Network(architecture, channels).eval()
+    stride = network.encoder.output_stride
+    sides = {
+        2: stride * torch.export.Dim("rows", min=2),
+        3: stride * torch.export.Dim("cols", min=2),
+    }
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            network,
+            (torch.zeros(1, channels, 4 * stride, 6 * stride),),
+            input_names=["slices"],
+            dynamic_shapes=(sides,),
+            optimize=False,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    graph, weights = model.graph, network.state_dict()
+    used = {name for node in graph.node for name in node.input}
+    for tensor in [tensor for tensor in graph.initializer if tensor.name in weights]:
+        if tensor.name in used:
+            graph.input.append(
+                onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+            )
+        graph.initializer.remove(tensor)
+    # The exporter's annotations hold stack traces, with this machine's paths.
+    del graph.value_info[:]
+    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+        del part.metadata_props[:]
+    with replacing(path) as scratch:
+        onnx.save(model, scratch)

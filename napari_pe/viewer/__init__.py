@@ -1,0 +1,1 @@
+"""Layers and widgets: the only code that knows napari and Qt."""

@@ -1,0 +1,1 @@
+"""Whole jobs. These are the Python API."""

@@ -1,0 +1,73 @@
+"""Opening a scan together with its ground truth."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_pe.base.errors import InputError
+from napari_pe.consensus.mask import Mask
+from napari_pe.imaging.masks import find_truth, read_mask
+from napari_pe.imaging.phantom import make_phantom
+from napari_pe.imaging.read import read_scan
+from napari_pe.imaging.scan import Scan
+
+ScanLike = Scan | str | Path
+TruthLike = NDArray[Any] | str | Path | None
+
+
+@dataclass(frozen=True, eq=False)
+class Opened:
+    scan: Scan
+    truth: Mask | None
+
+
+def open_scan(scan: ScanLike, truth: TruthLike = None) -> Opened:
+    """Read a scan and its truth: the one given, or else its own in FUMPE's layout."""
+    if not isinstance(scan, Scan):
+        scan = read_scan(scan)
+    if truth is not None:
+        return Opened(scan, open_truth(truth, scan))
+    try:
+        own = find_truth(scan)
+        return Opened(scan, None if own is None else open_truth(own, scan))
+    except InputError as error:  # Nobody asked for this truth, so it must not cost them the scan.
+        return Opened(replace(scan, notes=(*scan.notes, f"No ground truth: {error}")), None)
+
+
+def open_truth(truth: NDArray[Any] | str | Path, scan: Scan) -> Mask:
+    if not isinstance(truth, np.ndarray):
+        return Mask.from_dense(read_mask(truth, scan))
+    if truth.shape != scan.hu.shape:
+        raise InputError(f"Expected a truth of shape {scan.hu.shape} but got {truth.shape}.")
+    return Mask.from_dense(truth)
+
+
+def open_sample() -> Opened:
+    """Generate the sample: phantom 0, which the starter's recipe does not train on."""
+    phantom = make_phantom(0)
+    return open_scan(phantom.scan, phantom.truth)
+
+
+def describe(scan: Scan) -> dict[str, Any]:
+    """Return a scan's facts as plain values. Triples are (z, y, x) in the patient frame."""
+    return {
+        "name": scan.name,
+        "identity": scan.identity,
+        "shape": list(scan.hu.shape),
+        "spacing_mm": [round(mm, 6) for mm in scan.geometry.spacing],
+        "hu_min": int(scan.hu.min()),
+        "hu_max": int(scan.hu.max()),
+        "notes": scan_notes(scan),
+    }
+
+
+def scan_notes(scan: Scan) -> list[str]:
+    notes = list(scan.notes)
+    if scan.synthetic:
+        notes.insert(0, "Synthetic phantom, not a patient.")
+    if scan.unsuitable:
+        notes.append(f"The models will not run on this scan: {scan.unsuitable}.")
+    return notes
