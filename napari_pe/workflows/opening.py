@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from napari_pe.base.errors import InputError
 from napari_pe.consensus.mask import Mask
-from napari_pe.imaging.masks import find_truth, read_mask
+from napari_pe.imaging.itk import read_volume, volume_suffix
+from napari_pe.imaging.masks import find_truth, looks_like_mask, read_mask
 from napari_pe.imaging.phantom import make_phantom
 from napari_pe.imaging.read import read_scan
 from napari_pe.imaging.scan import Scan
@@ -43,6 +44,16 @@ def open_truth(truth: NDArray[Any] | str | Path, scan: Scan) -> Mask:
     if truth.shape != scan.hu.shape:
         raise InputError(f"Expected a truth of shape {scan.hu.shape} but got {truth.shape}.")
     return Mask.from_dense(truth)
+
+
+def is_mask_file(path: Path) -> bool:
+    """Say whether a file that the user did not label is a mask. An unreadable one is not."""
+    if not volume_suffix(path):
+        return path.suffix.lower() == ".mat"
+    try:
+        return looks_like_mask(read_volume(path)[0])
+    except InputError:
+        return False
 
 
 def open_sample() -> Opened:

@@ -10,8 +10,9 @@ from torch import nn
 from napari_pe.base.errors import PEError
 from napari_pe.segmentation.networks import Network
 from napari_pe.segmentation.slabs import Slab
+from napari_pe.segmentation.training.centres import Source
 from napari_pe.segmentation.training.pack import Case
-from napari_pe.segmentation.training.patches import Source, cut_patch
+from napari_pe.segmentation.training.patches import cut_patch
 from napari_pe.segmentation.training.recipe import Optimiser, Recipe, Stage
 
 _WARM_UP_SHARE = 0.05

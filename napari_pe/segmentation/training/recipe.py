@@ -36,7 +36,9 @@ class Augmentation(Record):
     """A factor on the HU above unenhanced blood, as from a weaker or stronger bolus."""
     shift_hu: float
     noise_hu: float
-    consolidation_share: float = 0
+    node_share: float
+    """The share of patches in which soft tissue is laid against the vessels, as by lymph nodes."""
+    consolidation_share: float
     """The share of patches in which some of the lung is filled in, as by pneumonia."""
 
 

@@ -1,0 +1,1 @@
+napari_pe/napari.yaml

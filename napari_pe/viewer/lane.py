@@ -1,0 +1,67 @@
+"""Background work whose results arrive on the GUI thread."""
+
+import logging
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TypeVar
+
+from qtpy.QtCore import QObject, Signal
+
+from napari_pe.base.errors import PEError, explain
+
+T = TypeVar("T")
+
+
+class Lane(QObject):
+    """Runs one job at a time. Jobs are numbered, and only the newest one's results are delivered."""
+
+    busy_changed = Signal()
+    failed = Signal(str)
+    _arrived = Signal(int, object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.busy = False
+        self._newest = 0
+        self._thread = ThreadPoolExecutor(1)
+        self._arrived.connect(self._deliver)
+
+    def start(self, job: Callable[[], Iterable[T]], receive: Callable[[T], None]) -> None:
+        """Cancel the running job, then hand each thing that `job` yields to `receive`."""
+        self._newest += 1
+        self._thread.submit(self._work, self._newest, job, receive)
+        self._set_busy(True)
+
+    def cancel(self) -> None:
+        self._newest += 1
+        self._set_busy(False)
+
+    def close(self) -> None:
+        """Cancel without a signal: the widgets that listen may be gone."""
+        self._newest += 1
+        self._thread.shutdown(wait=False, cancel_futures=True)
+
+    def _work(
+        self, number: int, job: Callable[[], Iterable[T]], receive: Callable[[T], None]
+    ) -> None:
+        if number != self._newest:
+            return
+        try:
+            for item in job():
+                if number != self._newest:
+                    return
+                self._arrived.emit(number, partial(receive, item))
+        except Exception as error:
+            if number == self._newest and not isinstance(error, PEError):
+                logging.getLogger(__name__).exception("Background work failed")
+            self._arrived.emit(number, partial(self.failed.emit, explain(error)))
+        self._arrived.emit(number, partial(self._set_busy, False))
+
+    def _deliver(self, number: int, call: Callable[[], None]) -> None:
+        if number == self._newest:
+            call()
+
+    def _set_busy(self, busy: bool) -> None:
+        self.busy = busy
+        self.busy_changed.emit()

@@ -1,0 +1,32 @@
+"""Opening a window with the panel in it."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import napari
+
+from napari_pe.segmentation.model import Model
+from napari_pe.viewer.panel import Panel
+from napari_pe.viewer.session import Session
+from napari_pe.workflows.opening import Opened
+
+
+def show_panel(viewer: napari.Viewer) -> Panel:
+    """Dock the panel, unless it is there already."""
+    dock, panel = viewer.window.add_plugin_dock_widget("napari-pe", "PE review")
+    dock.show()
+    assert isinstance(panel, Panel)
+    return panel
+
+
+def launch(
+    source: Callable[[], Opened] | None, *, model: Path | None, device: str, run: bool
+) -> None:
+    """Show a viewer on what `source` opens, until the user closes it."""
+    loaded = Model.load(model)
+    viewer = napari.Viewer(title="napari-pe")
+    session = Session(viewer, loaded, device)
+    show_panel(viewer)
+    if source:
+        session.open(source, run=run)
+    napari.run()

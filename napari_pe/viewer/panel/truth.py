@@ -1,0 +1,142 @@
+"""The fused mask against the ground truth: four rates, and how they change with K."""
+
+from qtpy.QtCore import QPointF, QRectF, Qt
+from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen, QPixmap, QPolygonF
+from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
+
+from napari_pe.consensus.metrics import Overlap
+from napari_pe.segmentation.card_text import figure
+from napari_pe.viewer import colours
+from napari_pe.viewer.panel.parts import Section, text
+from napari_pe.viewer.session import Session
+
+_RATES = {
+    "dice": ("Dice", "Twice the overlap, over the sum of the mask and the truth"),
+    "iou": ("IoU", "The overlap, over the union of the mask and the truth"),
+    "fnr": ("FNR", "The share of the true clot that the mask misses"),
+    "fpr": ("FPR", "The share of all other voxels that the mask marks"),
+}
+_GRID = QColor(128, 128, 128, 90)
+
+
+class Plot(QWidget):
+    """The rates against K. It is painted by hand, as a plotting library is too slow for a drag."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.title, self.k = "", 1
+        self._overlaps: list[Overlap] = []
+        self._curves: QPixmap | None = None
+        self.setFixedHeight(112)
+        self.setToolTip("The rates against K. FPR, dashed, is tiny, so it is scaled to its peak.")
+
+    def plot(self, title: str, overlaps: list[Overlap]) -> None:
+        self.title, self._overlaps, self._curves = title, overlaps, None
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if not self._overlaps:
+            return
+        if self._curves is None or self._curves.size() != self.size() * self.devicePixelRatioF():
+            self._curves = self._draw_curves()
+        painter = QPainter(self)
+        painter.drawPixmap(0, 0, self._curves)
+        painter.setPen(self.palette().windowText().color())
+        painter.drawLine(self._point(self.k, 0), self._point(self.k, 1))
+        painter.end()
+
+    def _point(self, k: int, value: float) -> QPointF:
+        along = (k - 1) / (len(self._overlaps) - 1) if len(self._overlaps) > 1 else 0.5
+        return QPointF(16 + along * (self.width() - 26), 4 + (1 - value) * (self.height() - 24))
+
+    def _draw_curves(self) -> QPixmap:
+        pixels = QPixmap(self.size() * self.devicePixelRatioF())
+        pixels.setDevicePixelRatio(self.devicePixelRatioF())
+        pixels.fill(Qt.GlobalColor.transparent)
+        painter, last = QPainter(pixels), len(self._overlaps)
+        painter.setFont(self.font())
+        painter.setPen(_GRID)
+        for value in (0, 0.5, 1):
+            painter.drawLine(self._point(1, value), self._point(last, value))
+        painter.setPen(QColor(colours.FAINT))
+        below = self.height() - 8
+        for x, y, label in (
+            (5, self._point(1, 1).y() + 3, "1"),
+            (5, self._point(1, 0).y() - 3, "0"),
+            (self._point(1, 0).x(), below, "1"),
+            (self._point(last, 0).x(), below, str(last)),
+            (self.width() / 2 + 3, below, self.title),
+        ):
+            painter.drawText(QRectF(x - 80, y - 9, 160, 18), Qt.AlignmentFlag.AlignCenter, label)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        for rate, colour in colours.RATES.items():
+            values = {k: getattr(overlap, rate) for k, overlap in enumerate(self._overlaps, 1)}
+            values = {k: value for k, value in values.items() if value is not None}
+            top = (max(values.values(), default=0) or 1) if rate == "fpr" else 1
+            style = Qt.PenStyle.DashLine if rate == "fpr" else Qt.PenStyle.SolidLine
+            painter.setPen(QPen(QColor(colour), 1.8, style))
+            painter.drawPolyline(QPolygonF([self._point(k, v / top) for k, v in values.items()]))
+        painter.end()
+        return pixels
+
+
+class TruthSection(Section):
+    def __init__(self, session: Session):
+        super().__init__(session)
+        self.heading = text(bold=True)
+        self.slice_label = QLabel()
+        self.cells: dict[tuple[str, str], QLabel] = {}
+        self.plots = {"slice": Plot(), "scan": Plot()}
+        self._plotted_slice = -1
+        grid = QGridLayout()
+        grid.setVerticalSpacing(1)
+        grid.addWidget(self.slice_label, 1, 0)
+        grid.addWidget(QLabel("Whole scan"), 2, 0)
+        for column, (rate, (name, tip)) in enumerate(_RATES.items(), 1):
+            header = text(name, bold=True, colour=colours.RATES[rate])
+            header.setToolTip(tip)
+            self.cells["slice", rate], self.cells["scan", rate] = text(), text()
+            for row, label in enumerate(
+                (header, self.cells["slice", rate], self.cells["scan", rate])
+            ):
+                label.setAlignment(Qt.AlignmentFlag.AlignRight)
+                label.setFixedSize(66, 17)
+                grid.addWidget(label, row, column)
+        self.column.addWidget(self.heading)
+        self.column.addLayout(grid)
+        self.add_row(*self.plots.values())
+        session.k_changed.connect(self._show_k)
+        session.moved.connect(self._follow_slice)
+
+    def refresh(self) -> None:
+        study = self.session.study
+        self.setVisible(bool(study and study.scores and study.voters))
+        if study and study.truth is not None:
+            volume = len(study.truth) * study.scan.geometry.voxel_mm3 / 1000
+            self.heading.setText(f"Against the ground truth of {volume:.2f} mL")
+        self._plot("scan", None)
+        self._plotted_slice = -1
+        self._follow_slice()
+
+    def _follow_slice(self) -> None:
+        if (z := self.session.slice_in_view) != self._plotted_slice:
+            self._plotted_slice = z
+            self.slice_label.setText(f"Slice {z}")
+            self._plot("slice", z)
+            self._show_k()
+
+    def _plot(self, scope: str, z: int | None) -> None:
+        if (study := self.session.study) and study.scores:
+            overlaps = [study.scores.overlap(k + 1, z) for k in range(len(study.voters))]
+            self.plots[scope].plot(f"{scope}, by K", overlaps)
+
+    def _show_k(self) -> None:
+        if not ((study := self.session.study) and study.scores):
+            return
+        for scope, z in (("slice", self.session.slice_in_view), ("scan", None)):
+            overlap = study.scores.overlap(study.k, z)
+            for rate in ("dice", "iou", "fnr"):
+                self.cells[scope, rate].setText(figure(getattr(overlap, rate)))
+            self.cells[scope, "fpr"].setText("-" if overlap.fpr is None else f"{overlap.fpr:.4%}")
+            self.plots[scope].k = study.k
+            self.plots[scope].update()

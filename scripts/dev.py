@@ -1,0 +1,131 @@
+"""Set up a fresh clone, then open the demo or run the tests. Needs only Python 3.11 or newer.
+
+python scripts/dev.py demo [OPTIONS OF napari-pe demo]
+python scripts/dev.py test [OPTIONS OF pytest]
+"""
+
+import ctypes.util
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+MAIN, QT5 = ROOT / ".venv", ROOT / ".venv-pyqt5"
+# What Qt loads on Linux, as Debian and Ubuntu's package and the library's own name.
+QT_LIBRARIES = {
+    "libdbus-1-3": "dbus-1",
+    "libegl1": "EGL",
+    "libfontconfig1": "fontconfig",
+    "libgl1": "GL",
+    "libglib2.0-0": "glib-2.0",
+    "libglx-mesa0": "GLX_mesa",
+    "libsm6": "SM",
+    "libxcb-cursor0": "xcb-cursor",
+    "libxcb-icccm4": "xcb-icccm",
+    "libxcb-image0": "xcb-image",
+    "libxcb-keysyms1": "xcb-keysyms",
+    "libxcb-randr0": "xcb-randr",
+    "libxcb-render-util0": "xcb-render-util",
+    "libxcb-shape0": "xcb-shape",
+    "libxcb-xfixes0": "xcb-xfixes",
+    "libxcb-xinerama0": "xcb-xinerama",
+    "libxkbcommon-x11-0": "xkbcommon-x11",
+}
+VIRTUAL_SCREEN = {"xvfb": "xvfb-run", "xauth": "xauth"}
+XVFB = ("xvfb-run", "--auto-servernum", "--server-args=-screen 0 1920x1080x24")
+
+
+def run(*command: object) -> None:
+    code = subprocess.call([str(part) for part in command], cwd=ROOT)
+    if code:
+        sys.exit(code)
+
+
+def program(environment: Path, name: str) -> Path:
+    return environment / ("Scripts" if os.name == "nt" else "bin") / name
+
+
+def apt_install(packages: list[str]) -> None:
+    if not shutil.which("apt-get"):
+        sys.exit(
+            f"Install your system's equivalents of these, then run again: {' '.join(packages)}"
+        )
+    print(f"Installing system packages: {' '.join(packages)}", flush=True)
+    apt = [*(["sudo"] if os.geteuid() else []), "env", "DEBIAN_FRONTEND=noninteractive", "apt-get"]
+    run(*apt, "update", "-qq")
+    run(*apt, "install", "-y", "-qq", *packages)
+
+
+def prepare_linux(*, virtual_screen: bool) -> None:
+    missing = [name for name, lib in QT_LIBRARIES.items() if not ctypes.util.find_library(lib)]
+    if virtual_screen:
+        missing += [name for name, tool in VIRTUAL_SCREEN.items() if not shutil.which(tool)]
+    if subprocess.run([sys.executable, "-c", "import ensurepip"], capture_output=True).returncode:
+        missing.append(f"python3.{sys.version_info.minor}-venv")
+    if missing:
+        apt_install([*missing, "libgl1-mesa-dri", "fonts-dejavu-core"])
+
+
+def install(environment: Path, *steps: list[str]) -> None:
+    """Create an environment and run each pip step, unless it is up to date."""
+    stamp = environment / "installed"
+    wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + repr(steps).encode())
+    if stamp.exists() and stamp.read_text() == wanted.hexdigest():
+        return
+    print(f"Installing into {environment.name}. The first time takes a few minutes.", flush=True)
+    run(sys.executable, "-m", "venv", environment)
+    for step in steps:
+        run(program(environment, "python"), "-m", "pip", "install", "--quiet", *step)
+    stamp.write_text(wanted.hexdigest())
+
+
+def without_training() -> list[str]:
+    """Return the dependencies that prediction on a CPU needs, which spares a second torch."""
+    import tomllib
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    training = ("torch", "timm", "segmentation-models-pytorch", "onnxscript")
+    needed = [line for line in project["dependencies"] if not line.startswith(training)]
+    return needed + project["optional-dependencies"]["pyqt5"]
+
+
+def demo(options: list[str]) -> None:
+    screen = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+    unseen = sys.platform == "linux" and not screen
+    if sys.platform == "linux":
+        prepare_linux(virtual_screen=unseen)
+    install(MAIN, ["--editable", ".[gui,test]"])
+    if unseen:
+        print(
+            "There is no display, so the demo opens on a virtual one. Ctrl+C ends it.", flush=True
+        )
+    run(*(XVFB if unseen else ()), program(MAIN, "napari-pe"), "demo", *options)
+
+
+def test(options: list[str]) -> None:
+    """Without options, run every check; with them, just pytest."""
+    screen = XVFB if sys.platform == "linux" else ()
+    if screen:
+        prepare_linux(virtual_screen=True)
+    install(MAIN, ["--editable", ".[gui,test]"])
+    if not options:
+        run(program(MAIN, "ruff"), "check", ".")
+        run(program(MAIN, "ruff"), "format", "--check", ".")
+        run(program(MAIN, "mypy"))
+        run(program(MAIN, "lint-imports"))
+        tools = ["hypothesis", "pytest", "pytest-qt"]
+        install(QT5, [*without_training(), *tools], ["--no-deps", "--editable", "."])
+        run(*screen, program(QT5, "pytest"), "-q", "tests/viewer/test_smoke.py")
+    run(*screen, program(MAIN, "pytest"), *options)
+
+
+if __name__ == "__main__":
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("napari-pe needs Python 3.11 or newer.")
+    commands = {"demo": demo, "test": test}
+    if len(sys.argv) < 2 or sys.argv[1] not in commands:
+        sys.exit(__doc__)
+    commands[sys.argv[1]](sys.argv[2:])

@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from napari_pe.imaging.phantom import make_phantom
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real scans, which is not part of the project."""
+    folder = os.environ.get("NAPARI_PE_DATA")
+    if not folder:
+        pytest.skip("needs real scans: set NAPARI_PE_DATA (see docs/development.md)")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def fumpe(data):
+    return data / "fumpe" / "CT_scans"
+
+
+@pytest.fixture(scope="session")
+def coarse():
+    """A whole chest in few voxels, with a different size and spacing on each axis."""
+    return make_phantom(11, spacing=(10.0, 4.0, 5.0))
+
+
+@pytest.fixture(scope="session")
+def sample():
+    return make_phantom(0)
+
+
+@pytest.fixture(scope="session")
+def slab(sample):
+    """The twelve slices of the sample that hold its saddle embolus: (scan, truth)."""
+    from tests.files import cropped
+
+    return cropped(sample, slice(100, 112))

@@ -1,0 +1,91 @@
+"""The Python API."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import psutil
+import pytest
+import SimpleITK as sitk
+
+from napari_pe import InputError, PEError, predict, read_scan
+from tests.files import image_of, write
+
+QUICK = ["MobileNetV2-Adam", "MobileNetV2-SGDM"]
+
+
+@pytest.fixture(scope="module")
+def quick(slab):
+    return predict(slab[0], members=QUICK, k=1, truth=slab[1])
+
+
+def test_the_starter_finds_the_samples_clots_from_saddle_to_subsegmental(sample):
+    prediction = predict(sample.scan, truth=sample.truth)
+    result = prediction.result()
+    assert not result.in_training_set
+    assert "Synthetic" in result.notes[0]
+    assert result.truth["dice"] > 0.6
+    assert result.truth["hit_lesions"] >= 8
+    assert set(np.unique(sample.levels[prediction.mask])) >= {1, 2, 3, 4}
+
+
+@pytest.mark.parametrize("orientation", ["RAS", "SPL"])
+def test_results_lie_on_the_files_own_grid(slab, quick, tmp_path, orientation):
+    path = write(tmp_path / "ct.nrrd", slab[0].hu, slab[0], orientation)
+    folder = predict(path, members=QUICK, k=1).save(tmp_path / "out")
+    assert folder == tmp_path / "out" / "ct"
+    source = sitk.ReadImage(str(path))
+    for name, labels in (("mask", quick.mask), ("votes", quick.votes)):
+        saved = sitk.ReadImage(str(folder / f"{name}.nii.gz"))
+        expected = sitk.DICOMOrient(image_of(labels, slab[0]), orientation)
+        assert np.array_equal(sitk.GetArrayFromImage(saved), sitk.GetArrayFromImage(expected))
+        for aspect in ("GetOrigin", "GetSpacing", "GetDirection"):
+            assert getattr(saved, aspect)() == pytest.approx(getattr(source, aspect)(), abs=1e-4)
+    result = json.loads((folder / "result.json").read_text())
+    assert result["volume_ml"] == pytest.approx(quick.mask.sum() * 1.25 * 0.8 * 0.8 / 1000)
+    assert result["volume_ml"] > 3
+    assert (result["format_version"], result["k"], result["members"]) == (1, 1, QUICK)
+
+
+def test_keeping_specks_gives_the_plain_vote(slab, quick):
+    assert np.array_equal(predict(slab[0], members=QUICK, k=2, speck_mm3=0).mask, quick.votes >= 2)
+
+
+def test_two_studies_of_one_name_never_share_a_folder(slab, quick, tmp_path):
+    other = predict(replace(slab[0], hu=slab[0].hu[:, :, ::-1].copy()), members=QUICK[:1])
+    first, second = quick.save(tmp_path), other.save(tmp_path)
+    assert first != second
+    assert (quick.save(tmp_path), other.save(tmp_path)) == (first, second)
+
+
+def test_a_folder_that_holds_the_users_own_files_is_left_alone(quick, tmp_path):
+    theirs = tmp_path / quick.study.scan.name / "mask.nii.gz"
+    theirs.parent.mkdir()
+    theirs.write_bytes(b"hours of work")
+    assert quick.save(tmp_path) != theirs.parent
+    assert theirs.read_bytes() == b"hours of work"
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda hu: (hu + 1024) // 16, "not HU"),
+        (lambda hu: hu + 1024, "not HU"),
+        (lambda hu: np.full_like(hu, -1000), "no lungs"),
+    ],
+)
+def test_an_unsuitable_scan_never_reads_as_no_candidates(coarse, tmp_path, change, cause):
+    scan = read_scan(write(tmp_path / "ct.nii", change(coarse.scan.hu), coarse.scan))
+    with pytest.raises(InputError, match=cause):
+        predict(scan)
+
+
+def test_a_killed_worker_is_reported_and_the_next_run_works(slab, quick):
+    def kill(progress):
+        for child in psutil.Process().children():
+            if "LokyProcess" in " ".join(child.cmdline()):
+                child.kill()
+
+    with pytest.raises(PEError, match="killed or ran out of memory"):
+        predict(slab[0], progress=lambda progress: progress.share and kill(progress))
+    assert np.array_equal(predict(slab[0], members=QUICK, k=1).mask, quick.mask)

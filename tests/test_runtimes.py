@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+import torch
+
+from napari_pe import InputError, Model
+from napari_pe.segmentation.runtimes import devices
+from napari_pe.segmentation.runtimes.onnx_cpu import OnnxRuntime
+from napari_pe.segmentation.runtimes.pytorch import TorchRuntime
+from napari_pe.segmentation.slabs import Slab
+
+
+@pytest.fixture(scope="module")
+def model():
+    return Model.load()
+
+
+@pytest.fixture(scope="module")
+def inputs(model, slab):
+    box = (slice(4, 7), slice(110, 174), slice(170, 266))
+    return Slab.cut(slab[0].hu, slab[0].geometry.spacing, box, model.card.encoding).encode(16)
+
+
+@pytest.fixture(scope="module")
+def plain(model, inputs):
+    return np.array(TorchRuntime(model, "cpu").logits(model.card.member_names, inputs))
+
+
+def assert_same_masks(fast, plain):
+    for a, b in zip(np.array(fast) > 0, plain > 0, strict=True):
+        assert 2 * (a & b).sum() >= 0.98 * (a.sum() + b.sum()) > 0
+
+
+def test_the_cpu_runtime_computes_what_pytorch_does(model, inputs, plain):
+    fast = OnnxRuntime(model, 2).logits(model.card.member_names, inputs)
+    assert np.abs(np.array(fast) - plain).max() < 0.01
+    assert_same_masks(fast, plain)
+
+
+def test_the_gpus_half_precision_keeps_each_members_mask(model, inputs, plain):
+    """Runs on a GPU where there is one, and otherwise with the CPU's half precision."""
+    device = devices.choose_device()
+    runtime = TorchRuntime(model, device.kind if device.is_gpu else "cpu", half=True)
+    half = np.array(runtime.logits(model.card.member_names, inputs[:1]))
+    assert not np.array_equal(half, plain[:, :1])
+    assert_same_masks(half, plain[:, :1])
+
+
+def test_a_full_gpu_is_retried_with_smaller_batches(model, inputs, plain, monkeypatch):
+    from napari_pe.segmentation.networks import Network
+
+    forward, room = Network.forward, [1]
+
+    def cramped(network, slices):
+        if len(slices) > room[0]:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return forward(network, slices)
+
+    monkeypatch.setattr(Network, "forward", cramped)
+    runtime, first = TorchRuntime(model, "cpu"), model.card.member_names[:1]
+    assert runtime.logits(first, inputs)[0] == pytest.approx(plain[0], abs=0.01)
+    room[0] = 0
+    with pytest.raises(MemoryError):
+        runtime.logits(first, inputs)
+
+
+@pytest.mark.parametrize(
+    ("cuda", "mps", "kind", "label"),
+    [
+        (True, False, "cuda", "Big card"),
+        (False, True, "mps", "Apple"),
+        (False, False, "cpu", "no "),
+    ],
+)
+def test_a_gpu_is_chosen_and_named_when_there_is_one(monkeypatch, cuda, mps, kind, label):
+    monkeypatch.setattr(devices, "_may_have_gpu", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Big card")
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    device = devices.choose_device()
+    assert device.kind == kind
+    assert label in device.label
+    if not cuda:
+        with pytest.raises(InputError, match="no CUDA device"):
+            devices.choose_device("cuda")

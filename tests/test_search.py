@@ -1,0 +1,82 @@
+"""From a slab's logits to votes."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from napari_pe import Model
+from napari_pe.consensus.mask import Mask
+from napari_pe.segmentation.encoding import Channel, Encoding
+from napari_pe.segmentation.growth import Growth, Marks
+from napari_pe.segmentation.runtimes.devices import Device
+from napari_pe.segmentation.search import Search
+from napari_pe.segmentation.slabs import Slab
+
+CPU = Device("cpu", "CPU")
+
+
+@given(st.integers(0, 2**16), st.integers(1, 5), st.randoms())
+def test_growth_in_any_slab_order_is_hysteresis_on_the_whole_volume(seed, size, random):
+    values = np.random.default_rng(seed).random((11, 6, 7))
+    weak, strong = values > 0.85, values > 0.985
+    growth, grown = Growth(values.shape, slice(0, 11)), np.zeros(values.shape, bool)
+    slabs = [slice(z, z + size) for z in range(0, 11, size)]
+    random.shuffle(slabs)
+    for z in slabs:
+        part = np.zeros_like(weak)
+        part[z] = weak[z]
+        grown |= np.asarray(growth.add(z, Marks(Mask.from_dense(part), strong[part])))
+    assert np.array_equal(grown, ndimage.binary_propagation(strong, np.ones((3, 3, 3)), weak))
+
+
+@given(st.tuples(st.floats(0.5, 3), st.floats(0.4, 1.2), st.floats(0.4, 1.2)))
+def test_a_slab_returns_what_it_was_shown_to_the_same_voxels(spacing):
+    hu = np.full((12, 50, 60), -100, np.int16)
+    hu[5:7, 20:31, 33:47] = 100
+    encoding = Encoding(pixel_mm=0.8, channels=[Channel(offset_mm=0, level=0, width=200)])
+    slab = Slab.cut(hu, spacing, (slice(4, 8), slice(7, 45), slice(11, 55)), encoding)
+    inputs = slab.encode(16)
+    assert inputs.shape[2] % 16 == inputs.shape[3] % 16 == 0
+    found = np.asarray(slab.decode(inputs[:, 0], 0)[0])
+    assert np.argwhere(found).mean(0) == pytest.approx((5.5, 25, 39.5), abs=0.55)
+    assert found.sum() == pytest.approx(308, rel=0.3)
+
+
+def test_neighbouring_planes_are_taken_in_millimetres():
+    hu = np.arange(10, dtype=np.int16)[:, None, None] * np.ones((1, 16, 16), np.int16) * 10
+    channels = [Channel(offset_mm=mm, level=0, width=200) for mm in (-4, 0, 4)]
+    box = (slice(1, 3), slice(0, 16), slice(0, 16))
+    inputs = Slab.cut(hu, (2.5, 1, 1), box, Encoding(pixel_mm=1, channels=channels)).encode(16)
+    assert inputs[:, :, 0, 0] * 100 == pytest.approx(np.array([[0, 10, 26], [4, 20, 36]]))
+
+
+def test_a_cancelled_search_resumes_to_the_same_votes_and_repeats_nothing(slab):
+    model, asked = Model.load(), []
+    first, second = model.card.member_names[4:6]
+    with ThreadPoolExecutor(1) as pool:
+
+        def submit(function, model, device, members, slab, threads):
+            asked.append((slab.box[0].start, tuple(members)))
+            return pool.submit(function, model, device, members, slab, threads)
+
+        *_, whole = Search.of(slab[0], model).run([first, second], pool.submit, CPU)
+        search = Search.of(slab[0], model)
+        partial = next(p for p in search.run([first], submit, CPU, near=9) if p.share)
+        assert asked[0] == (8, (first,))
+        assert partial.searched[first] == pytest.approx(1 / 3)
+        asked.clear()
+        *_, resumed = search.run([first, second], submit, CPU)
+    assert sorted(asked) == [(0, (first, second)), (4, (first, second)), (8, (second,))]
+    assert len(whole.votes.voxels)
+    assert np.array_equal(resumed.votes.voxels.indices, whole.votes.voxels.indices)
+    assert np.array_equal(resumed.votes.bits, whole.votes.bits)
+
+
+def test_the_identity_of_a_scan_includes_its_geometry(coarse):
+    moved = replace(coarse.scan.geometry, affine=coarse.scan.geometry.affine * 1.01)
+    assert replace(coarse.scan, geometry=moved).identity != coarse.scan.identity

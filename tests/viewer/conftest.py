@@ -1,0 +1,87 @@
+import pytest
+from qtpy.QtCore import QPoint, Qt
+from qtpy.QtTest import QTest
+
+from napari_pe.viewer.launch import show_panel
+from napari_pe.viewer.panel.members import VOTE
+from tests.files import write
+
+
+class User:
+    """Works a real window through its widgets."""
+
+    def __init__(self, viewer, qtbot):
+        self.viewer, self.qtbot = viewer, qtbot
+        self.panel = show_panel(viewer)
+        self.session = self.panel.session
+
+    def click(self, widget, at=None):
+        assert widget.isVisible()
+        QTest.mouseClick(widget, Qt.MouseButton.LeftButton, pos=at or widget.rect().center())
+
+    def toggle(self, member, column=VOTE):
+        table = self.panel.members.table
+        row = self.session.model.card.member_names.index(member)
+        cell = table.visualItemRect(table.item(row, column))
+        self.click(table.viewport(), QPoint(cell.left() + 10, cell.center().y()))
+
+    def drop(self, path):
+        """Drop a file on the canvas, which napari hands to the reader."""
+        self.viewer.open(path, plugin="napari-pe")
+        self.qtbot.wait(20)
+
+    def run(self, only=None):
+        for member in self.session.study.ticked if only else ():
+            if member not in only:
+                self.toggle(member)
+        self.click(self.panel.members.run_button)
+        self.wait()
+
+    def wait(self):
+        lanes = (self.session.reading, self.session.running)
+        self.qtbot.waitUntil(lambda: not any(lane.busy for lane in lanes), timeout=400_000)
+        self.qtbot.wait(20)
+
+    def drag_k(self, k):
+        """Drag the slider's handle to over the legend's cell for `k`."""
+        slider, legend = self.panel.vote.slider, self.panel.vote.legend
+
+        def over(k):
+            x = round((k - 0.5) * legend.width() / legend.voters)
+            return QPoint(x + legend.x() - slider.x(), slider.height() // 2)
+
+        QTest.mousePress(slider, Qt.MouseButton.LeftButton, pos=over(slider.value()))
+        QTest.mouseMove(slider, over(k))
+        self.qtbot.wait(20)
+        QTest.mouseRelease(slider, Qt.MouseButton.LeftButton, pos=over(k))
+
+    def letters(self):
+        overlays = self.viewer.canvas.overlays
+        edges = ("top_center", "bottom_center", "middle_left", "middle_right")
+        return "".join(overlays[f"napari_pe_{edge}"].text for edge in edges)
+
+    def pixels(self):
+        return self.viewer.screenshot(flash=False)[..., :3].astype(int)
+
+
+@pytest.fixture
+def user(make_napari_viewer, qtbot, napari_pe_plugin):
+    viewer = make_napari_viewer(show=True)
+    viewer.window.resize(1600, 1050)
+    user = User(viewer, qtbot)
+    yield user
+    user.session.close()
+
+
+@pytest.fixture
+def napari_pe_plugin(npe2pm):
+    from importlib.resources import files
+
+    npe2pm.register(str(files("napari_pe") / "napari.yaml"))
+
+
+@pytest.fixture(scope="session")
+def slab_files(slab, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("slab")
+    scan, truth = slab
+    return write(folder / "ct.nii", scan.hu, scan, "RAI"), write(folder / "truth.nrrd", truth, scan)

@@ -1,0 +1,53 @@
+import numpy as np
+import psutil
+from scipy import ndimage
+
+from napari_pe.viewer.layers import FUSED, TRUTH, VOTE_MAP
+
+
+def test_pat031_from_dropping_the_folder_to_dragging_k(user, fumpe):
+    user.drop(fumpe / "PAT031")
+    panel, study, layers = user.panel, user.session.study, user.session.layers
+    assert "trained on this scan" in panel.study.cautions.text()
+
+    # On the screen, the outline encloses grey clot, and just outside it is white contrast.
+    pixels = user.pixels()
+    outline = pixels[..., 2] - pixels[..., 0] > 100
+    enclosed = ndimage.binary_fill_holes(outline)
+    around = ndimage.binary_dilation(enclosed, iterations=3) & ~enclosed
+    assert (enclosed & ~outline).sum() > 500
+    assert np.median(pixels[enclosed & ~outline]) < 160
+    assert np.median(pixels[around]) > 210
+
+    user.click(panel.members.run_button)
+    user.qtbot.waitUntil(lambda: "left" in panel.members.status.text(), timeout=60_000)
+    assert layers.get(FUSED).data[user.session.slice_in_view].any()
+    assert "Incomplete" in panel.vote.partial.text()
+    user.wait()
+    assert panel.members.status.text() == "Done"
+    assert not panel.vote.partial.isVisible()
+    assert [layer.name for layer in user.viewer.layers if layer.visible] == [
+        *("PAT031 CT", FUSED, TRUTH)
+    ]
+    assert len(user.viewer.layers) == 14
+    assert study.k == user.session.model.card.k_star
+
+    truth, z = np.asarray(layers.get(TRUTH).data) > 0, user.session.slice_in_view
+    votes = sum(layers.get(member).data[z] for member in study.voters)
+    assert np.array_equal(layers.get(VOTE_MAP).data[z], votes)
+    for k in (1, 10, 4):
+        user.drag_k(k)
+        mask = np.asarray(layers.get(FUSED).data) > 0
+        assert not (mask[z] & (votes < k)).any()
+        assert mask[z].sum() > 0.95 * (votes >= k).sum()
+        assert f"{mask.sum() * 0.673828**2 / 1000:.2f} mL at K = {k}" in panel.vote.finding.text()
+        for scope, (a, b) in {"scan": (mask, truth), "slice": (mask[z], truth[z])}.items():
+            dice = 2 * (a & b).sum() / (a.sum() + b.sum())
+            assert panel.truth.cells[scope, "dice"].text() == f"{dice:.2f}"
+    assert float(panel.truth.cells["scan", "dice"].text()) > 0.5
+    user.click(panel.vote.majority_button)
+    assert panel.vote.slider.value() == 6
+    user.click(panel.vote.k_star_button)
+    assert panel.vote.slider.value() == user.session.model.card.k_star
+    worker = sum(child.memory_info().rss for child in psutil.Process().children())
+    assert worker < 1.5e9

@@ -1,0 +1,183 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import psutil
+import pytest
+from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
+from qtpy.QtGui import QDropEvent
+from qtpy.QtWidgets import QFileDialog
+
+from napari_pe import predict
+from napari_pe.segmentation.model import STARTER
+from napari_pe.viewer.launch import show_panel
+from napari_pe.viewer.layers import FUSED, TRUTH
+from napari_pe.viewer.panel.members import AGREEMENT, SHOW
+from tests.files import write, write_dicom
+
+A, B = "MobileNetV2-Adam", "MobileNetV2-SGDM"
+
+
+def drop_on_panel(user, *paths):
+    files = QMimeData()
+    files.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
+    action, button = Qt.DropAction.CopyAction, Qt.MouseButton.LeftButton
+    user.panel.dropEvent(
+        QDropEvent(QPointF(), action, files, button, Qt.KeyboardModifier.NoModifier)
+    )
+    user.wait()
+
+
+def test_ticking_runs_only_the_new_member_and_unticking_runs_nothing(
+    user, slab, slab_files, tmp_path, monkeypatch
+):
+    from napari_pe.segmentation.search import Search
+
+    runs, run = [], Search.run
+    monkeypatch.setattr(
+        Search, "run", lambda s, who, *a, **k: runs.append(who) or run(s, who, *a, **k)
+    )
+    drop_on_panel(user, *reversed(slab_files))
+    user.run(only=[A])
+    user.toggle(B)
+    user.wait()
+    study, table = user.session.study, user.panel.members.table
+    assert study.voters == (A, B)
+    user.toggle(A)
+    assert study.voters == (B,)
+    row = study.votes.members.index
+    assert float(table.item(row(A), AGREEMENT).text()) < float(table.item(row(B), AGREEMENT).text())
+    user.toggle(A)
+    assert runs == [(A,), (B,)]
+    user.toggle(B, SHOW)
+    assert user.viewer.layers[B].visible
+
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path))
+    user.click(user.panel.vote.save_button)
+    headless = predict(slab_files[0], members=[A, B], truth=slab_files[1])
+    saved = json.loads((tmp_path / "ct" / "result.json").read_text())
+    assert saved == json.loads(headless.result().model_dump_json())
+
+
+def test_cancel_keeps_what_is_done_says_so_and_run_finishes_it(user, slab_files):
+    user.drop(slab_files[0])
+    members, study = user.panel.members, user.session.study
+    study.fusion_changed.connect(
+        stop := lambda: study.share_searched and members.run_button.click()
+    )
+    user.run()
+    study.fusion_changed.disconnect(stop)
+    assert members.status.text() == "Stopped at 33%"
+    assert user.panel.vote.partial.isVisible()
+    assert not user.panel.vote.save_button.isEnabled()
+    user.run()
+    assert (members.status.text(), study.share_searched) == ("Done", 1)
+
+
+def test_a_late_result_never_lands_on_the_next_study(user, slab, slab_files, tmp_path):
+    other = write(tmp_path / "other.nii", slab[0].hu[:, :, ::-1].copy(), slab[0])
+    user.drop(slab_files[0])
+    user.click(user.panel.members.run_button)
+    user.qtbot.waitUntil(lambda: user.session.study.share_searched > 0, timeout=60_000)
+    user.drop(other)
+    assert [layer.name for layer in user.viewer.layers] == ["other CT"]
+    user.run(only=[A])  # It queues behind the old run, so that one has ended.
+    assert user.session.study.voters == (A,)
+    assert np.array_equal(user.viewer.layers[FUSED].data, predict(other, members=[A]).mask)
+
+
+def test_the_viewer_outlives_its_worker(user, slab_files):
+    def kill():
+        for child in psutil.Process().children():
+            if "LokyProcess" in " ".join(child.cmdline()):
+                child.kill()
+
+    user.drop(slab_files[0])
+    user.click(user.panel.members.run_button)
+    user.qtbot.waitUntil(lambda: user.session.progress is not None, timeout=60_000)
+    kill()
+    user.wait()
+    assert "killed" in user.panel.study.error.text()
+    user.run(only=[A])
+    assert user.panel.members.status.text() == "Done"
+    assert not user.panel.study.error.isVisible()
+
+
+def test_bad_input_is_explained_and_the_open_study_stays(user, slab_files, coarse, tmp_path):
+    drop_on_panel(user, slab_files[1])
+    assert "Open its scan first" in user.panel.study.error.text()
+    drop_on_panel(user, *slab_files)
+    study, truth = user.session.study, user.session.study.truth
+    for path, cause in {
+        write_dicom(tmp_path / "gap", coarse.scan, order=[0, 1, 2, 3, 6, 7, 8]): "2 slices are",
+        write(tmp_path / "mask.nii", coarse.truth, coarse.scan): "not a mask of ct",
+    }.items():
+        drop_on_panel(user, path)
+        assert cause in user.panel.study.error.text()
+        assert (user.session.study, study.truth) == (study, truth)
+
+
+def test_layers_and_the_panel_may_be_deleted_without_loss(user, slab_files, qtbot):
+    drop_on_panel(user, *slab_files)
+    user.run(only=[A, B])
+    user.drag_k(2)
+    finding, layers = user.panel.vote.finding.text(), user.viewer.layers
+    layers[TRUTH].name = "renamed"
+    layers.remove(FUSED)
+    user.viewer.window.remove_dock_widget(user.panel)
+    user.panel.deleteLater()
+    qtbot.wait(20)
+    user.session.study.choose_k(2)
+    user.panel = show_panel(user.viewer)
+    qtbot.wait(20)
+    assert user.panel.vote.finding.text() == finding
+    user.panel.vote.toggles[FUSED].click()
+    assert [layer.name for layer in layers if layer.visible] == ["ct CT", FUSED, "renamed"]
+    layers.remove("ct CT")
+    assert (len(layers), user.panel.study.title.text(), user.letters()) == (
+        0,
+        "No scan is open",
+        "",
+    )
+
+
+def test_another_model_loads_the_same_way_and_clears_the_old_votes(user, slab_files, tmp_path):
+    folder = shutil.copytree(STARTER, tmp_path / "own")
+    card = user.session.model.card
+    two = tuple(member for member in card.members if member.name in (A, B))
+    card.model_copy(update={"name": "own", "members": two, "k_star": 2}).save(folder / "card.json")
+    user.drop(slab_files[0])
+    user.run(only=[A])
+    user.session.load_model(folder)
+    assert [layer.name for layer in user.viewer.layers] == ["ct CT"]
+    user.run()
+    assert "at K = 2 of 2" in user.panel.vote.finding.text()
+    assert user.panel.members.model.text().startswith("own: trained on")
+
+
+@pytest.mark.parametrize(("order", "letters"), [((0, 1, 2), "APRL"), ((1, 0, 2), "HFRL")])
+def test_the_patients_right_is_on_the_screens_left(user, coarse, tmp_path, order, letters):
+    hu = np.full_like(coarse.scan.hu, -1000)
+    hu[10:, :36, :20] = 1000  # Towards the head, the front and the patient's right.
+    scan = replace(coarse.scan, hu=hu)
+    user.drop(write_dicom(tmp_path, scan, order=range(25)[::-1]) / "D0001.dcm")
+    user.viewer.dims.order = order
+    user.viewer.fit_to_view()
+    assert user.letters() == letters
+    white = user.pixels().min(axis=2) > 250
+    assert (np.median(np.argwhere(white), axis=0) < np.array(white.shape) / 2).all()
+    user.viewer.scene.camera.orientation2d = ("down", "left")
+    assert user.letters()[2:] == "LR"
+
+
+def test_the_sample_is_marked_synthetic_and_shows_in_3d(user):
+    user.viewer.open_sample("napari-pe", "phantom")
+    assert "Synthetic" in user.panel.study.cautions.text()
+    assert "SYNTHETIC" in user.viewer.canvas.overlays["napari_pe_top_left"].text
+    user.session.layers.ct.visible = False
+    user.viewer.dims.ndisplay = 3
+    assert user.letters() == ""
+    user.viewer.dims.ndisplay = 2
+    assert user.letters() == "APRL"
+    assert not user.viewer.layers[TRUTH].editable
