@@ -19,6 +19,8 @@ import psutil
 from napari_pe.base.errors import WorkerError
 
 T = TypeVar("T")
+_IDLE_SECONDS = 900
+"""After this long without work a process exits, which frees its memory and its GPU's."""
 
 # loky quietly replaces a worker whose memory has grown, which loses no work and is not news.
 warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
@@ -44,7 +46,10 @@ class Workers:
                 except BrokenExecutor:
                     pass
             self._executor = loky.ProcessPoolExecutor(
-                self._count, initializer=_follow_parent, initargs=(os.getpid(),)
+                self._count,
+                timeout=_IDLE_SECONDS,
+                initializer=_follow_parent,
+                initargs=(os.getpid(),),
             )
             return self._executor.submit(function, *arguments)  # type: ignore[no-any-return]
 

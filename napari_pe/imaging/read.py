@@ -24,7 +24,7 @@ _CT_REACHES_BELOW_HU = -500
 
 def existing(path: str | Path) -> Path:
     """Return `path` as an absolute one, refusing it if nothing is there."""
-    absolute = Path(os.path.abspath(Path(path).expanduser()))
+    absolute = Path(os.path.normpath(Path(path).expanduser().absolute()))  # A link keeps its name.
     if not absolute.exists():
         raise InputError(f"{path}: no such file or folder.")
     return absolute

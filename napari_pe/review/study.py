@@ -1,4 +1,4 @@
-"""The open study: a scan, its truth, the members' votes, and the reader's choice of voters and K."""
+"""The open study: a scan, its truth, the votes, and the reader's choice of voters and K."""
 
 from collections.abc import Iterable, Mapping, Sequence
 

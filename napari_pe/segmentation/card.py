@@ -23,6 +23,10 @@ class Architecture(Record):
     widths: tuple[Annotated[int, Field(gt=0, le=2048)], ...] = Field(min_length=2, max_length=5)
     without: tuple[str, ...] = ()
 
+    @property
+    def stride(self) -> int:
+        return 1 << len(self.widths)
+
 
 class Thresholds(Record):
     """A member marks each connected region of logits over `extend` that has one over `seed`."""
@@ -98,7 +102,7 @@ class Card(VersionedFile):
     @property
     def stride(self) -> int:
         """The number that an input's height and width must be multiples of."""
-        return int(2 ** max(len(backbone.widths) for backbone in self.backbones.values()))
+        return max(backbone.stride for backbone in self.backbones.values())
 
     @property
     def trained_on(self) -> str:

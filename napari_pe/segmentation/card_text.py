@@ -27,7 +27,7 @@ def card_text(card: Card) -> str:
         ]
         lines += [
             f"{'Mean':{width}}      {figure(mean([r.clot_slice_dice for r in card.held_out])):>10}",
-            "Slice Dice is the mean over slices with clot. Each K was chosen on the other patients.",
+            "Slice Dice is the mean over slices with clot. Each K comes from the other patients.",
             "",
         ]
     width = max(map(len, ("Member", *card.member_names)))

@@ -1,5 +1,7 @@
 """The members' networks: a segmentation-models-pytorch U-Net on a shortened encoder."""
 
+from typing import Any
+
 import torch
 from segmentation_models_pytorch.decoders.unet.decoder import UnetDecoder
 from segmentation_models_pytorch.encoders import get_encoder
@@ -15,13 +17,14 @@ class Network(nn.Module):
 
     The decoder stops at half resolution and a pixel shuffle makes the last step, because a
     full-resolution block would cost as much as the encoder. Height and width must be multiples
-    of the encoder's stride.
+    of `stride`.
     """
 
     def __init__(self, architecture: Architecture, channels: int, *, imagenet: bool = False):
         super().__init__()
         self.encoder = _encoder(architecture, channels, imagenet=imagenet)
         widths = architecture.widths
+        self.stride = architecture.stride
         self.necks = nn.ModuleList(
             nn.Sequential(nn.Conv2d(wide, narrow, 1, bias=False), nn.BatchNorm2d(narrow))
             for wide, narrow in zip(self.encoder.out_channels[1:], widths, strict=True)
@@ -36,8 +39,8 @@ class Network(nn.Module):
         return nn.functional.pixel_shuffle(self.head(self.decoder([slices, *narrowed])), 2)
 
 
-def _encoder(architecture: Architecture, channels: int, *, imagenet: bool) -> nn.Module:
-    encoder: nn.Module = get_encoder(
+def _encoder(architecture: Architecture, channels: int, *, imagenet: bool) -> Any:
+    encoder = get_encoder(
         architecture.encoder,
         in_channels=channels,
         depth=len(architecture.widths),

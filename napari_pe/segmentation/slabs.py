@@ -1,4 +1,4 @@
-"""A slab, the unit of inference: a few slices of the thorax, on the way to the networks and back."""
+"""The unit of inference: a few slices of the thorax, on their way to the networks and back."""
 
 import math
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class Slab:
         return cls(voxels, z.start - first, box, (depth, height, width), spacing, encoding)
 
     def encode(self, multiple: int) -> Floats:
-        """Return the networks' input, (slice, channel, y, x), with sides a multiple of `multiple`."""
+        """Return the input, (slice, channel, y, x), padded to sides that `multiple` divides."""
         planes: NDArray[Any] = self.hu
         for axis in (1, 2):
             step = self.encoding.pixel_mm / self.spacing[axis]
@@ -48,7 +48,7 @@ class Slab:
         return self.encoding.window(stacks.reshape(*levels.shape, *planes.shape[1:]))
 
     def decode(self, logits: Floats, above: float) -> tuple[Mask, Floats]:
-        """Return the scan's voxels whose `logits` (slice, y, x) exceed `above`, and those logits."""
+        """Return the scan's voxels whose `logits` (slice, y, x) exceed `above`, with these."""
         marked = np.flatnonzero(logits.max(axis=(1, 2)) > above)
         logits = logits[marked]
         for axis in (2, 1):
@@ -72,4 +72,4 @@ def _interpolate(array: NDArray[Any], positions: NDArray[Any], axis: int) -> Flo
     above -= below
     above *= weight
     above += below
-    return above
+    return np.asarray(above)

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class Lane(QObject):
-    """Runs one job at a time. Jobs are numbered, and only the newest one's results are delivered."""
+    """Runs one job at a time. Jobs are numbered, and only the newest one's results arrive."""
 
     busy_changed = Signal()
     failed = Signal(str)

@@ -76,6 +76,9 @@ class StudyLayers:
         ct.contrast_limits = PE_WINDOW
         study.fusion_changed.connect(self._follow_fusion)
         study.k_changed.connect(self._follow_k)
+        # napari has no outlines in 3D, and warns if one is set while it slices.
+        viewer.dims.events.ndisplay.connect(self._fill_in_3d, position="first")
+        viewer.dims.events.ndisplay.connect(self._outline_in_2d, position="last")
         self._follow_fusion()
 
     def get(self, key: str) -> Labels | None:
@@ -166,7 +169,7 @@ class StudyLayers:
             multiscale=False,
             **_placement(self._study.scan.geometry),
         )
-        layer.contour = int(overlay.outline)
+        layer.contour = int(overlay.outline and self._viewer.dims.ndisplay == 2)
         # napari makes a layer editable again whenever the view returns to 2D.
         layer.editable = False
         layer.events.editable.connect(_keep_read_only)
@@ -178,13 +181,21 @@ class StudyLayers:
         layers.insert(place, layer)
         layers.selection.active = self.ct
 
+    def _fill_in_3d(self, event: Any) -> None:
+        if event.value == 3 and (layer := self.get(TRUTH)) is not None:
+            layer.contour = 0
+
+    def _outline_in_2d(self, event: Any) -> None:
+        if event.value == 2 and (layer := self.get(TRUTH)) is not None:
+            layer.contour = 1
+
     def _on_visible(self) -> None:
         self._notify()
 
 
 def _colormap(overlay: _Overlay) -> DirectLabelColormap:
-    labelled = dict(enumerate(overlay.colours, 1))
-    return DirectLabelColormap(color_dict={None: "transparent", 0: "transparent", **labelled})
+    labelled: dict[int | None, str] = dict(enumerate(("transparent", *overlay.colours)))
+    return DirectLabelColormap(color_dict=labelled | {None: "transparent"})
 
 
 def _keep_read_only(event: Any) -> None:

@@ -124,7 +124,7 @@ class Session(QObject):
             self.run()
 
     def run(self) -> None:
-        """Run the ticked members on what they have not searched, from the slice in view outwards."""
+        """Run the ticked members on what they have not searched, starting at the slice in view."""
         if (study := self.study) is None:
             return
         self._search = search = self._search or cache(partial(Search.of, study.scan, self.model))

@@ -92,7 +92,7 @@ class Prediction:
         )
 
     def save(self, out: str | Path) -> Path:
-        """Write the mask, the vote map and `result.json` to `out/<study>`, and return that folder."""
+        """Write the mask, the vote map and `result.json` to `out/<study>`; return that folder."""
         if self.study.share_searched < 1:
             raise InputError("The search is not finished, so there is no result to save.")
         scan, result = self.study.scan, self.result()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -66,7 +67,7 @@ class Canvas:
 
     def paint_path(self, points: ArrayLike, radius: float, hu: float) -> None:
         path = np.asarray(points, float)
-        for start, end in zip(path, path[1:], strict=False):
+        for start, end in pairwise(path):
             self.paint(tube(start, end, radius), hu)
 
     def measure(self, solid: Solid) -> tuple[Box, Field]:

@@ -40,7 +40,7 @@ def choose_device(wanted: str = "auto") -> Device:
 
 
 def _may_have_gpu() -> bool:
-    """Look for a driver, which spares a machine without one the seconds that torch takes to load."""
+    """Look for a driver, which spares other machines the seconds that torch takes to load."""
     if sys.platform == "darwin":
         return platform.machine() == "arm64"
     try:

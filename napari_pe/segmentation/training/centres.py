@@ -19,12 +19,12 @@ class Centres:
     def __init__(self) -> None:
         self._cases: list[Case] = []
         self._voxels: list[NDArray[np.int64]] = []
-        self._cumulative: list[NDArray[np.float64]] = []
+        self._cumulative: list[NDArray[np.floating]] = []
 
     def __bool__(self) -> bool:
         return bool(self._cases)
 
-    def add(self, case: Case, voxels: NDArray[np.int64], weights: NDArray[np.float64]) -> None:
+    def add(self, case: Case, voxels: NDArray[np.int64], weights: NDArray[np.floating]) -> None:
         if len(voxels):
             self._cases.append(case)
             self._voxels.append(voxels)

@@ -3,6 +3,7 @@
 import logging
 import warnings
 from pathlib import Path
+from typing import Any
 
 import onnx
 import torch
@@ -18,7 +19,7 @@ def export_graph(architecture: Architecture, channels: int, path: Path) -> None:
     The weights thus exist once, in safetensors, and members with one backbone share one graph.
     """
     network = Network(architecture, channels).eval()
-    stride = network.encoder.output_stride
+    stride = network.stride
     sides = {
         2: stride * torch.export.Dim("rows", min=2),
         3: stride * torch.export.Dim("cols", min=2),
@@ -45,7 +46,8 @@ def export_graph(architecture: Architecture, channels: int, path: Path) -> None:
         graph.initializer.remove(tensor)
     # The exporter's annotations hold stack traces, with this machine's paths.
     del graph.value_info[:]
-    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
-        del part.metadata_props[:]
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer]
+    for part in parts:
+        part.ClearField("metadata_props")
     with replacing(path) as scratch:
         onnx.save(model, scratch)

@@ -72,7 +72,7 @@ def _rate_factor(step: int, steps: int) -> float:
 
 
 def _loss(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-    """Cross-entropy plus a Dice loss over the batch in which patches with little clot weigh more."""
+    """Cross-entropy plus the batch's Dice loss, in which patches with little clot weigh more."""
     marked, pixels = logits.sigmoid(), (1, 2, 3)
     clot = targets.sum(pixels)
     weight = (clot + 100).rsqrt()
@@ -93,11 +93,11 @@ def _mine(
     """Run the network on random whole slices, and add its false alarms to the source's centres."""
     network.eval()
     for _ in range(slices):
-        case = source.cases[rng.integers(len(source.cases))]
+        case = source.cases[int(rng.integers(len(source.cases)))]
         depth, y, x = case.searched
         z = int(rng.integers(depth.start, depth.stop))
         slab = Slab.cut(case.hu, case.about.spacing, (slice(z, z + 1), y, x), recipe.encoding)
-        inputs = torch.from_numpy(slab.encode(network.encoder.output_stride))
+        inputs = torch.from_numpy(slab.encode(network.stride))
         logits = network(inputs.to(device, memory_format=torch.channels_last))
         marked, _ = slab.decode(logits[:, 0].cpu().numpy(), _FALSE_ALARM_LOGIT)
         component = marked.components()

@@ -129,8 +129,12 @@ class VoteSection(Section):
         toggle.setToolTip(tip)
         if colour:
             toggle.setIcon(swatch(colour))
-        toggle.clicked.connect(lambda on: self.session.layers and self.session.layers.show(key, on))
+        toggle.clicked.connect(lambda visible: self._show_layer(key, visible))
         return toggle
+
+    def _show_layer(self, key: str, visible: bool) -> None:
+        if self.session.layers:
+            self.session.layers.show(key, visible)
 
     def _choose(self, k: int | None) -> None:
         if self.session.study:
