@@ -1,5 +1,6 @@
 """A study's layers, kept in step with it."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -21,6 +22,9 @@ PE_WINDOW = (-250, 450)
 """Level 100, width 700."""
 VOTE_MAP, FUSED, TRUTH = "Vote map", "Fused mask", "Ground truth"
 _OPENED = "napari_pe"
+
+# In 3D the truth is meant to be solid, so napari need not say so at each switch.
+warnings.filterwarnings("ignore", "Contours are not displayed during 3D rendering")
 
 
 def ct_layer_data(opened: Opened) -> tuple[NDArray[np.int16], dict[str, Any]]:
@@ -76,9 +80,6 @@ class StudyLayers:
         ct.contrast_limits = PE_WINDOW
         study.fusion_changed.connect(self._follow_fusion)
         study.k_changed.connect(self._follow_k)
-        # napari has no outlines in 3D, and warns if one is set while it slices.
-        viewer.dims.events.ndisplay.connect(self._fill_in_3d, position="first")
-        viewer.dims.events.ndisplay.connect(self._outline_in_2d, position="last")
         self._follow_fusion()
 
     def get(self, key: str) -> Labels | None:
@@ -169,7 +170,7 @@ class StudyLayers:
             multiscale=False,
             **_placement(self._study.scan.geometry),
         )
-        layer.contour = int(overlay.outline and self._viewer.dims.ndisplay == 2)
+        layer.contour = int(overlay.outline)
         # napari makes a layer editable again whenever the view returns to 2D.
         layer.editable = False
         layer.events.editable.connect(_keep_read_only)
@@ -180,14 +181,6 @@ class StudyLayers:
         place = min((layers.index(a) for a in above if a is not None), default=len(layers))
         layers.insert(place, layer)
         layers.selection.active = self.ct
-
-    def _fill_in_3d(self, event: Any) -> None:
-        if event.value == 3 and (layer := self.get(TRUTH)) is not None:
-            layer.contour = 0
-
-    def _outline_in_2d(self, event: Any) -> None:
-        if event.value == 2 and (layer := self.get(TRUTH)) is not None:
-            layer.contour = 1
 
     def _on_visible(self) -> None:
         self._notify()
