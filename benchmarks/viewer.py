@@ -1,4 +1,4 @@
-"""A K step, scrolling and memory in a real window, on 300 slices of 512 x 512.
+"""A K step, scrolling, a change of findings and memory, on 300 slices of 512 x 512.
 
 On a machine without a screen: xvfb-run python benchmarks/viewer.py
 """
@@ -71,6 +71,20 @@ report("Scrolling, default layers", lambda i: viewer.dims.set_current_step(0, 15
 for layer in viewer.layers:
     layer.visible = layer is session.layers.ct
 report("Scrolling, all but the CT hidden", lambda i: viewer.dims.set_current_step(0, 150 + i))
+panel.tabs.setCurrentIndex(1)
+findings = session.findings
+for field, value in enumerate((0, 1, 1, 1, 0, 0, 0, 0, 0, 0)):
+    findings.edit(field, value)
+
+
+def change_finding(i: int) -> None:
+    findings.edit(4, i % 2)
+    while findings.scoring.busy:
+        QApplication.processEvents()
+        time.sleep(0.001)
+
+
+report("A change in a full form, until its score and bars are there", change_finding)
 print(f"\nK step: {theirs[0] / ours[0]:.1f}x faster, {theirs[1] / ours[1]:.1f}x with drawing")
 session.close()
 viewer.close()

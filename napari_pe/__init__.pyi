@@ -5,6 +5,12 @@ from .imaging.phantom import make_phantom as make_phantom
 from .imaging.read import read_scan as read_scan
 from .imaging.scan import Scan as Scan
 from .segmentation.model import Model as Model
+from .tabular.estimator import StackedEnsemble as StackedEnsemble
+from .tabular.model import TabularModel as TabularModel
+from .tabular.training.space import Tuning as Tuning
 from .workflows.predict import predict as predict
 from .workflows.prediction import Prediction as Prediction
+from .workflows.tabular_scoring import score_table as score_table
+from .workflows.tabular_training import evaluate_tabular as evaluate_tabular
+from .workflows.tabular_training import train_tabular as train_tabular
 from .workflows.train import train as train

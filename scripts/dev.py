@@ -87,7 +87,7 @@ def without_training() -> list[str]:
     import tomllib
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    training = ("torch", "timm", "segmentation-models-pytorch", "onnxscript")
+    training = ("torch", "timm", "segmentation-models-pytorch", "onnxscript", "xgboost", "lightgbm")
     needed = [line for line in project["dependencies"] if not line.startswith(training)]
     return needed + project["optional-dependencies"]["pyqt5"]
 

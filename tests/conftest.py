@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from napari_pe.imaging.phantom import make_phantom
+import napari_pe
+from napari_pe import make_phantom
+from tests.files import MADE_UP, cropped
 
 settings.register_profile(
     "seeded",
@@ -45,6 +47,16 @@ def sample():
 @pytest.fixture(scope="session")
 def slab(sample):
     """The twelve slices of the sample that hold its saddle embolus: (scan, truth)."""
-    from tests.files import cropped
-
     return cropped(sample, slice(100, 112))
+
+
+@pytest.fixture(scope="session")
+def own_tabular_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tabular") / "own"
+    napari_pe.train_tabular(MADE_UP, "PE", folder, tuning=napari_pe.Tuning(evaluations=1))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def own_tabular(own_tabular_folder):
+    return napari_pe.TabularModel.load(own_tabular_folder)

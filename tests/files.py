@@ -1,6 +1,7 @@
 """Writing test inputs with other code than the code that reads them."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
@@ -8,6 +9,8 @@ from pydicom import Dataset, FileMetaDataset
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
 from napari_pe.imaging.geometry import Geometry
+
+MADE_UP = Path(__file__).parents[1] / "sample_data" / "made-up-patients.csv"
 
 
 def cropped(phantom, slices):

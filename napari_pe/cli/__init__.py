@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from napari_pe.base.errors import PEError
-from napari_pe.cli import models, scans, windows
+from napari_pe.cli import models, scans, tabular, windows
 from napari_pe.cli.output import refuse
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 for command in (windows.demo, windows.view, scans.info, scans.predict, models.train, models.card):
     app.command()(command)
+app.add_typer(tabular.app, name="tabular")
 
 
 def _show_version(wanted: bool) -> None:

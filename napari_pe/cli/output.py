@@ -38,13 +38,16 @@ def progress_bars(*, log: bool = False) -> Iterator[Callable[[str, float, float]
         disable=not console.is_terminal,
     )
     tasks: dict[str, TaskID] = {}
+    logged: set[str] = set()
 
     def report(name: str, done: float, total: float) -> None:
         if name not in tasks:
             tasks[name] = bars.add_task(name, completed=int(done))
         bars.update(tasks[name], completed=done, total=total)
-        if log and bars.disable:
-            typer.echo(f"{name}: {done} of {total}", err=True)
+        line = f"{name}: {int(done)} of {total}"
+        if log and bars.disable and line not in logged:
+            logged.add(line)
+            typer.echo(line, err=True)
 
     with bars:
         yield report

@@ -27,6 +27,8 @@ def view(
     model: ModelOption = None,
     device: DeviceOption = "auto",
     run: Annotated[bool, typer.Option("--run", help="Run all the members at once.")] = False,
+    table: Annotated[Path | None, typer.Option(help="A table to fill the findings from.")] = None,
+    tabular_model: Annotated[Path | None, typer.Option(help="A tabular model folder.")] = None,
 ) -> None:
     """Open the viewer, on a scan if one is given."""
     from napari_pe.workflows.opening import open_scan
@@ -37,7 +39,14 @@ def view(
     _require_window()
     from napari_pe.viewer.launch import launch
 
-    launch((lambda: opened) if opened else None, model=model, device=device, run=run)
+    launch(
+        (lambda: opened) if opened else None,
+        model=model,
+        device=device,
+        run=run,
+        table=table,
+        tabular_model=tabular_model,
+    )
 
 
 def _require_window() -> None:

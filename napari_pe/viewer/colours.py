@@ -10,10 +10,15 @@ from napari.utils.colormaps import AVAILABLE_COLORMAPS
 
 FUSED = "#ff8c00"
 TRUTH = "#56c8ff"
-FAINT = "#8f99a3"
-CAUTION = "#d98e04"
-ERROR = "#f0625d"
-RATES = {"dice": "#1fb88a", "iou": "#4f9fe0", "fnr": "#e8833a", "fpr": "#cc79a7"}
+FAINT = "#7f8893"
+"""For painted lines and labels, on either theme."""
+TONES = {
+    "dark": {"faint": "#9aa4ae", "caution": "#f0a824", "error": "#ff7b75"},
+    "light": {"faint": "#565e68", "caution": "#8f5200", "error": "#b3261e"},
+}
+RAISES, LOWERS = "#9b7fe8", "#2fa9b8"
+"""For SHAP bars. Red and green would read as risk."""
+RATES = {"dice": "#0f9d74", "iou": "#3b8bd0", "fnr": "#d96d1f", "fpr": "#c2609a"}
 
 
 def vote_colour(votes: int, voters: int) -> str:

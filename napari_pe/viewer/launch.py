@@ -20,13 +20,23 @@ def show_panel(viewer: napari.Viewer) -> Panel:
 
 
 def launch(
-    source: Callable[[], Opened] | None, *, model: Path | None, device: str, run: bool
+    source: Callable[[], Opened] | None,
+    *,
+    model: Path | None,
+    device: str,
+    run: bool,
+    table: Path | None = None,
+    tabular_model: Path | None = None,
 ) -> None:
     """Show a viewer on what `source` opens, until the user closes it."""
     loaded = Model.load(model)
     viewer = napari.Viewer(title="napari-pe")
     session = Session(viewer, loaded, device)
     show_panel(viewer)
+    if tabular_model:
+        session.findings.load_model(tabular_model)
+    if table:
+        session.findings.open_table(table)
     if source:
         session.open(source, run=run)
     napari.run()

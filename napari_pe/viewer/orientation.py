@@ -69,7 +69,7 @@ class Orientation:
         if key in overlays:
             overlays[key].text, overlays[key].visible = text, bool(text)
         elif text:
-            colour = colours.CAUTION if position == _SYNTHETIC else "white"
+            colour = colours.TONES["dark"]["caution"] if position == _SYNTHETIC else "white"
             overlays[key] = TextOverlay(
                 text=text,
                 position=position,

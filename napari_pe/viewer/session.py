@@ -10,12 +10,14 @@ from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QApplication
 
 from napari_pe.base.errors import PEError, explain
+from napari_pe.base.tables import SUFFIXES
 from napari_pe.base.workers import Workers, outcome
 from napari_pe.review.study import Study
 from napari_pe.segmentation.model import Model
 from napari_pe.segmentation.runtimes import wake
 from napari_pe.segmentation.runtimes.devices import Device
 from napari_pe.segmentation.search import Progress, Search
+from napari_pe.viewer.findings import Findings
 from napari_pe.viewer.lane import Lane
 from napari_pe.viewer.layers import StudyLayers, ct_layer_data, opened_in
 from napari_pe.viewer.orientation import Orientation
@@ -29,6 +31,7 @@ class Session(QObject):
     changed = Signal()
     """Anything but K changed."""
     k_changed = Signal()
+    theme_changed = Signal()
     moved = Signal()
     """The viewer shows another slice."""
 
@@ -51,11 +54,13 @@ class Session(QObject):
             lane.busy_changed.connect(self.changed)
             lane.failed.connect(self._fail)
 
+        self.findings = Findings()
         self._of_viewer[id(viewer)] = self
         QApplication.instance().aboutToQuit.connect(self.close)
         viewer.layers.events.inserted.connect(self._on_inserted, position="last")
         viewer.layers.events.removed.connect(self._on_removed, position="last")
         viewer.dims.events.point.connect(self._relay_move)
+        viewer.events.theme.connect(self._relay_theme)
         for layer in list(viewer.layers):
             self._adopt(layer)
         self._waking.start(lambda: [self._wake()], self._on_device)
@@ -70,6 +75,7 @@ class Session(QObject):
             for lane in (self.reading, self.running, self._waking):
                 lane.close()
             self._workers.close()
+            self.findings.close()
 
     def open(self, source: Callable[[], Opened], *, run: bool = False) -> None:
         """Read in the background. The open study stays until the new one has been read."""
@@ -84,7 +90,11 @@ class Session(QObject):
         self.reading.start(lambda: [source()], show)
 
     def open_files(self, paths: list[Path]) -> None:
-        """Open a scan, a scan with its mask, or a mask of the open scan."""
+        """Open a scan, a scan with its mask, a mask of the open scan, or a table of findings."""
+        for table in (tables := [path for path in paths if path.suffix.lower() in SUFFIXES]):
+            self.findings.open_table(table)
+        if not (paths := [path for path in paths if path not in tables]):
+            return
         masks = [path for path in paths if is_mask_file(path)]
         if scans := [path for path in paths if path not in masks]:
             self.open(partial(open_scan, scans[0], masks[0] if masks else None))
@@ -122,6 +132,10 @@ class Session(QObject):
                 self.run()
         elif waiting - before and any(study.searched.values()):
             self.run()
+
+    def show(self, layer: str, visible: bool) -> None:
+        if self.layers:
+            self.layers.show(layer, visible)
 
     def run(self) -> None:
         """Run the ticked members on what they have not searched, starting at the slice in view."""
@@ -183,6 +197,7 @@ class Session(QObject):
         self.study.fusion_changed.connect(self._relay_fusion)
         self.study.k_changed.connect(self._relay_k)
         self._orientation.show(opened)
+        self.findings.start(opened.scan)
         self.changed.emit()
 
     def _relay_fusion(self) -> None:
@@ -190,6 +205,9 @@ class Session(QObject):
 
     def _relay_move(self) -> None:
         self.moved.emit()
+
+    def _relay_theme(self) -> None:
+        self.theme_changed.emit()
 
     def _relay_k(self) -> None:
         self.k_changed.emit()
@@ -199,6 +217,7 @@ class Session(QObject):
         self._forget_search()
         self._orientation.hide()
         if layers:
+            self.findings.start(None)
             layers.remove()
 
     def _forget_search(self) -> None:

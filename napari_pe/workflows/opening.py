@@ -15,6 +15,7 @@ from napari_pe.imaging.phantom import make_phantom
 from napari_pe.imaging.read import read_scan
 from napari_pe.imaging.scan import Scan
 
+SAMPLE_NAME = "synthetic-phantom-0"
 ScanLike = Scan | str | Path
 TruthLike = NDArray[Any] | str | Path | None
 

@@ -3,7 +3,6 @@ from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
 
 from napari_pe.viewer.launch import show_panel
-from napari_pe.viewer.panel.members import VOTE
 from tests.files import write
 
 
@@ -19,11 +18,9 @@ class User:
         assert widget.isVisible()
         QTest.mouseClick(widget, Qt.MouseButton.LeftButton, pos=at or widget.rect().center())
 
-    def toggle(self, member, column=VOTE):
-        table = self.panel.members.table
-        row = self.session.model.card.member_names.index(member)
-        cell = table.visualItemRect(table.item(row, column))
-        self.click(table.viewport(), QPoint(cell.left() + 10, cell.center().y()))
+    def toggle(self, member, column="vote"):
+        box = getattr(self.panel.members.table.rows[member], column)
+        self.click(box, QPoint(8, box.height() // 2))
 
     def drop(self, path):
         """Drop a file on the canvas, which napari hands to the reader."""
@@ -38,7 +35,8 @@ class User:
         self.wait()
 
     def wait(self):
-        lanes = (self.session.reading, self.session.running)
+        findings = self.session.findings
+        lanes = (self.session.reading, self.session.running, findings.filling, findings.scoring)
         self.qtbot.waitUntil(lambda: not any(lane.busy for lane in lanes), timeout=400_000)
         self.qtbot.wait(20)
 

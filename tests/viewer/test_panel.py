@@ -13,7 +13,6 @@ from napari_pe import predict
 from napari_pe.segmentation.model import STARTER
 from napari_pe.viewer.launch import show_panel
 from napari_pe.viewer.layers import FUSED, TRUTH
-from napari_pe.viewer.panel.members import AGREEMENT, SHOW
 from tests.files import write, write_dicom
 
 A, B = "MobileNetV2-Adam", "MobileNetV2-SGDM"
@@ -46,11 +45,10 @@ def test_ticking_runs_only_the_new_member_and_unticking_runs_nothing(
     assert study.voters == (A, B)
     user.toggle(A)
     assert study.voters == (B,)
-    row = study.votes.members.index
-    assert float(table.item(row(A), AGREEMENT).text()) < float(table.item(row(B), AGREEMENT).text())
+    assert float(table.rows[A].agreement.text()) < float(table.rows[B].agreement.text())
     user.toggle(A)
     assert runs == [(A,), (B,)]
-    user.toggle(B, SHOW)
+    user.toggle(B, "show")
     assert user.viewer.layers[B].visible
 
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path))
@@ -174,6 +172,8 @@ def test_the_patients_right_is_on_the_screens_left(user, coarse, tmp_path, order
 def test_the_sample_is_marked_synthetic_and_shows_in_3d(user):
     user.viewer.open_sample("napari-pe", "phantom")
     assert "Synthetic" in user.panel.study.cautions.text()
+    user.wait()
+    assert user.panel.findings.score.text().startswith("Expected: clot on")
     assert "SYNTHETIC" in user.viewer.canvas.overlays["napari_pe_top_left"].text
     user.session.layers.ct.visible = False
     user.viewer.dims.ndisplay = 3

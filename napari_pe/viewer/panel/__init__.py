@@ -5,16 +5,17 @@ from pathlib import Path
 import napari
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
-from qtpy.QtWidgets import QFrame, QScrollArea, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QFrame, QScrollArea, QTabWidget, QVBoxLayout, QWidget
 
+from napari_pe.viewer.panel.findings import FindingsSection
 from napari_pe.viewer.panel.members import MembersSection
-from napari_pe.viewer.panel.parts import text
+from napari_pe.viewer.panel.parts import style_sheet, text
 from napari_pe.viewer.panel.study import StudySection
 from napari_pe.viewer.panel.truth import TruthSection
 from napari_pe.viewer.panel.vote import VoteSection
 from napari_pe.viewer.session import Session
 
-_WIDTH = 400
+_WIDTH = 420
 
 
 class Panel(QScrollArea):
@@ -25,23 +26,32 @@ class Panel(QScrollArea):
         self.members = MembersSection(self.session)
         self.vote = VoteSection(self.session)
         self.truth = TruthSection(self.session)
+        self.findings = FindingsSection(self.session)
 
         content = QWidget()
         column = QVBoxLayout(content)
-        column.setContentsMargins(8, 4, 8, 4)
-        column.setSpacing(10)
-        for section in (self.study, self.members, self.vote, self.truth):
-            column.addWidget(section)
+        column.setContentsMargins(4, 2, 4, 2)
+        column.setSpacing(6)
+        self.tabs = QTabWidget()
+        self.tabs.addTab(_page(self.members, self.vote, self.truth), "Masks")
+        self.tabs.addTab(_page(self.findings), "Findings")
+        column.addWidget(self.study)
+        column.addWidget(self.tabs, 1)
+        for section in (self.study, self.members, self.vote, self.truth, self.findings):
             self.session.changed.connect(section.refresh)
             section.refresh()
-        column.addStretch()
-        column.addWidget(text("Research software, not a medical device.", faint=True))
+        column.addWidget(text("Research software, not a medical device.", tone="faint"))
         self.setWidget(content)
         self.setWidgetResizable(True)
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setMinimumWidth(_WIDTH)
         self.setAcceptDrops(True)
+        self.session.theme_changed.connect(self._follow_theme)
+        self._follow_theme()
+
+    def _follow_theme(self) -> None:
+        self.setStyleSheet(style_sheet(self.session.viewer.theme))
 
     def sizeHint(self) -> QSize:
         return QSize(_WIDTH, self.widget().sizeHint().height())
@@ -54,3 +64,14 @@ class Panel(QScrollArea):
         urls = event.mimeData().urls()
         self.session.open_files([Path(url.toLocalFile()) for url in urls if url.isLocalFile()])
         event.acceptProposedAction()
+
+
+def _page(*sections: QWidget) -> QWidget:
+    page = QWidget()
+    column = QVBoxLayout(page)
+    column.setContentsMargins(6, 6, 6, 4)
+    column.setSpacing(10)
+    for section in sections:
+        column.addWidget(section)
+    column.addStretch()
+    return page

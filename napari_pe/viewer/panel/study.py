@@ -5,7 +5,6 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QFileDialog
 
-from napari_pe.viewer import colours
 from napari_pe.viewer.panel.parts import Section, button, say, text
 from napari_pe.viewer.session import Session
 from napari_pe.workflows.opening import open_sample
@@ -18,9 +17,9 @@ class StudySection(Section):
     def __init__(self, session: Session):
         super().__init__(session)
         self.title = text(bold=True)
-        self.details = text(faint=True)
-        self.cautions = text(colour=colours.CAUTION)
-        self.error = text(colour=colours.ERROR)
+        self.details = text(tone="faint")
+        self.cautions = text(tone="caution")
+        self.error = text(tone="error")
         self.truth_button = button("Truth…", "Open this scan's ground-truth mask", self._ask_truth)
         self.add_row(
             button("Folder…", "Open a folder of DICOM files", self._ask_folder),

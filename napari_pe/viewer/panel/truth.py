@@ -93,7 +93,7 @@ class TruthSection(Section):
         grid.addWidget(self.slice_label, 1, 0)
         grid.addWidget(QLabel("Whole scan"), 2, 0)
         for column, (rate, (name, tip)) in enumerate(_RATES.items(), 1):
-            header = text(name, bold=True, colour=colours.RATES[rate])
+            header = text(name, bold=True, tone=rate)
             header.setToolTip(tip)
             self.cells["slice", rate], self.cells["scan", rate] = text(), text()
             for row, label in enumerate(

@@ -55,7 +55,7 @@ class VoteSection(Section):
     def __init__(self, session: Session):
         super().__init__(session)
         self.finding = text(bold=True)
-        self.partial = text(colour=colours.CAUTION)
+        self.partial = text(tone="caution")
         self.slider = QSlider(Qt.Orientation.Horizontal)
         self.slider.setToolTip("K: how many members must mark a voxel. A lower K finds more.")
         self.slider.setPageStep(1)
@@ -129,12 +129,8 @@ class VoteSection(Section):
         toggle.setToolTip(tip)
         if colour:
             toggle.setIcon(swatch(colour))
-        toggle.clicked.connect(lambda visible: self._show_layer(key, visible))
+        toggle.clicked.connect(lambda visible: self.session.show(key, visible))
         return toggle
-
-    def _show_layer(self, key: str, visible: bool) -> None:
-        if self.session.layers:
-            self.session.layers.show(key, visible)
 
     def _choose(self, k: int | None) -> None:
         if self.session.study:

@@ -1,0 +1,165 @@
+"""Reading and writing tables. Every cell is read as text, so that nothing is guessed here."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TypeAlias
+
+import pandas as pd
+
+from napari_pe.base.errors import InputError
+from napari_pe.base.files import replacing
+
+MAX_ROWS, MAX_COLUMNS, MAX_BYTES = 5_000_000, 500, 10**9
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
+_MAX_WORKBOOK_BYTES = 10**8
+_SEPARATORS = ";\t|,"
+_HEAD_LINES = 60
+_FORMULA = r"[=@\t\r]|[+-](?!\d*[.,]?\d+([eE][+-]?\d+)?$)."
+
+
+def name_key(name: object) -> str:
+    """Return a name without the case, spaces and punctuation in which spellings of it differ."""
+    return re.sub(r"[\W_]", "", str(name)).casefold()
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`cells` are trimmed text, "" where empty, indexed by their row's number in the file."""
+
+    name: str
+    cells: pd.DataFrame
+    separator: str = ""
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, name: str = "the table") -> "Table":
+        """Take a table from Python. Its rows are numbered from 1."""
+        cells = frame.astype(object).where(frame.notna(), "").astype(str)
+        return _tidy(name, list(map(str, frame.columns)), cells.set_axis(range(1, len(frame) + 1)))
+
+    def find(self, name: str) -> str | None:
+        return next((c for c in self.cells.columns if name_key(c) == name_key(name)), None)
+
+    def require(self, *names: str) -> list[str]:
+        """Return the table's own spelling of these columns' names."""
+        found = [self.find(name) for name in names]
+        if absent := [name for name, column in zip(names, found, strict=True) if column is None]:
+            raise InputError(
+                f"{self.name}: no column named {', '.join(absent)}. "
+                f"It has: {', '.join(self.cells.columns[:40])}."
+            )
+        return [column for column in found if column is not None]
+
+
+TableLike: TypeAlias = pd.DataFrame | str | Path
+
+
+def as_table(table: TableLike) -> Table:
+    return Table.of(table) if isinstance(table, pd.DataFrame) else read_table(table)
+
+
+def read_table(path: str | Path) -> Table:
+    """Read a CSV file or a workbook's first sheet, whatever stands above its header."""
+    path = Path(path).expanduser()
+    workbook = path.suffix.lower() in (".xlsx", ".xlsm")
+    try:
+        if path.stat().st_size > (limit := _MAX_WORKBOOK_BYTES if workbook else MAX_BYTES):
+            raise InputError(f"{path}: over the limit of {limit // 10**6:,} MB.")
+        return _read_workbook(path) if workbook else _read_text(path)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}.") from error
+    except UnicodeError as error:
+        raise InputError(f"{path}: not UTF-8 text. Save it as CSV UTF-8 or as xlsx.") from error
+    except (pd.errors.ParserError, pd.errors.EmptyDataError, csv.Error) as error:
+        raise InputError(f"{path}: {str(error).split('C error: ')[-1].strip()}.") from error
+
+
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    """Write CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def inert(column: pd.Series) -> pd.Series:
+        if pd.api.types.is_numeric_dtype(column):
+            return column
+        texts = pd.Series(column.unique()).dropna().astype(str)
+        risky = column.isin(texts[texts.str.match(_FORMULA)])
+        return column.astype(object).mask(risky, "'" + column[risky].astype(str))
+
+    safe = frame.apply(inert).set_axis(inert(pd.Series(frame.columns)), axis=1)
+    with replacing(path) as scratch:
+        safe.to_csv(scratch, index=False, encoding="utf-8", float_format="%.10g")
+
+
+def _read_text(path: Path) -> Table:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        lines = list(islice(file, _HEAD_LINES))
+
+    def regularity(separator: str) -> int:
+        widths = Counter(len(row) for row in csv.reader(lines, delimiter=separator) if len(row) > 1)
+        return max(widths.values(), default=0)
+
+    separator = max(_SEPARATORS, key=regularity)
+    head = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    header = _header_row(path, head)
+    cells = pd.read_csv(
+        path,
+        sep=separator,
+        encoding="utf-8-sig",
+        skiprows=header,
+        header=None,
+        names=range(max(map(len, head[header:]))),
+        nrows=MAX_ROWS + 2,
+        dtype=object,
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+    )
+    cells.index += header + 1
+    return _tidy(str(path), list(cells.iloc[0]), cells.iloc[1:], separator)
+
+
+def _read_workbook(path: Path) -> Table:
+    try:
+        cells = pd.read_excel(path, header=None, dtype=str, na_filter=False, engine="calamine")
+    except Exception as error:  # The engine has an error of its own for each kind of damage.
+        raise InputError(f"{path}: damaged, or not an xlsx workbook.") from error
+    header = _header_row(path, cells.head(_HEAD_LINES).to_numpy().tolist())
+    cells.index += 1
+    return _tidy(str(path), list(cells.iloc[header]), cells.iloc[header + 1 :])
+
+
+def _header_row(path: Path, rows: list[list[str]]) -> int:
+    """Find the first row that is as full as any, or lacks only an index's name."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    if not any(filled):
+        raise InputError(f"{path}: the table is empty.")
+    usual = max(filled)
+    for i, row in enumerate(rows):
+        if filled[i] >= usual or (filled[i] == usual - 1 > 1 and not row[0].strip()):
+            break
+    return i
+
+
+def _tidy(name: str, header: list[str], cells: pd.DataFrame, separator: str = "") -> Table:
+    if len(cells) > MAX_ROWS or len(header) > MAX_COLUMNS:
+        raise InputError(f"{name}: over the limit of {MAX_ROWS:,} rows or {MAX_COLUMNS} columns.")
+    columns: dict[str, pd.Series] = {}
+    for position, title in enumerate(title.strip() for title in header):
+        codes, texts = pd.factorize(cells.iloc[:, position])
+        merged, trimmed = pd.factorize(pd.Index([text.strip() for text in texts], object))
+        column = pd.Series(pd.Categorical.from_codes(merged[codes], trimmed), cells.index)
+        if title and name_key(title) in map(name_key, columns):
+            raise InputError(f"{name}: two columns are named {title}.")
+        if title:
+            columns[title] = column
+        elif position and (column != "").any():
+            raise InputError(
+                f"{name}, row {(column != '').idxmax()}: a value in a column with no name."
+            )
+    frame = pd.DataFrame(columns)
+    frame = frame[(frame != "").any(axis=1)]
+    if frame.empty:
+        raise InputError(f"{name}: the table has no rows.")
+    return Table(name, frame, separator)

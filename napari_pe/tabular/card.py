@@ -1,0 +1,84 @@
+"""A tabular model's card."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import model_validator
+from scipy.special import expit
+
+from napari_pe.base.files import Record, VersionedFile
+from napari_pe.tabular.learners import LEARNERS, Logits
+from napari_pe.tabular.preprocess import Preprocessor
+from napari_pe.tabular.schema import Schema
+
+
+def leak_notice(schema: Schema, kept: tuple[str, ...]) -> str:
+    labels = ", ".join(field.label for field in schema if field.name in kept)
+    return labels and f"Kept on purpose, though they give the target away: {labels}."
+
+
+class Stacker(Record):
+    """A logistic regression on the learners' logits."""
+
+    coefficients: tuple[float, ...]
+    intercept: float
+
+    def score(self, logits: Logits) -> NDArray[np.float64]:
+        return np.asarray(expit((logits * self.coefficients).sum(axis=1) + self.intercept))
+
+
+class HeldOutFigures(Record):
+    """From rows that neither training nor tuning saw."""
+
+    folds: int
+    auroc: float
+    auroc_deviation: float
+    mean_score: float
+    prevalence: float
+
+
+class TabularCard(VersionedFile):
+    name: str
+    target: str
+    meaning: str
+    """What a score is, in words."""
+    is_slice_share: bool
+    fields: Schema
+    lists_exams: bool
+    preprocessor: Preprocessor
+    settings: dict[str, dict[str, float]]
+    stacker: Stacker
+    rows: int
+    studies: int
+    kept_leaks: tuple[str, ...] = ()
+    held_out: HeldOutFigures | None = None
+    credit: str = ""
+    notes: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if [len(f.choices) for f in self.fields] != [f.choices for f in self.preprocessor.fields]:
+            raise ValueError("the preprocessor does not fit the fields")
+        if len(self.stacker.coefficients) != len(LEARNERS):
+            raise ValueError("the stacker needs one coefficient for each learner")
+        return self
+
+    def text(self) -> str:
+        lines = [
+            f"{self.name}: {', '.join(LEARNERS)}, stacked",
+            f"The score is the {self.meaning}.",
+            f"Trained on {self.rows:,} rows of {self.studies:,} studies, to predict {self.target}.",
+            f"Fields: {', '.join(field.label for field in self.fields)}.",
+        ]
+        if held := self.held_out:
+            lines.append(
+                f"On rows that training and tuning never saw ({held.folds} folds): AUROC "
+                f"{held.auroc:.4f} (SD over folds {held.auroc_deviation:.4f}), mean score "
+                f"{held.mean_score:.4f}, prevalence {held.prevalence:.4f}."
+            )
+        return "\n".join(
+            filter(
+                None, [*lines, *self.notes, leak_notice(self.fields, self.kept_leaks), self.credit]
+            )
+        )

@@ -1,0 +1,1 @@
+"""The paper's comparisons, on rows that tuning never saw."""

@@ -1,0 +1,119 @@
+"""The study's findings, and the tabular ensemble's score of them."""
+
+from pathlib import Path
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QGridLayout
+
+from napari_pe.base.tables import SUFFIXES
+from napari_pe.tabular.card import leak_notice
+from napari_pe.tabular.learners import LEARNERS
+from napari_pe.viewer.panel.form import Form, NumberBox, digits_for, percent
+from napari_pe.viewer.panel.model_menu import model_menu
+from napari_pe.viewer.panel.parts import Section, button, say, text
+from napari_pe.viewer.session import Session
+from napari_pe.workflows.findings import Explanation, share_of_slices
+
+
+class FindingsSection(Section):
+    """The form comes first, so that it stays still while the text under it changes."""
+
+    def __init__(self, session: Session):
+        super().__init__(session)
+        self.findings = findings = session.findings
+        self.model, self.source = text(), text(tone="faint")
+        self.error, self.leaks = text(tone="error"), text(tone="caution")
+        self.score, self.meaning, self.seen, self.mask_share = (
+            text(bold=True),
+            text(),
+            text(),
+            text(bold=True),
+        )
+        self.learners = [text() for _ in LEARNERS]
+        self.confirmed = QCheckBox("I have checked these findings on the scan")
+        self.confirmed.setToolTip("Then the mask's own share of slices is shown beside the score")
+        self.confirmed.clicked.connect(findings.confirm)
+        self.form = Form(())
+
+        chooser = model_menu(self, lambda: findings.model.card.text(), findings.load_model)
+        self.add_row(self.model, chooser, stretch=0)
+        self.clear_button = button("Clear", "Empty the form", findings.clear)
+        tip = "Fill the form from the row with this study's UID or name, in a CSV or xlsx file"
+        self.table_button = button("Fill from a table…", tip, self._ask_table)
+        self.add_row(self.table_button, self.clear_button)
+        self.column.addWidget(self.form)
+        grid = QGridLayout()
+        for column, (name, value) in enumerate(zip(LEARNERS, self.learners, strict=True)):
+            for row, label in enumerate((text(name, tone="faint"), value)):
+                label.setAlignment(Qt.AlignmentFlag.AlignCenter)
+                grid.addWidget(label, row, column)
+        self.column.addLayout(grid)
+        self.column.addSpacing(6)
+        for widget in (self.error, self.score, self.mask_share, self.meaning, self.seen):
+            self.column.addWidget(widget)
+        self.column.addSpacing(6)
+        for widget in (self.confirmed, self.source, self.leaks):
+            self.column.addWidget(widget)
+        findings.changed.connect(self.refresh)
+        findings.replaced.connect(self._forget_typing)
+        session.k_changed.connect(self._show_mask_share)
+
+    def refresh(self) -> None:
+        findings, card = self.findings, self.findings.model.card
+        if self.form.schema is not card.fields:
+            self.form = self.replace(self.form, Form(card.fields))
+            self.form.edited.connect(findings.edit)
+        self.model.setText(f"{card.name}: trained on {card.studies:,} studies")
+        self.form.show_form(findings.form, findings.explanation)
+        self._show_score(findings.explanation)
+        self.confirmed.setVisible(card.is_slice_share)
+        self.confirmed.setEnabled(bool(findings.explanation and self.session.study))
+        self.confirmed.setChecked(findings.confirmed)
+        say(self.error, findings.error)
+        say(self.source, "Looking this study up…" if findings.filling.busy else findings.source)
+        say(self.leaks, leak_notice(card.fields, card.kept_leaks))
+        self._show_mask_share()
+
+    def _forget_typing(self) -> None:
+        for box in self.form.findChildren(NumberBox):
+            box.setModified(False)
+
+    def _show_score(self, explanation: Explanation | None) -> None:
+        card, seen = self.findings.model.card, ""
+        if explanation is None:
+            busy = self.findings.scoring.busy
+            headline, shares = (
+                "Scoring…" if busy else "No score: fill in a field",
+                ["-"] * len(LEARNERS),
+            )
+        else:
+            scores = (explanation.score, *explanation.learners)
+            own, *shares = (f"{percent(s, digits=digits_for(explanation))}%" for s in scores)
+            headline = (
+                f"Expected: clot on {own} of slices" if card.is_slice_share else f"Score: {own}"
+            )
+            if explanation.seen:
+                seen = "Range in {:,} such studies: {} to {}% of slices (9 in 10).".format(
+                    *explanation.seen
+                )
+            elif card.is_slice_share:
+                seen = "Training had too few such studies to give a range."
+        self.score.setText(headline)
+        for label, share in zip(self.learners, shares, strict=True):
+            label.setText(share)
+        say(self.meaning, f"The score is the {card.meaning}.")
+        say(self.seen, seen)
+
+    def _show_mask_share(self) -> None:
+        study, line = self.session.study, ""
+        if study and self.findings.confirmed:
+            if (share := share_of_slices(study)) is None:
+                line = "Mask: run the members to compare"
+            else:
+                line = f"Mask at K = {study.k}: on {percent(share)}% of slices"
+        say(self.mask_share, line)
+
+    def _ask_table(self) -> None:
+        kinds = f"Tables ({' '.join('*' + suffix for suffix in SUFFIXES)});;All files (*)"
+        if path := QFileDialog.getOpenFileName(self, "Open a table of findings", "", kinds)[0]:
+            self.findings.open_table(Path(path))

@@ -1,0 +1,75 @@
+"""The table of members: which vote, which show, and how far each agrees with the vote."""
+
+from dataclasses import dataclass
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QWidget
+
+from napari_pe.segmentation.card_text import figure
+from napari_pe.viewer import colours
+from napari_pe.viewer.panel.parts import swatch, text
+from napari_pe.viewer.session import Session
+
+_COLUMNS = {
+    "Run and vote": "A ticked member runs and votes. Unticking one needs no new run.",
+    "Show": "Show this member's own mask",
+    "mL": "The volume of this member's own mask",
+    "Agreement": "This member's Dice with the fused mask at the current K",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    vote: QCheckBox
+    show: QCheckBox
+    volume: QLabel
+    agreement: QLabel
+
+
+class MemberTable(QWidget):
+    def __init__(self, session: Session):
+        super().__init__()
+        self._session = session
+        members = session.model.card.member_names
+        self.rows = {
+            member: Row(QCheckBox(member), QCheckBox(), text(), text()) for member in members
+        }
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setVerticalSpacing(2)
+        grid.setColumnStretch(0, 1)
+        lines = [[text(title, tone="faint") for title in _COLUMNS]]
+        lines += [list(vars(row).values()) for row in self.rows.values()]
+        for i, line in enumerate(lines):
+            for column, (widget, tip) in enumerate(zip(line, _COLUMNS.values(), strict=True)):
+                widget.setToolTip(tip)
+                grid.addWidget(widget, i, column)
+            for label, width in zip(line[2:], (48, 78), strict=True):
+                label.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+                label.setFixedSize(width, 18)
+        for i, (member, row) in enumerate(self.rows.items()):
+            row.show.setIcon(swatch(colours.member_colour(i, len(members))))
+            row.vote.clicked.connect(self._tick)
+            row.show.clicked.connect(lambda visible, member=member: session.show(member, visible))
+
+    def refresh(self) -> None:
+        study, layers = self._session.study, self._session.layers
+        for member, row in self.rows.items():
+            row.vote.setEnabled(study is not None)
+            row.vote.setChecked(study is None or member in study.ticked)
+            row.show.setEnabled(bool(layers and layers.available(member)))
+            row.show.setChecked(bool(layers and layers.shown(member)))
+        self.show_figures()
+
+    def show_figures(self) -> None:
+        study = self._session.study
+        for member, row in self.rows.items():
+            volume = agreement = ""
+            if study and study.searched.get(member):
+                volume = figure(study.fusion.member_ml(member))
+                agreement = figure(study.fusion.agreement(member, study.k))
+            row.volume.setText(volume)
+            row.agreement.setText(agreement)
+
+    def _tick(self) -> None:
+        self._session.tick([member for member, row in self.rows.items() if row.vote.isChecked()])
