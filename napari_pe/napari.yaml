@@ -15,8 +15,7 @@ contributions:
   readers:
     - command: napari-pe.get_reader
       accepts_directories: true
-      # DICOM files often have no extension; the reader looks at the file itself.
-      filename_patterns: ["*.dcm", "*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.mat", "*"]
+      filename_patterns: ["*.dcm", "*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.mat"]
   sample_data:
     - command: napari-pe.sample
       key: phantom

@@ -14,8 +14,8 @@ Numbers = NDArray[np.float64]
 
 _GAPS = {"", "na", "n/a", "#n/a", "nan", "null", "-", "\N{EN DASH}", "\N{EM DASH}", "?", "."}
 _FLAGS = {
-    **dict.fromkeys(("1", "1.0", "1,0", "1.00", "1,00", "yes", "y", "true", "t"), 1.0),
-    **dict.fromkeys(("0", "0.0", "0,0", "0.00", "0,00", "no", "n", "false", "f"), 0.0),
+    **dict.fromkeys(("yes", "y", "true", "t"), 1.0),
+    **dict.fromkeys(("no", "n", "false", "f"), 0.0),
 }
 _NUMBER = {
     point: re.compile(
@@ -31,7 +31,8 @@ def is_gap(text: str) -> bool:
 
 
 def flag(text: str) -> float | None:
-    return _FLAGS.get(text.casefold())
+    number = set(readings(text).values())
+    return number.pop() if number in ({0}, {1}) else _FLAGS.get(text.casefold())
 
 
 def readings(text: str) -> dict[str, float]:

@@ -7,11 +7,10 @@ from typing import Any
 import napari
 from pydicom.misc import is_dicom
 
-from napari_pe.base.errors import InputError
 from napari_pe.imaging.itk import volume_suffix
 from napari_pe.viewer.launch import show_panel
 from napari_pe.viewer.layers import ct_layer_data
-from napari_pe.workflows.opening import Opened, is_mask_file, open_sample, open_scan, open_truth
+from napari_pe.workflows.opening import Opened, open_dropped, open_sample
 
 LayerData = tuple[Any, ...]
 _NO_LAYER: list[LayerData] = [(None,)]
@@ -31,14 +30,14 @@ def read(path: str | list[str]) -> list[LayerData]:
     """Open a scan as the study, or a mask as the open study's ground truth."""
     first, viewer = _first(path), napari.current_viewer()
     study = show_panel(viewer).session.study if viewer else None
-    if is_mask_file(first):
-        if study is None:
-            raise InputError(f"{first}: this is a mask. Open its scan first.")
-        study.set_truth(open_truth(first, study.scan))
-        return _NO_LAYER
     if study and first != study.scan.path and first in study.scan.files:
         return _NO_LAYER  # napari passes the files of a dropped series one by one.
-    return _layers(open_scan(first))
+    opened = open_dropped([first], study.scan if study else None)
+    if isinstance(opened, Opened):
+        return _layers(opened)
+    assert study is not None
+    study.set_truth(opened)
+    return _NO_LAYER
 
 
 def sample() -> list[LayerData]:

@@ -12,6 +12,7 @@ from qtpy.QtWidgets import QApplication
 from napari_pe.base.errors import PEError, explain
 from napari_pe.base.tables import SUFFIXES
 from napari_pe.base.workers import Workers, outcome
+from napari_pe.consensus.mask import Mask
 from napari_pe.review.study import Study
 from napari_pe.segmentation.model import Model
 from napari_pe.segmentation.runtimes import wake
@@ -21,7 +22,7 @@ from napari_pe.viewer.findings import Findings
 from napari_pe.viewer.lane import Lane
 from napari_pe.viewer.layers import StudyLayers, ct_layer_data, opened_in
 from napari_pe.viewer.orientation import Orientation
-from napari_pe.workflows.opening import Opened, is_mask_file, open_scan, open_truth
+from napari_pe.workflows.opening import Opened, open_dropped, open_truth
 from napari_pe.workflows.prediction import Prediction
 
 
@@ -77,12 +78,16 @@ class Session(QObject):
             self._workers.close()
             self.findings.close()
 
-    def open(self, source: Callable[[], Opened], *, run: bool = False) -> None:
-        """Read in the background. The open study stays until the new one has been read."""
+    def open(self, source: Callable[[], Opened | Mask], *, run: bool = False) -> None:
+        """Read a study, or the open one's truth, in the background. A failure changes nothing."""
+        study = self.study
 
-        def show(opened: Opened) -> None:
-            data, settings = ct_layer_data(opened)
-            self.viewer.add_image(data, **settings)
+        def show(opened: Opened | Mask) -> None:
+            if isinstance(opened, Opened):
+                data, settings = ct_layer_data(opened)
+                self.viewer.add_image(data, **settings)
+            elif study:
+                study.set_truth(opened)
             if run:
                 self.run()
 
@@ -93,20 +98,12 @@ class Session(QObject):
         """Open a scan, a scan with its mask, a mask of the open scan, or a table of findings."""
         for table in (tables := [path for path in paths if path.suffix.lower() in SUFFIXES]):
             self.findings.open_table(table)
-        if not (paths := [path for path in paths if path not in tables]):
-            return
-        masks = [path for path in paths if is_mask_file(path)]
-        if scans := [path for path in paths if path not in masks]:
-            self.open(partial(open_scan, scans[0], masks[0] if masks else None))
-        else:
-            self.open_truth(masks[0])
+        if images := [path for path in paths if path not in tables]:
+            self.open(partial(open_dropped, images, self.study.scan if self.study else None))
 
     def open_truth(self, path: Path) -> None:
-        if (study := self.study) is None:
-            self._fail(f"{path}: this is a mask. Open its scan first.")
-            return
-        self.error = ""
-        self.reading.start(lambda: [open_truth(path, study.scan)], study.set_truth)
+        if self.study:
+            self.open(partial(open_truth, path, self.study.scan))
 
     def load_model(self, folder: Path | None) -> None:
         """Change the model. The old model's votes go with it."""

@@ -1,5 +1,6 @@
 """Opening a scan together with its ground truth."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,6 @@ from numpy.typing import NDArray
 
 from napari_pe.base.errors import InputError
 from napari_pe.consensus.mask import Mask
-from napari_pe.imaging.itk import read_volume, volume_suffix
 from napari_pe.imaging.masks import find_truth, looks_like_mask, read_mask
 from napari_pe.imaging.phantom import make_phantom
 from napari_pe.imaging.read import read_scan
@@ -47,14 +47,28 @@ def open_truth(truth: NDArray[Any] | str | Path, scan: Scan) -> Mask:
     return Mask.from_dense(truth)
 
 
-def is_mask_file(path: Path) -> bool:
-    """Say whether a file that the user did not label is a mask. An unreadable one is not."""
-    if not volume_suffix(path):
-        return path.suffix.lower() == ".mat"
-    try:
-        return looks_like_mask(read_volume(path)[0])
-    except InputError:
-        return False
+def open_dropped(paths: Sequence[Path], current: Scan | None) -> Opened | Mask:
+    """Open files that the user did not label: a scan, one with its mask, or a mask of `current`."""
+    scans: list[Scan] = []
+    masks: list[Path] = []
+    seen: set[Path] = set()
+    for path in paths:
+        if path.suffix.lower() == ".mat":
+            masks.append(path)
+        elif path not in seen:
+            scan = read_scan(path)
+            seen.update(scan.files)
+            if scan.unsuitable and looks_like_mask(scan.hu):
+                masks.append(path)
+            else:
+                scans.append(scan)
+        if len(scans) > 1 or len(masks) > 1:
+            raise InputError("Open one scan at a time, with at most one mask.")
+    if scans:
+        return open_scan(scans[0], masks[0] if masks else None)
+    if current is None:
+        raise InputError(f"{masks[0]}: this is a mask. Open its scan first.")
+    return open_truth(masks[0], current)
 
 
 def open_sample() -> Opened:

@@ -41,6 +41,7 @@ def table_of(tmp_path, text, encoding="utf-8"):
         CLEAN.replace(",", " , "),
         CLEAN.replace("d_dimer,cancer", "D-Dimer,CANCER").replace(",F", ",f"),
         CLEAN.replace(",1,", ",Yes,").replace(",0,", ",no,").replace("c,,,", "c,NA,n/a,-"),
+        CLEAN.replace(",1,", ",1.0,").replace(",0,", ",0E+00,"),
         CLEAN.replace(",1,", ",TRUE,").replace(",0,", ",FALSE,"),
         "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
     ],

@@ -116,6 +116,16 @@ def test_bad_input_is_explained_and_the_open_study_stays(user, slab_files, coars
         assert (user.session.study, study.truth) == (study, truth)
 
 
+def test_all_the_files_of_a_series_open_it_once(user, coarse, tmp_path):
+    files = sorted(write_dicom(tmp_path / "ct", coarse.scan).iterdir())
+    drop_on_panel(user, *files)
+    study = user.session.study
+    assert study.scan.identity == coarse.scan.identity
+    for file in files[1:3]:
+        user.drop(file)
+    assert user.session.study is study
+
+
 def test_layers_and_the_panel_may_be_deleted_without_loss(user, slab_files, qtbot):
     drop_on_panel(user, *slab_files)
     user.run(only=[A, B])

@@ -19,3 +19,7 @@ def test_open_run_and_change_k(user, slab_files):
     assert not np.array_equal(*pictures)
     assert float(user.panel.truth.cells["scan", "dice"].text()) > 0.5
     assert user.letters() == "APRL"
+    user.viewer.open_sample("napari-pe", "phantom")
+    user.panel.tabs.setCurrentIndex(1)
+    user.wait()
+    assert user.panel.findings.score.text().startswith("Expected: clot on")
