@@ -12,7 +12,7 @@ from napari_pe.tabular.schema import Forms
 
 
 def roc_and_calibration(pooled: dict[str, Scored]) -> Figure:
-    figure = Figure((11, 4.6))
+    figure = Figure((11, 4.6), layout="constrained")
     roc, curve = figure.subplots(1, 2)
     for name, scored in pooled.items():
         false, hit, _ = roc_curve(**scored.arguments())
@@ -51,6 +51,7 @@ def importance(
     dots = swarm.scatter(shap, height, s=9, c=shade, cmap="viridis", vmin=0, vmax=1)
     scale = figure.colorbar(dots, ax=swarm, ticks=[0, 1])
     scale.set_ticklabels(["low, no or\nfirst choice", "high, yes or\nlast choice"])
+    swarm.locator_params(axis="x", nbins=5)
     swarm.axvline(0, color="grey", linewidth=0.8)
     swarm.set_yticks(range(len(labels)), [labels[i] for i in order], parse_math=False)
     swarm.set(xlabel="Effect on the score", title="SHAP")

@@ -47,6 +47,8 @@ def write_report(
         f"{dataset.positives.sum() / dataset.totals.sum():.4f}.",
         *figures.verdicts(means, tests),
     ]
+    if len(comparisons) == FOLDS:
+        conclusions.append("No gain can be significant on five folds. Repeat them to test one.")
     report = Report(f"Tabular ensemble for {intake.target}")
     if caution:
         report.text(caution, caution=True)
@@ -57,7 +59,7 @@ def write_report(
     evaluations = [comparison.evaluations for comparison in comparisons]
     report.text(
         f"{dataset.totals.sum():,.0f} rows of {dataset.studies:,} studies, in {FOLDS} stratified "
-        f"folds of whole studies, dealt {len(comparisons) // FOLDS} time(s). "
+        f"folds of whole studies, with {len(comparisons)} test folds in all. "
         f"{' '.join(intake.notes)} "
         "Preprocessing, tuning, training and each method's threshold (its best F1) come from the "
         f"other folds alone. MPA made {np.mean(evaluations):.0f} evaluations a fold, and "
