@@ -7,6 +7,7 @@ import numpy as np
 import psutil
 import pytest
 import SimpleITK as sitk
+from scipy import ndimage
 
 from napari_pe import InputError, PEError, predict, read_scan
 from tests.files import image_of, write
@@ -19,14 +20,20 @@ def quick(slab):
     return predict(slab[0], members=QUICK, k=1, truth=slab[1])
 
 
-def test_the_starter_finds_the_samples_clots_from_saddle_to_subsegmental(sample):
+def test_the_starter_finds_the_samples_clots_and_a_low_k_reaches_subsegmental_ones(sample):
     prediction = predict(sample.scan, truth=sample.truth)
     result = prediction.result()
     assert not result.in_training_set
     assert "Synthetic" in result.notes[0]
-    assert result.truth["dice"] > 0.6
-    assert result.truth["hit_lesions"] >= 8
-    assert set(np.unique(sample.levels[prediction.mask])) >= {1, 2, 3, 4}
+    assert result.truth["dice"] > 0.75
+    assert result.truth["false_lesions"] <= 3
+    labels, count = ndimage.label(np.isin(sample.levels, (1, 2, 3)), np.ones((3, 3, 3)))
+    covered = np.bincount(labels[prediction.mask], minlength=count + 1) / np.bincount(
+        labels.ravel()
+    )
+    assert (covered[1:] > 0.3).all()
+    prediction.study.choose_k(2)
+    assert prediction.mask[sample.levels == 4].any()
 
 
 @pytest.mark.parametrize("orientation", ["RAS", "SPL"])

@@ -53,18 +53,18 @@ class Workers:
             )
             return self._executor.submit(function, *arguments)  # type: ignore[no-any-return]
 
-    def close(self) -> None:
-        """Stop the processes now, whatever they are doing."""
+    def close(self, *, kill: bool = True) -> None:
+        """Stop the processes: now, whatever they are doing, or else once they are done."""
         with self._lock:
             executor, self._executor = self._executor, None
         if executor is not None:
-            executor.shutdown(kill_workers=True)
+            executor.shutdown(kill_workers=kill)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        self.close(kill=error is not None)
 
 
 def outcome(future: Future[T]) -> T:

@@ -79,9 +79,6 @@ class Scores:
         """Return the mean Dice of the slices that hold clot, as the CIOF paper scores."""
         return mean([self.overlap(k, int(z)).dice for z in np.flatnonzero(self._clot)])
 
-    def clot_slice_iou(self, k: int) -> float | None:
-        return mean([self.overlap(k, int(z)).iou for z in np.flatnonzero(self._clot)])
-
     def detection(self, k: int) -> Detection:
         mask = self.fusion.fuse(k)
         true = self.truth.components()
@@ -95,19 +92,13 @@ class Scores:
 def best_k(patients: Sequence[Scores]) -> int | None:
     """Return K*, or None where no patient has clot. A tie goes to the lower K.
 
-    It maximises IoU averaged over slices, then patients. A slice with a false alarm counts as 0;
-    one that is rightly empty does not count.
+    It maximises the whole scan's IoU, averaged over patients, so false alarms on any slice count.
     """
     with_clot = [scores for scores in patients if len(scores.truth)]
     if not with_clot:
         return None
-
-    def mean_iou(k: int) -> float | None:
-        return mean(
-            [mean([s.overlap(k, z).iou for z in range(s.truth.shape[0])]) for s in with_clot]
-        )
-
-    return max(range(1, len(with_clot[0].fusion.members) + 1), key=lambda k: mean_iou(k) or 0.0)
+    choices = range(1, len(with_clot[0].fusion.members) + 1)
+    return max(choices, key=lambda k: mean([s.overlap(k).iou for s in with_clot]) or 0.0)
 
 
 def mean(values: Sequence[float | None]) -> float | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import onnx
+import onnxscript.optimizer
 import torch
 
 from napari_pe.base.files import replacing
@@ -44,6 +45,9 @@ def export_graph(architecture: Architecture, channels: int, path: Path) -> None:
                 onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
             )
         graph.initializer.remove(tensor)
+    # Only now, with no weights to fold in. It clears what would stop the runtime fusing layers.
+    model = onnxscript.optimizer.optimize(model)
+    graph = model.graph
     # The exporter's annotations hold stack traces, with this machine's paths.
     del graph.value_info[:]
     parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer]
