@@ -131,15 +131,13 @@ def _read_workbook(path: Path) -> Table:
 
 
 def _header_row(path: Path, rows: list[list[str]]) -> int:
-    """Find the first row that is as full as any, or lacks only an index's name."""
+    """Find the first row that is mostly full. A title has only a cell or two."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    if not any(filled):
+    if not (most := max(filled, default=0)):
         raise InputError(f"{path}: the table is empty.")
-    usual = max(filled)
-    for i, row in enumerate(rows):
-        if filled[i] >= usual or (filled[i] == usual - 1 > 1 and not row[0].strip()):
-            break
-    return i
+    # An exported index has no name, so a blank first cell counts as one.
+    named = [n + (n > 1 and not row[0].strip()) for n, row in zip(filled, rows, strict=True)]
+    return next(i for i, n in enumerate(named) if n >= most or n > max(2, most * 2 / 3))
 
 
 def _tidy(name: str, header: list[str], cells: pd.DataFrame, separator: str = "") -> Table:

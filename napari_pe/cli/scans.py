@@ -25,7 +25,8 @@ def info(
         return
     for key, value in facts.items():
         text = ", ".join(map(str, value)) if isinstance(value, list) else value
-        typer.echo(f"{key:<11} {text if text != '' else 'none'}")
+        order = " (z, y, x)" if key in ("shape", "spacing_mm") else ""
+        typer.echo(f"{key:<11} {text if text != '' else 'none'}{order}")
 
 
 def predict(
@@ -33,7 +34,7 @@ def predict(
     out: Annotated[Path, typer.Option(help="Each study gets a folder in this one.")],
     model: ModelOption = None,
     member: Annotated[
-        list[str] | None, typer.Option(help="Run only this member; repeatable.")
+        list[str] | None, typer.Option(help="Run only this member of `card`; repeatable.")
     ] = None,
     k: Annotated[int | None, typer.Option(help="Votes that a voxel needs. Default: K*.")] = None,
     truth: TruthOption = None,
@@ -73,7 +74,9 @@ def predict(
             continue
         result = prediction.result()
         typer.echo(f"{result.study['name']}: {result.finding}. Saved in {folder}")
-        if result.truth and result.truth["dice"] is not None:
+        if result.truth and not result.truth["true_lesions"]:
+            typer.echo("  The ground truth has no clot, so any candidate is false.")
+        elif result.truth:
             typer.echo(f"  Dice with the ground truth: {result.truth['dice']:.3f}")
         for note in result.notes:
             typer.echo(f"  {note}")

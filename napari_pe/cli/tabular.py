@@ -52,7 +52,7 @@ def train(
             credit=credit,
             report=report,
         )
-    typer.echo(model.card.text())
+    typer.echo(f"{model.card.text()}\nSaved {out}")
 
 
 @app.command()

@@ -15,7 +15,7 @@ from napari_pe.tabular.schema import Schema
 
 def leak_notice(schema: Schema, kept: tuple[str, ...]) -> str:
     labels = ", ".join(field.label for field in schema if field.name in kept)
-    return labels and f"Kept on purpose, though they give the target away: {labels}."
+    return labels and f"Trained with fields that give its target away, kept on purpose: {labels}."
 
 
 class Stacker(Record):

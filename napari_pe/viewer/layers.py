@@ -119,8 +119,8 @@ class StudyLayers:
         if wanted:
             voters = len(study.voters)
             scale = tuple(colours.vote_colour(votes + 1, voters) for votes in range(voters))
-            wanted[VOTE_MAP] = _Overlay(self._votes, scale or (colours.FUSED,), 0.8)
             wanted[FUSED] = _Overlay(self._fused, (colours.FUSED,), 0.45, visible=True)
+            wanted[VOTE_MAP] = _Overlay(self._votes, scale or (colours.FUSED,), 0.9)
         if study.truth is not None:
             wanted[TRUTH] = _Overlay(self._truth, (colours.TRUTH,), 1, visible=True, outline=True)
         return wanted

@@ -12,6 +12,9 @@ from napari_pe.tabular.explain import base_value, shap_values
 from napari_pe.tabular.forms import read_forms
 from napari_pe.tabular.learners import LEARNERS
 from napari_pe.tabular.model import TabularModel
+from napari_pe.tabular.schema import range_cautions
+
+_EMPTY = "no score, because every field is empty"
 
 
 def score_table(
@@ -37,8 +40,10 @@ def score_table(
         )
     empty = np.isnan(forms).all(axis=1)
     added.loc[empty] = np.nan
-    meanings = [model.card.meaning, "no score, because every field is empty"]
-    added.insert(1, "score_meaning", pd.Categorical.from_codes(empty.astype(int), meanings))
+    cautions = pd.Categorical(range_cautions(model.card.fields, forms))
+    meanings = cautions.rename_categories(lambda text: model.card.meaning + (text and f".{text}"))
+    added.insert(1, "score_meaning", meanings.add_categories(_EMPTY))
+    added.loc[empty, "score_meaning"] = _EMPTY
     # A user's own column of the same name, such as a Wells "score", keeps its values.
     renamed = {name: f"input_{name}" for name in added if name in table.cells}
     if taken := [name for name in renamed.values() if name in table.cells]:

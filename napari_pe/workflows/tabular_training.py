@@ -53,6 +53,7 @@ def train_tabular(
             name=out.name, kept_leaks=kept, held_out=held_out, credit=credit, notes=intake.notes
         )
         model.save(out)
+        report("Final model", 1, 1)
     return model
 
 

@@ -55,6 +55,12 @@ def test_a_rows_score_is_the_same_alone_in_any_batch_and_column_order(own_tabula
     assert (whole.std(axis=0) > 0.05).all()
 
 
+def test_a_number_in_another_unit_is_not_scored_in_silence(own_tabular):
+    scored = score_table(FRAME.head(2).assign(**{"D-dimer": [0.3, 300]}), model=own_tabular)
+    assert scored.score_meaning[0] == "estimated probability of PE"
+    assert "Unreliable: D-dimer is far outside" in scored.score_meaning[1]
+
+
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning", "ignore::DeprecationWarning")
 def test_shap_values_equal_the_shap_librarys_exact_ones(own_tabular, forms):
     import shap

@@ -84,9 +84,10 @@ def test_an_own_model_has_its_own_form_and_takes_age_and_sex_from_dicom(
     assert section.score.text() == "Scoring…"
     user.wait()
     expected = own_tabular.score(np.array([[70, 1, 3.5, np.nan, np.nan]]))[0, 0]
-    assert section.score.text() == f"Score: {expected:.1%}"
+    assert section.score.text() == f"Estimated: {expected:.1%}"
     assert not section.confirmed.isVisible()
     QTest.keyClicks(box(section, "D-dimer"), "00")  # 3,500 could be either.
     assert np.isnan(user.session.findings.form[2])
+    assert "taken as missing: D-dimer" in section.error.text()
     QTest.keyClick(box(section, "D-dimer"), Qt.Key.Key_Backspace)
     assert user.session.findings.form[2] == 3.5

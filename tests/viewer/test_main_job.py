@@ -25,7 +25,7 @@ def test_pat031_from_dropping_the_folder_to_dragging_k(user, fumpe):
     assert "Incomplete" in panel.vote.partial.text()
     user.wait()
     assert panel.members.status.text() == "Done"
-    assert not panel.vote.partial.isVisible()
+    assert not panel.vote.partial.text()
     assert [layer.name for layer in user.viewer.layers if layer.visible] == [
         *("PAT031 CT", FUSED, TRUTH)
     ]

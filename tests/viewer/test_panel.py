@@ -67,7 +67,7 @@ def test_cancel_keeps_what_is_done_says_so_and_run_finishes_it(user, slab_files)
     user.run()
     study.fusion_changed.disconnect(stop)
     assert members.status.text() == "Stopped at 33%"
-    assert user.panel.vote.partial.isVisible()
+    assert "only 33%" in user.panel.vote.partial.text()
     assert not user.panel.vote.save_button.isEnabled()
     user.run()
     assert (members.status.text(), study.share_searched) == ("Done", 1)

@@ -8,6 +8,7 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QGridLayout
 from napari_pe.base.tables import SUFFIXES
 from napari_pe.tabular.card import leak_notice
 from napari_pe.tabular.learners import LEARNERS
+from napari_pe.tabular.schema import range_cautions
 from napari_pe.viewer.panel.form import Form, NumberBox, digits_for, percent
 from napari_pe.viewer.panel.model_menu import model_menu
 from napari_pe.viewer.panel.parts import Section, button, say, text
@@ -69,7 +70,9 @@ class FindingsSection(Section):
         self.confirmed.setVisible(card.is_slice_share)
         self.confirmed.setEnabled(bool(findings.explanation and self.session.study))
         self.confirmed.setChecked(findings.confirmed)
-        say(self.error, findings.error)
+        unread = (f" Not a clear number, so taken as missing: {n}." for n in self.form.unreadable())
+        far = range_cautions(card.fields, findings.form[None])[0]
+        say(self.error, "".join((findings.error, *unread, far)).strip())
         say(self.source, "Looking this study up…" if findings.filling.busy else findings.source)
         say(self.leaks, leak_notice(card.fields, card.kept_leaks))
         self._show_mask_share()
@@ -90,10 +93,10 @@ class FindingsSection(Section):
             scores = (explanation.score, *explanation.learners)
             own, *shares = (f"{percent(s, digits=digits_for(explanation))}%" for s in scores)
             headline = (
-                f"Expected: clot on {own} of slices" if card.is_slice_share else f"Score: {own}"
+                f"Expected: clot on {own} of slices" if card.is_slice_share else f"Estimated: {own}"
             )
             if explanation.seen:
-                seen = "Range in {:,} such studies: {} to {}% of slices (9 in 10).".format(
+                seen = "Of {:,} such studies, 9 in 10 had clot on {} to {}% of slices.".format(
                     *explanation.seen
                 )
             elif card.is_slice_share:

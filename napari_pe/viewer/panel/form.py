@@ -60,6 +60,14 @@ class ChoiceBox(QComboBox):
         self.setCurrentIndex(0 if math.isnan(value) else int(value) + 1)
         set_tone(self, "faint" if math.isnan(value) else "")
 
+    def showPopup(self) -> None:
+        set_tone(self, "")  # The list would take the faint tone too, and look disabled.
+        super().showPopup()
+
+    def hidePopup(self) -> None:
+        super().hidePopup()
+        set_tone(self, "" if self.currentIndex() else "faint")
+
     def wheelEvent(self, event: QWheelEvent) -> None:
         event.ignore()  # Scrolling the panel must not change a finding.
 
@@ -72,12 +80,13 @@ class NumberBox(QLineEdit):
     def __init__(self, field: FormField):
         super().__init__()
         self.setPlaceholderText(MISSING)
+        self.textEdited.connect(self._mark)
         self.textEdited.connect(lambda _: self.edited.emit(self._value()))
-        self.textChanged.connect(self._mark)
 
     def show_value(self, value: float) -> None:
         if not self.isModified():
             self.setText("" if math.isnan(value) else f"{value:.15g}")
+            self._mark()
 
     def _value(self) -> float:
         values = readings(self.text().strip())
@@ -115,12 +124,16 @@ class Form(QWidget):
             for column, widget in enumerate((label, box, self.bars[i])):
                 grid.addWidget(widget, i + 1, column)
         for row, name, value in (
-            (0, text("Base value: an empty form", tone="faint"), self.base),
+            (0, text("Base value, before any finding", tone="faint"), self.base),
             (len(schema) + 1, text("Score", bold=True), self.total),
         ):
             value.setAlignment(Qt.AlignmentFlag.AlignRight)
             grid.addWidget(name, row, 0, 1, 2)
             grid.addWidget(value, row, 2)
+
+    def unreadable(self) -> list[str]:
+        pairs = zip(self.schema, self.boxes, strict=True)
+        return [field.label for field, box in pairs if box.property("tone") == "error"]
 
     def show_form(self, form: Forms, explanation: Explanation | None) -> None:
         for box, value in zip(self.boxes, form, strict=True):

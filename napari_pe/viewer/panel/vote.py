@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QHBoxLayout, QSlider, QWidget
 from napari_pe.consensus.fusion import majority
 from napari_pe.viewer import colours
 from napari_pe.viewer.layers import FUSED, TRUTH, VOTE_MAP
-from napari_pe.viewer.panel.parts import Section, button, say, swatch, text
+from napari_pe.viewer.panel.parts import Section, button, swatch, text
 from napari_pe.viewer.session import Session
 
 _TOGGLES = {
@@ -101,7 +101,8 @@ class VoteSection(Section):
             control.setEnabled(voters > 0)
         self.save_button.setEnabled(share == 1)
         unfinished = f"Incomplete: only {int(100 * share)}% of the scan has every vote."
-        say(self.partial, unfinished if voters and share < 1 else "")
+        # It keeps its room when empty, or the slider would jump from under the mouse.
+        self.partial.setText(unfinished if voters and share < 1 else "")
         for key, toggle in self.toggles.items():
             toggle.setEnabled(layers.available(key))
             toggle.setChecked(layers.shown(key))
