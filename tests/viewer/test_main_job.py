@@ -44,10 +44,10 @@ def test_pat031_from_dropping_the_folder_to_dragging_k(user, fumpe):
         for scope, (a, b) in {"scan": (mask, truth), "slice": (mask[z], truth[z])}.items():
             dice = 2 * (a & b).sum() / (a.sum() + b.sum())
             assert panel.truth.cells[scope, "dice"].text() == f"{dice:.2f}"
-    assert float(panel.truth.cells["scan", "dice"].text()) > 0.5
     user.click(panel.vote.majority_button)
     assert panel.vote.slider.value() == 6
     user.click(panel.vote.k_star_button)
     assert panel.vote.slider.value() == user.session.model.card.k_star
+    assert float(panel.truth.cells["scan", "dice"].text()) > 0.5
     worker = sum(child.memory_info().rss for child in psutil.Process().children())
     assert worker < 1.5e9
