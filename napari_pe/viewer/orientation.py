@@ -35,7 +35,7 @@ class Orientation:
         centre = geometry.to_patient((z, geometry.shape[1] // 2, geometry.shape[2] // 2))
         dims.set_point(range(dims.ndim - 3, dims.ndim), centre.tolist())
         self._viewer.fit_to_view()
-        self._write(_SYNTHETIC, "SYNTHETIC: not a patient" if opened.scan.synthetic else "")
+        self._write(_SYNTHETIC, "SYNTHETIC" if opened.scan.synthetic else "")
 
     def hide(self) -> None:
         self._active = False

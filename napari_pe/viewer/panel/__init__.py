@@ -15,7 +15,7 @@ from napari_pe.viewer.panel.truth import TruthSection
 from napari_pe.viewer.panel.vote import VoteSection
 from napari_pe.viewer.session import Session
 
-_WIDTH = 420
+_WIDTH = 432
 
 
 class Panel(QScrollArea):
