@@ -1,6 +1,7 @@
 """From a table's rows to forms."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_pe.base import cells
 from napari_pe.base.errors import InputError
@@ -23,6 +24,19 @@ def read_forms(table: Table, schema: Schema, valid: Forms | None = None) -> Form
                 f"{_clash(forms[row], schema, valid)}."
             )
     return forms
+
+
+def check_agreement(
+    table: Table, schema: Schema, forms: Forms, first: NDArray[np.int64], relation: str
+) -> None:
+    """Refuse a row whose form is not that of its study's first row, which is at `first`."""
+    differs = ~np.isclose(forms, forms[first], rtol=0, atol=0, equal_nan=True)
+    if differs.any():
+        row, field = np.argwhere(differs)[0]
+        raise InputError(
+            f"{table.name}: rows {table.cells.index[first[row]]} and {table.cells.index[row]} are "
+            f"{relation}, but disagree about {schema[field].label}."
+        )
 
 
 def _read_field(table: Table, field: FormField) -> cells.Numbers:

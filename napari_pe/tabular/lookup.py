@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_pe.base.errors import InputError
 from napari_pe.base.tables import Table, name_key
-from napari_pe.tabular.forms import read_forms
+from napari_pe.tabular.forms import check_agreement, read_forms
 from napari_pe.tabular.identifiers import identifier_columns
 from napari_pe.tabular.model import TabularModel
 from napari_pe.tabular.schema import Forms, Schema
@@ -41,7 +41,8 @@ def form_of_study(table: Table, model: TabularModel, keys: dict[str, str]) -> tu
             if len(rows):
                 whole = read_forms(table, model.card.fields, model.valid_forms)
                 forms = whole[table.cells.index.isin(rows.index)]
-                _check_agreement(replace(table, cells=rows), forms, model.card.fields)
+                own, first = replace(table, cells=rows), np.zeros(len(rows), np.int64)
+                check_agreement(own, model.card.fields, forms, first, "both this study")
                 return forms[0], f"row {rows.index[0]}, by {kind}"
     raise InputError(f"{table.name}: no row has this study's {' or '.join(usable)}.")
 
@@ -57,13 +58,3 @@ def form_from_tags(schema: Schema, age: float | None, sex: str) -> Forms:
             labels = enumerate(choice.label.casefold() for choice in field.choices)
             form[i] = next((j for j, label in labels if label in _SEXES.get(sex, ())), np.nan)
     return form
-
-
-def _check_agreement(rows: Table, forms: Forms, schema: Schema) -> None:
-    differs = ~np.isclose(forms, forms[0], rtol=0, atol=0, equal_nan=True)
-    if differs.any():
-        row, field = np.argwhere(differs)[0]
-        raise InputError(
-            f"{rows.name}: rows {rows.cells.index[0]} and {rows.cells.index[row]} are both this "
-            f"study, but disagree about {schema[field].label}."
-        )

@@ -10,7 +10,7 @@ from napari_pe.base import cells
 from napari_pe.base.errors import InputError
 from napari_pe.base.tables import Table, name_key
 from napari_pe.tabular import rsna
-from napari_pe.tabular.forms import read_forms
+from napari_pe.tabular.forms import check_agreement, read_forms
 from napari_pe.tabular.identifiers import identifier_columns
 from napari_pe.tabular.schema import Choice, FormField, Schema
 from napari_pe.tabular.training.dataset import Counts, Dataset, Numbers
@@ -132,10 +132,4 @@ def _check_one_form_a_study(table: Table, dataset: Dataset, forms: Counts) -> No
         return
     exams = _studies(table, *table.require("StudyInstanceUID"))
     first = np.unique(exams, return_index=True)[1][exams]
-    differs = ~np.isclose(forms, forms[first], equal_nan=True)
-    if differs.any():
-        row, field = np.argwhere(differs)[0]
-        raise InputError(
-            f"{table.name}: rows {table.cells.index[first[row]]} and {table.cells.index[row]} are "
-            f"one study, but disagree about {dataset.schema[field].label}."
-        )
+    check_agreement(table, dataset.schema, forms, first, "one study")
