@@ -64,6 +64,8 @@ class OnnxRuntime:
     def _session(self, member: str) -> ort.InferenceSession:
         options = ort.SessionOptions()
         options.intra_op_num_threads = 1
+        # A pattern reserves one large block for each member, which the shared pool cannot reuse.
+        options.enable_mem_pattern = False
         options.log_severity_level = 4
         options.add_session_config_entry("session.use_env_allocators", "1")
         options.add_session_config_entry("session.set_denormal_as_zero", "1")
