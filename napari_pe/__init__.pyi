@@ -8,8 +8,11 @@ from .segmentation.model import Model as Model
 from .tabular.estimator import StackedEnsemble as StackedEnsemble
 from .tabular.model import TabularModel as TabularModel
 from .tabular.training.space import Tuning as Tuning
+from .workflows.hunting import failures as failures
 from .workflows.predict import predict as predict
 from .workflows.prediction import Prediction as Prediction
+from .workflows.reviewing import export_review as export_review
+from .workflows.reviewing import open_review as open_review
 from .workflows.tabular_scoring import score_table as score_table
 from .workflows.tabular_training import evaluate_tabular as evaluate_tabular
 from .workflows.tabular_training import train_tabular as train_tabular

@@ -6,6 +6,9 @@ contributions:
     - id: napari-pe.get_reader
       title: Open a CT scan or its mask
       python_name: napari_pe.viewer.plugin:get_reader
+    - id: napari-pe.write_labels
+      title: Save labels on the scan's own grid
+      python_name: napari_pe.viewer.plugin:write_labels
     - id: napari-pe.sample
       title: Generate the synthetic CT angiogram
       python_name: napari_pe.viewer.plugin:sample
@@ -15,7 +18,12 @@ contributions:
   readers:
     - command: napari-pe.get_reader
       accepts_directories: true
-      filename_patterns: ["*.dcm", "*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.mat"]
+      filename_patterns: ["*.dcm", "*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.mat", "*.zip"]
+  writers:
+    - command: napari-pe.write_labels
+      display_name: Mask on the scan's grid
+      layer_types: [labels]
+      filename_extensions: [".nii.gz", ".nii", ".nrrd", ".mha"]
   sample_data:
     - command: napari-pe.sample
       key: phantom

@@ -6,7 +6,9 @@ from hypothesis import HealthCheck, settings
 
 import napari_pe
 from napari_pe import make_phantom
+from napari_pe.review.store import Store
 from tests.files import MADE_UP, cropped
+from tests.studies import made_up_study
 
 settings.register_profile(
     "seeded",
@@ -17,6 +19,18 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def store(tmp_path_factory, monkeypatch):
+    """Each test has its own reviews, and none touches the user's."""
+    monkeypatch.setenv("NAPARI_PE_REVIEWS", str(tmp_path_factory.mktemp("reviews")))
+    return Store()
+
+
+@pytest.fixture(scope="session")
+def made_up():
+    return made_up_study()
 
 
 @pytest.fixture(scope="session")

@@ -93,7 +93,7 @@ def test_the_scan_is_found_among_scouts_and_stray_files(coarse, tmp_path):
 def test_two_series_are_never_merged_and_one_file_chooses(coarse, tmp_path, uids):
     write_dicom(tmp_path / "a", coarse.scan, uid=uids[0], hu=coarse.scan.hu + 9)
     write_dicom(tmp_path / "b", coarse.scan, uid=uids[1])
-    with pytest.raises(InputError, match=r"holds 2 series.*b.D0001\.dcm \(25 images\)"):
+    with pytest.raises(InputError, match=r"holds 2 series.* 2 \(25 slices, 10 mm apart"):
         read_scan(tmp_path)
     scan = read_scan(tmp_path / "b" / "D0007.dcm")
     assert (scan.name, scan.identity) == ("b", coarse.scan.identity)

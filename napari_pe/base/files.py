@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,11 +13,19 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from napari_pe.base.errors import InputError
 
 
+def existing(path: str | Path) -> Path:
+    """Return `path` as an absolute one, refusing it if nothing is there."""
+    absolute = Path(os.path.normpath(Path(path).expanduser().absolute()))  # A link keeps its name.
+    if not absolute.exists():
+        raise InputError(f"{path}: no such file or folder.")
+    return absolute
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path with the same suffix, which becomes `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{os.getpid()}-{path.name}")
+    scratch = path.with_name(f".{os.getpid()}-{threading.get_native_id()}-{path.name}")
     try:
         yield scratch
         scratch.replace(path)
@@ -35,9 +44,13 @@ class VersionedFile(Record):
 
     format_version: int = 1
 
-    def save(self, path: Path) -> None:
-        with replacing(path) as scratch:
-            scratch.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    def save(self, path: Path, *, durable: bool = False) -> None:
+        """With `durable`, the content is on the disk before it replaces the old."""
+        with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+            file.write(self.model_dump_json(indent=2) + "\n")
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -45,7 +58,7 @@ class VersionedFile(Record):
             content = json.loads(path.read_bytes())
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}.") from error
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise InputError(f"{path}: not valid JSON ({error}).") from error
         known = cls.model_fields["format_version"].default
         found = content.get("format_version") if isinstance(content, dict) else None
@@ -55,7 +68,7 @@ class VersionedFile(Record):
                 "If a newer napari-pe wrote it, upgrade."
             )
         try:
-            return cls.model_validate(content)
+            return cls.model_validate(content, context={"stored": True})
         except ValidationError as error:
             first = error.errors()[0]
             field = ".".join(map(str, first["loc"])) or "content"

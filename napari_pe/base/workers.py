@@ -8,7 +8,6 @@ import os
 import signal
 import threading
 import time
-import warnings
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future
 from typing import Any, Self, TypeVar
@@ -21,9 +20,8 @@ from napari_pe.base.errors import WorkerError
 T = TypeVar("T")
 _IDLE_SECONDS = 900
 """After this long without work a process exits, which frees its memory and its GPU's."""
-
-# loky quietly replaces a worker whose memory has grown, which loses no work and is not news.
-warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
+# loky would take a worker that has grown by 300 MB for a leak, and restart it without its model.
+_ENVIRONMENT = {"LOKY_MAX_MEMORY_LEAK_SIZE": str(10**12)}
 
 
 def usable_cores() -> int:
@@ -50,6 +48,7 @@ class Workers:
                 timeout=_IDLE_SECONDS,
                 initializer=_follow_parent,
                 initargs=(os.getpid(),),
+                env=_ENVIRONMENT,
             )
             return self._executor.submit(function, *arguments)  # type: ignore[no-any-return]
 

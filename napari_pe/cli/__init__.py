@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from napari_pe.base.errors import PEError
-from napari_pe.cli import models, scans, tabular, windows
+from napari_pe.cli import models, reviews, scans, tabular, windows
 from napari_pe.cli.output import refuse
 
 app = typer.Typer(
@@ -16,7 +16,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (windows.demo, windows.view, scans.info, scans.predict, models.train, models.card):
+for command in (
+    *(windows.demo, windows.view, scans.info, scans.predict, reviews.export, reviews.failures),
+    *(models.train, models.card),
+):
     app.command()(command)
 app.add_typer(tabular.app, name="tabular")
 

@@ -5,7 +5,13 @@ from typing import Annotated
 
 from typer import Option
 
-SCAN_HELP = "A DICOM folder or one of its files, or a NIfTI, NRRD or MHA file."
+SCAN_HELP = "A DICOM folder, zip or file, or a NIfTI, NRRD or MHA file."
 ModelOption = Annotated[Path | None, Option(help="A model folder. Default: the shipped starter.")]
 TruthOption = Annotated[Path | None, Option(help="A ground-truth mask of the scan.")]
 DeviceOption = Annotated[str, Option(help="auto, cpu, cuda, mps, or reference for plain PyTorch.")]
+SeriesOption = Annotated[
+    str | None, Option(help="Of several DICOM series: its number, or part of its description.")
+]
+ReviewsOption = Annotated[
+    Path | None, Option(help="Where reviews are kept. Default: your user data folder.")
+]

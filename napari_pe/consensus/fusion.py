@@ -56,18 +56,24 @@ class Fusion:
         self.counts = votes.counts(self.members)
         self.levels = np.zeros_like(self.counts)
         self._candidates: dict[int, int] = {}
+        self._components: dict[int, NDArray[np.int64]] = {}
         for k in range(1, len(self.members) + 1):
             reached = self.counts >= k
             component = votes.voxels.where(reached).components()
             large = np.bincount(component) * voxel_mm3 > speck_mm3
             self.levels[reached] += large[component]
             self._candidates[k] = int(large.sum())
+            self._components[k] = (large.cumsum() - 1)[component[large[component]]]
         self._sizes = self.tally(np.ones(len(self.levels), bool))
 
     def fuse(self, k: int) -> Mask:
         """Return the voxels that at least `k` of the members marked, less the specks."""
         check_k(k, len(self.members))
         return self.votes.voxels.where(self.levels >= k)
+
+    def components(self, k: int) -> NDArray[np.int64]:
+        """Return `fuse(k).components()`, which is known already."""
+        return self._components.get(k, np.zeros(0, np.int64))
 
     def vote_map(self) -> NDArray[np.uint8]:
         """Return the dense (z, y, x) count of votes."""

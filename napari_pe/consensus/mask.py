@@ -1,6 +1,7 @@
 """A sparse binary volume. Clot is about 0.05% of a scan, so only the marked voxels are held."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,10 @@ class Mask:
     indices: Indices
 
     @classmethod
+    def empty(cls, shape: Shape) -> "Mask":
+        return cls(shape, np.zeros(0, np.int64))
+
+    @classmethod
     def from_dense(cls, array: NDArray[Any]) -> "Mask":
         depth, height, width = array.shape
         return cls((depth, height, width), np.flatnonzero(array))
@@ -33,6 +38,10 @@ class Mask:
 
     def __len__(self) -> int:
         return len(self.indices)
+
+    def __contains__(self, index: int) -> bool:
+        at = self.indices.searchsorted(index)
+        return bool(at < len(self.indices) and self.indices[at] == index)
 
     def paint(self, values: NDArray[Any]) -> NDArray[Any]:
         """Return a dense volume with `values` at the marked voxels and zero elsewhere."""
@@ -46,10 +55,30 @@ class Mask:
 
     def inside(self, other: "Mask") -> NDArray[np.bool_]:
         """Say for each marked voxel whether `other` marks it too."""
+        return self.take(other, np.broadcast_to(True, len(other)))
+
+    def take(self, other: "Mask", values: NDArray[Any]) -> NDArray[Any]:
+        """Return each marked voxel's entry in `other`'s `values`, or zero if it has none."""
         if other.shape != self.shape:
             raise ValueError(f"Expected a mask of shape {self.shape} but got {other.shape}.")
-        after = np.searchsorted(other.indices, self.indices, "right")
-        return np.asarray(after > np.searchsorted(other.indices, self.indices, "left"))
+        if not len(other):
+            return np.zeros((len(self), *values.shape[1:]), values.dtype)
+        at = np.minimum(np.searchsorted(other.indices, self.indices), len(other) - 1)
+        taken = values[at]
+        taken[other.indices[at] != self.indices] = 0
+        return np.asarray(taken)
+
+    def union(self, other: "Mask") -> "Mask":
+        joined = np.sort(np.concatenate([self.indices, other.indices]), kind="stable")
+        return Mask(self.shape, joined[np.diff(joined, prepend=-1) > 0])
+
+    def split(self, labels: Indices | None = None) -> list["Mask"]:
+        """Return one mask for each label in ascending order, by default for each component."""
+        labels = self.components() if labels is None else labels
+        order = np.argsort(labels, kind="stable")
+        indices = self.indices[order]
+        bounds = [*np.flatnonzero(np.diff(labels[order], prepend=-1)).tolist(), len(self)]
+        return [Mask(self.shape, indices[start:stop]) for start, stop in pairwise(bounds)]
 
     def slice_numbers(self) -> Indices:
         """Return the z of each marked voxel."""

@@ -2,14 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_pe.consensus.fusion import Fusion, at_least
 from napari_pe.consensus.mask import Mask
 
 HIT_SHARE = 0.1
 """A true lesion is hit when the mask covers at least this share of it."""
+Stratum = Literal["small", "medium", "large"]
+STRATA: tuple[Stratum, ...] = get_args(Stratum)
+
+
+def stratum_of(pixels: Any, slice_pixels: int) -> Any:
+    """Index STRATA as the CIOF paper does: under 26 pixels of 512 x 512, up to 262, or more."""
+    return np.digitize(pixels, [int(1e-4 * slice_pixels), int(1e-3 * slice_pixels) + 1])
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,7 @@ class Scores:
     def __init__(self, fusion: Fusion, truth: Mask):
         self.fusion = fusion
         self.truth = truth
+        self.slice_pixels = truth.shape[1] * truth.shape[2]
         voxels = fusion.votes.voxels
         shape = (truth.shape[0], len(fusion.members) + 2)
         cells = voxels.slice_numbers() * shape[1] + fusion.levels
@@ -72,21 +83,32 @@ class Scores:
             hit=hit,
             false=int(self._marked[rows, k].sum()) - hit,
             missed=int(clot.sum()) - hit,
-            total=len(clot) * self.truth.shape[1] * self.truth.shape[2],
+            total=len(clot) * self.slice_pixels,
         )
 
     def clot_slice_dice(self, k: int) -> float | None:
         """Return the mean Dice of the slices that hold clot, as the CIOF paper scores."""
         return mean([self.overlap(k, int(z)).dice for z in np.flatnonzero(self._clot)])
 
-    def detection(self, k: int) -> Detection:
-        mask = self.fusion.fuse(k)
-        true = self.truth.components()
+    def by_slice(self, k: int) -> NDArray[np.int64]:
+        """Return each slice's hit, missed and false voxels, as (3, slice)."""
+        hit = self._hit[:, k]
+        return np.array([hit, self._clot - hit, self._marked[:, k] - hit])
+
+    @cached_property
+    def true_components(self) -> NDArray[np.int64]:
+        return self.truth.components()
+
+    def matches(self, k: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Say which of the true lesions are hit, and which of the fused ones are false."""
+        mask, true = self.fusion.fuse(k), self.true_components
         covered = np.bincount(true, self.truth.inside(mask)) / np.bincount(true)
-        touching = np.bincount(mask.components(), mask.inside(self.truth))
-        return Detection(
-            len(covered), int((covered >= HIT_SHARE).sum()), int((touching == 0).sum())
-        )
+        touching = np.bincount(self.fusion.components(k), mask.inside(self.truth))
+        return covered >= HIT_SHARE, touching == 0
+
+    def detection(self, k: int) -> Detection:
+        hit, false = self.matches(k)
+        return Detection(len(hit), int(hit.sum()), int(false.sum()))
 
 
 def best_k(patients: Sequence[Scores]) -> int | None:

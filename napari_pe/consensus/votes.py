@@ -28,7 +28,7 @@ class Votes:
     def empty(cls, members: Sequence[str], shape: Shape) -> "Votes":
         if len(members) > MAX_MEMBERS:
             raise ValueError(f"Expected at most {MAX_MEMBERS} members but got {len(members)}.")
-        return cls(tuple(members), Mask(shape, np.zeros(0, np.int64)), np.zeros(0, np.uint32))
+        return cls(tuple(members), Mask.empty(shape), np.zeros(0, np.uint32))
 
     @classmethod
     def from_masks(cls, masks: Mapping[str, Mask]) -> "Votes":
@@ -36,11 +36,16 @@ class Votes:
 
     @classmethod
     def load(cls, path: Path) -> "Votes":
-        with np.load(path) as saved:
-            if saved["format_version"] != _FORMAT_VERSION:
-                raise InputError(f"{path}: written by a newer napari-pe. Upgrade to open it.")
-            voxels = Mask(tuple(saved["shape"].tolist()), saved["indices"])
-            return cls(tuple(saved["members"].tolist()), voxels, saved["bits"])
+        try:
+            with path.open("rb") as file, np.load(file) as saved:
+                if saved["format_version"] != _FORMAT_VERSION:
+                    raise InputError(f"{path}: written by a newer napari-pe. Upgrade to open it.")
+                voxels = Mask(tuple(saved["shape"].tolist()), saved["indices"])
+                return cls(tuple(saved["members"].tolist()), voxels, saved["bits"])
+        except InputError:
+            raise
+        except Exception as error:  # NumPy, zipfile and zlib each have their own.
+            raise InputError(f"{path}: these votes are missing or damaged.") from error
 
     def save(self, path: Path) -> None:
         with replacing(path) as scratch:
@@ -58,20 +63,28 @@ class Votes:
         indices, bits = [self.voxels.indices], [self.bits]
         for member, mask in marks:
             indices.append(mask.indices)
-            bits.append(np.full(len(mask), self._flags([member]), np.uint32))
+            bits.append(np.full(len(mask), self.flags([member]), np.uint32))
         joined = np.concatenate(indices)
         order = np.argsort(joined, kind="stable")
         firsts = np.flatnonzero(np.diff(joined[order], prepend=-1))
         merged = np.bitwise_or.reduceat(np.concatenate(bits)[order], firsts)
         return Votes(self.members, Mask(self.voxels.shape, joined[order[firsts]]), merged)
 
+    def among(self, members: Sequence[str]) -> "Votes":
+        """Return the votes of these members, in this order. One that is new has marked nothing."""
+        bits = np.zeros_like(self.bits)
+        for i, member in enumerate(members):
+            if member in self.members:
+                bits |= (self.bits >> self.members.index(member) & 1) << i
+        return Votes(tuple(members), self.voxels.where(bits > 0), bits[bits > 0])
+
     def counts(self, members: Iterable[str]) -> NDArray[np.uint8]:
         """Return how many of `members` marked each of `voxels`."""
-        return np.asarray(np.bitwise_count(self.bits & self._flags(members)))
+        return np.asarray(np.bitwise_count(self.bits & self.flags(members)))
 
     def of(self, member: str) -> Mask:
         """Return one member's own mask."""
         return self.voxels.where(self.counts([member]) > 0)
 
-    def _flags(self, members: Iterable[str]) -> np.uint32:
+    def flags(self, members: Iterable[str]) -> np.uint32:
         return np.uint32(sum(1 << self.members.index(member) for member in set(members)))

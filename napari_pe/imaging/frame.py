@@ -49,7 +49,7 @@ def to_frame(
     return np.ascontiguousarray(source.reorient(array))
 
 
-def to_source(labels: NDArray[np.uint8], scan: Scan) -> NDArray[np.uint8]:
+def to_source(labels: NDArray[Any], scan: Scan) -> NDArray[Any]:
     """Move labels from the patient frame to the grid of the scan's own file."""
     if is_oblique(scan.source):
         return resample(labels, scan.geometry, scan.source)

@@ -65,6 +65,17 @@ class Geometry:
         """Return the positions of voxel indices, which are (..., 3)."""
         return np.asarray(np.asarray(indices) @ self.axes.T + self.origin)
 
+    def to_indices(self, positions: ArrayLike) -> NDArray[np.float64]:
+        """Undo `to_patient`."""
+        return np.asarray(np.subtract(positions, self.origin) @ np.linalg.inv(self.axes).T)
+
+    def nearest(self, position: ArrayLike) -> Shape:
+        """Return the grid's voxel that is nearest to a position."""
+        z, y, x = np.clip(
+            np.rint(self.to_indices(position)), 0, np.subtract(self.shape, 1)
+        ).tolist()
+        return int(z), int(y), int(x)
+
     def corners(self) -> NDArray[np.float64]:
         """Return the centres of the eight corner voxels, as (8, 3)."""
         return self.to_patient(list(itertools.product(*((0, n - 1) for n in self.shape))))

@@ -8,25 +8,19 @@ from numpy.typing import NDArray
 from scipy.io import loadmat
 
 from napari_pe.base.errors import InputError
-from napari_pe.imaging.dicom.headers import find_series
+from napari_pe.base.files import existing
 from napari_pe.imaging.dicom.pixels import decode
+from napari_pe.imaging.dicom.segments import is_segmentation, read_segments
+from napari_pe.imaging.dicom.series import find_series
 from napari_pe.imaging.dicom.stack import place
 from napari_pe.imaging.frame import to_frame
 from napari_pe.imaging.geometry import Geometry
 from napari_pe.imaging.itk import describe_shape, read_volume, resample, volume_suffix
-from napari_pe.imaging.read import existing
 from napari_pe.imaging.scan import Scan
 
+REVIEWED_LEGEND = "napari-pe review: 1 accepted, 2 unsure, 3 unreviewed candidate"
+"""The description of an exported review, of which only the accepted voxels are read."""
 _FULLEST_MASK = 0.1
-
-
-def find_truth(scan: Scan) -> Path | None:
-    """Return the scan's ground truth in FUMPE's layout: CT_scans/NAME and GroundTruth/NAME.mat."""
-    if scan.path is None:
-        return None
-    folder = scan.path if scan.path.is_dir() else scan.path.parent
-    truth = folder.parent.parent / "GroundTruth" / f"{folder.name}.mat"
-    return truth if folder.parent.name == "CT_scans" and truth.is_file() else None
 
 
 def looks_like_mask(values: NDArray[Any]) -> bool:
@@ -40,7 +34,10 @@ def read_mask(path: str | Path, scan: Scan) -> NDArray[np.bool_]:
     if path.suffix.lower() == ".mat":
         values, grid = _read_fumpe(path, scan), scan.source
     elif volume_suffix(path):
-        values, grid, _ = read_volume(path)
+        values, grid, description = read_volume(path)
+        values = values == 1 if description == REVIEWED_LEGEND else values
+    elif is_segmentation(path):
+        return _place_segments(path, scan)
     else:
         frames = find_series(path)
         stack = place(path, frames)
@@ -54,11 +51,24 @@ def read_mask(path: str | Path, scan: Scan) -> NDArray[np.bool_]:
     if grid.reoriented().matches(scan.source.reoriented()):
         return to_frame(grid.reorient(marked), scan.source.reoriented()).view(bool)
     if not any(_same_scan(grid.reoriented(), g.reoriented()) for g in (scan.source, scan.geometry)):
-        raise InputError(
-            f"{path}: not a mask of {scan.name}. It has {_describe(grid)}, "
-            f"but the scan has {_describe(scan.source)}."
-        )
+        raise _mismatch(path, grid, scan)
     return resample(marked, grid, scan.geometry).view(bool)
+
+
+def _place_segments(path: Path, scan: Scan) -> NDArray[np.bool_]:
+    """A SEG leaves out empty frames, so its grid need only match the scan's within a slice."""
+    marked, grid = read_segments(path, scan)
+    first = Geometry.from_axes((1, *grid.shape[1:]), grid.axes, grid.origin)
+    if not any(_same_scan(g.reoriented(), scan.source.reoriented()) for g in (grid, first)):
+        raise _mismatch(path, grid, scan)
+    return resample(marked.view(np.uint8), grid, scan.geometry).view(bool)
+
+
+def _mismatch(path: Path, grid: Geometry, scan: Scan) -> InputError:
+    return InputError(
+        f"{path}: not a mask of {scan.name}. It has {_describe(grid)}, "
+        f"but the scan has {_describe(scan.source)}."
+    )
 
 
 def _read_fumpe(path: Path, scan: Scan) -> NDArray[Any]:
@@ -87,7 +97,7 @@ def _same_scan(mask: Geometry, scan: Geometry) -> bool:
     voxel = max(*mask.spacing, *scan.spacing)
     if np.abs(mask.corners() - scan.corners()).max() <= voxel:
         return True
-    start = np.rint(np.linalg.solve(scan.axes, np.subtract(mask.origin, scan.origin)))
+    start = np.rint(scan.to_indices(mask.origin))
     crop = Geometry.from_axes(mask.shape, scan.axes, scan.to_patient(start))
     return crop.matches(mask) and bool(
         (start >= 0).all() and (start + mask.shape <= scan.shape).all()

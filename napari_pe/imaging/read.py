@@ -1,6 +1,6 @@
 """Reading a scan. Every front's input enters here."""
 
-import os
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_pe.base.archives import is_zip, unpack
 from napari_pe.base.errors import InputError
-from napari_pe.imaging.dicom.headers import find_series
+from napari_pe.base.files import existing
 from napari_pe.imaging.dicom.pixels import decode
+from napari_pe.imaging.dicom.series import SeveralSeries, find_series
 from napari_pe.imaging.dicom.stack import place
 from napari_pe.imaging.frame import as_hu, is_oblique, is_sheared, patient_frame, to_frame
 from napari_pe.imaging.geometry import Geometry
@@ -22,29 +24,38 @@ SYNTHETIC_MARK = "napari-pe synthetic phantom"
 _CT_REACHES_BELOW_HU = -500
 
 
-def existing(path: str | Path) -> Path:
-    """Return `path` as an absolute one, refusing it if nothing is there."""
-    absolute = Path(os.path.normpath(Path(path).expanduser().absolute()))  # A link keeps its name.
-    if not absolute.exists():
-        raise InputError(f"{path}: no such file or folder.")
-    return absolute
+def read_scan(path: str | Path, series: str | int | None = None) -> Scan:
+    """Read DICOM (a folder, a zip, or one file of a series), NIfTI, NRRD or MetaImage.
 
-
-def read_scan(path: str | Path) -> Scan:
-    """Read a DICOM folder, one file of a DICOM series, or a NIfTI, NRRD or MetaImage file."""
-    path = existing(path)
+    Where there are several CT series, `series` is the number, the UID, or a part of the
+    description of one. Without it, the refusal lists them.
+    """
+    path, series = existing(path), None if series is None else str(series)
     try:
         if path.is_file() and (suffix := volume_suffix(path)):
             values, source, description = read_volume(path)
             scan = _scan(values, source, path, path.name[: -len(suffix)])
             return replace(scan, synthetic=description == SYNTHETIC_MARK)
-        return _read_dicom(path)
+        return _read_zip(path, series) if is_zip(path) else _read_dicom(path, series)
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror}.") from error
 
 
-def _read_dicom(path: Path) -> Scan:
-    frames = find_series(path)
+def _read_zip(path: Path, series: str | None) -> Scan:
+    with tempfile.TemporaryDirectory(prefix="napari-pe-") as scratch:
+        unpack(path, Path(scratch))
+        try:
+            scan = _read_dicom(Path(scratch), series)
+        except InputError as error:
+            message = str(error).replace(scratch, str(path))
+            if isinstance(error, SeveralSeries):
+                raise SeveralSeries(message, path, error.choices) from None
+            raise InputError(message) from None
+    return replace(scan, name=path.stem, path=path, files=())
+
+
+def _read_dicom(path: Path, series: str | None) -> Scan:
+    frames = find_series(path, series)
     stack = place(path, frames)
     # A series has the same name whether its folder or one of its files was opened.
     whole = path.is_dir() or len({frame.path for frame in frames}) == 1
@@ -63,6 +74,8 @@ def _read_dicom(path: Path) -> Scan:
         unsuitable=scan.unsuitable if modality in ("CT", "") else f"it is {modality}, not CT",
         files=tuple(frame.path for frame in frames),
         file_order=tuple(stack.slice_of.tolist()) if stack.even and not duplicates else None,
+        headers=tuple({frame.path: frame.header for frame in frames}.values()),
+        series=series,
     )
 
 

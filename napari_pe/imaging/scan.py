@@ -1,7 +1,7 @@
 """A CT volume in the patient frame."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_pe.imaging.geometry import Geometry
+from napari_pe.imaging.thorax import Thorax, find_thorax
 
 AIR_HU = -1024
 _FINGERPRINT_CELLS = 4
@@ -36,6 +37,14 @@ class Scan:
     """For a DICOM series, its files in the order of their names."""
     file_order: tuple[int, ...] | None = None
     """The slice of `source` that each of `files` is, where they correspond one to one."""
+    headers: tuple[bytes, ...] = field(default=(), repr=False)
+    """For a DICOM series, each file up to its pixels, so that exports outlive the files."""
+    series: str | None = None
+    """Which of the series at `path` was asked for."""
+
+    @cached_property
+    def thorax(self) -> Thorax | None:
+        return find_thorax(self.hu, self.geometry.spacing)
 
     @cached_property
     def identity(self) -> str:

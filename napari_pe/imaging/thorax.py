@@ -1,5 +1,7 @@
 """Finding the part of a scan that can hold a pulmonary artery."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -8,39 +10,79 @@ from napari_pe.imaging.geometry import Box, Triple
 
 _SAMPLE_MM = 3.0
 _AIR_BELOW_HU = -400
+_PARENCHYMA_ABOVE_HU = -950
 _SMALLEST_LUNG_SECTION_MM2 = 2500.0
 _SMALLEST_SHARE_OF_LARGEST_LUNG = 0.05
 # Reaches past the aerated lung, into collapsed or consolidated lung at its edge.
 _MARGIN_MM = (15.0, 8.0, 5.0)
+_CUT_OFF_SHARE = 0.33
+# Ribs, spine and great veins have lung on one side at most.
+_SURROUNDINGS_MM, _SURROUNDED_SHARE = 27.0, 0.6
+_VESSEL_ABOVE_HU = -30
 
 
-def find_thorax(hu: NDArray[np.int16], spacing: Triple) -> Box | None:
-    """Return a (z, y, x) box around both lungs and the mediastinum, or None without lungs.
+@dataclass(frozen=True)
+class Thorax:
+    box: Box
+    """Around both lungs and the mediastinum. It is mirrored, so it covers an airless lung."""
+    midline: float
+    """The x index of the trunk's middle."""
+    contrast_hu: float | None
+    """The HU of the brightest tenth of the vessels within the lungs, if any are wide enough."""
+    cut_off: bool
+    """Whether the first or the last slice still holds much lung."""
 
-    The box is mirrored about the body's midline, so it covers a lung that holds no air.
-    """
+
+def find_thorax(hu: NDArray[np.int16], spacing: Triple) -> Thorax | None:
+    """Return None where there are no lungs."""
     step = np.maximum(1, np.round(_SAMPLE_MM / np.array(spacing))).astype(int)
-    tissue = hu[:: step[0], :: step[1], :: step[2]] > _AIR_BELOW_HU
+    coarse, mm = hu[:: step[0], :: step[1], :: step[2]].copy(), step * spacing
+    tissue = coarse > _AIR_BELOW_HU
     # Opening cuts the table, blankets and leads off the body.
-    body = _large_parts(ndimage.binary_opening(tissue, np.ones((1, 3, 3))), share=1.0)
-    from_front = np.logical_or.accumulate(body, axis=1)
-    from_back = np.logical_or.accumulate(body[:, ::-1], axis=1)[:, ::-1]
-    trunk = from_front & from_back
-    enclosed_air = ndimage.binary_opening(trunk & ~tissue, np.ones((1, 2, 2)))
-    lungs = _large_parts(enclosed_air, share=_SMALLEST_SHARE_OF_LARGEST_LUNG)
-    sections = lungs.sum(axis=(1, 2))
-    if sections.max() * step[1] * spacing[1] * step[2] * spacing[2] < _SMALLEST_LUNG_SECTION_MM2:
+    body = _large_parts(_opened(tissue, 3), share=1.0)
+    trunk = _between(body, axis=1)
+    enclosed = _large_parts(_opened(trunk & ~tissue, 2), share=_SMALLEST_SHARE_OF_LARGEST_LUNG)
+    if enclosed.sum(axis=(1, 2)).max() * mm[1] * mm[2] < _SMALLEST_LUNG_SECTION_MM2:
         return None
+    # A tight field of view cuts the chest wall off, so follow the lung beyond where it is enclosed.
+    parenchyma = _opened(~tissue & (coarse > _PARENCHYMA_ABOVE_HU), 4)
+    labels, _ = ndimage.label(enclosed | parenchyma)
+    lungs = (np.bincount(labels[enclosed], minlength=labels.max() + 1) > 0)[labels]
 
-    where = np.array(np.nonzero(lungs))
-    low, high = where.min(axis=1).astype(float), where.max(axis=1).astype(float)
-    midline = np.nonzero(trunk[sections > 0])[2].mean()
+    spans = [np.flatnonzero(lungs.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+    low, high = np.array([(span[0], span[-1]) for span in spans], float).T
+    sections = lungs.sum(axis=(1, 2))
+    cut_off = bool(sections[[0, -1]].max() > _CUT_OFF_SHARE * sections.max())
+    midline = np.average(np.arange(trunk.shape[2]), weights=trunk[spans[0]].sum(axis=(0, 1)))
     low[2], high[2] = min(low[2], 2 * midline - high[2]), max(high[2], 2 * midline - low[2])
     margin = np.array(_MARGIN_MM) / spacing
     starts = np.maximum(0, np.floor(low * step - margin)).astype(int).tolist()
     stops = np.minimum(hu.shape, np.ceil((high + 1) * step + margin)).astype(int).tolist()
     z, y, x = map(slice, starts, stops)
-    return z, y, x
+
+    window = 2 * np.round(_SURROUNDINGS_MM / mm / 2 - 0.01).astype(int) + 1
+    within = (
+        ndimage.uniform_filter((lungs & ~tissue).astype(np.float32), window) > _SURROUNDED_SHARE
+    )
+    vessels = np.argwhere(within & (coarse > _VESSEL_ABOVE_HU)) * step
+    return Thorax((z, y, x), float(midline * step[2]), _brightness(hu, vessels), cut_off)
+
+
+def _brightness(hu: NDArray[np.int16], voxels: NDArray[np.int64]) -> float | None:
+    """Measure around those voxels that no lung touches. The mean of nine quietens noise."""
+    around = np.mgrid[:1, -1:2, -1:2].reshape(3, 1, 9) + voxels.T[..., None]
+    values = hu.take(np.ravel_multi_index(tuple(around), hu.shape, mode="clip"))
+    cores = values[values.min(axis=1) > _AIR_BELOW_HU / 2].mean(axis=1)
+    return float(np.percentile(cores, 90)) if len(cores) >= 20 else None
+
+
+def _opened(mask: NDArray[np.bool_], size: int) -> NDArray[np.bool_]:
+    return np.asarray(ndimage.grey_opening(mask, (1, size, size)))
+
+
+def _between(mask: NDArray[np.bool_], *, axis: int) -> NDArray[np.bool_]:
+    from_end = np.flip(np.logical_or.accumulate(np.flip(mask, axis), axis), axis)
+    return np.asarray(np.logical_or.accumulate(mask, axis) & from_end)
 
 
 def _large_parts(mask: NDArray[np.bool_], *, share: float) -> NDArray[np.bool_]:

@@ -1,20 +1,42 @@
 """The open study: a scan, its truth, the votes, and the reader's choice of voters and K."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from psygnal import Signal
+from pydantic import Field
 
+from napari_pe.base.files import Record
+from napari_pe.consensus.failures import Failures
 from napari_pe.consensus.fusion import SPECK_MM3, Fusion, check_k, rescale_k
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.metrics import Scores
-from napari_pe.consensus.votes import Votes
+from napari_pe.consensus.votes import MAX_MEMBERS, Votes
 from napari_pe.imaging.scan import Scan
+from napari_pe.imaging.suitability import why_unsuitable
+
+
+class Origin(Record):
+    """The model that a study's votes come from, which need not be at hand any more."""
+
+    name: str
+    identity: str = Field(pattern=r"^[0-9a-f]+$")
+    trained_on: str
+    knows_scan: bool
+    """Whether it was trained on this scan."""
+    members: tuple[str, ...] = Field(min_length=1, max_length=MAX_MEMBERS)
+    k_star: int = Field(ge=1)
+    triage: tuple[str, ...] = ()
+    """A quick member, which stands in while no other has searched, and never votes beside one."""
+
+    @property
+    def selectable(self) -> tuple[str, ...]:
+        return (*self.members, *self.triage)
 
 
 class Study:
     """A member votes once it is ticked and has searched some of the scan.
 
-    K follows K* until the reader chooses one.
+    K follows K* until the reader chooses one. A veiled study shows no votes and no truth.
     """
 
     fusion_changed = Signal()
@@ -24,33 +46,43 @@ class Study:
     def __init__(
         self,
         scan: Scan,
-        members: Sequence[str],
-        k_star: int,
+        origin: Origin,
         *,
         truth: Mask | None = None,
         speck_mm3: float = SPECK_MM3,
+        veiled: bool = False,
     ):
-        self.scan = scan
-        self.truth = truth
-        self._speck_mm3 = speck_mm3
-        self.use_model(members, k_star)
+        self.scan, self.veiled = scan, veiled
+        self._truth, self._speck_mm3 = truth, speck_mm3
+        self.use_model(origin)
 
-    def use_model(self, members: Sequence[str], k_star: int) -> None:
-        """Start again with no votes, and with all of these members ticked."""
-        self.ticked = tuple(members)
-        self._model_k_star = k_star
-        self._chosen_k: int | None = None
-        self.set_votes(Votes.empty(members, self.scan.geometry.shape), {})
+    def use_model(
+        self,
+        origin: Origin,
+        finished: Votes | None = None,
+        ticked: Iterable[str] | None = None,
+        k: int | None = None,
+    ) -> None:
+        """Start again, with no votes but those of the `finished` members."""
+        self.origin, self.chosen_k = origin, k
+        wanted = set(origin.members if ticked is None else ticked)
+        self.ticked = tuple(member for member in origin.selectable if member in wanted)
+        finished = finished or Votes.empty((), self.scan.geometry.shape)
+        self.set_votes(finished.among(origin.selectable), dict.fromkeys(finished.members, 1.0))
 
     def set_votes(self, votes: Votes, searched: Mapping[str, float]) -> None:
         """Take the votes so far, and the share of its search that each member has done."""
-        self.votes = votes
-        self.searched = {member: searched.get(member, 0.0) for member in votes.members}
+        self._votes, self._searched = votes, {m: searched.get(m, 0.0) for m in votes.members}
         self._fuse()
 
     def set_truth(self, truth: Mask | None) -> None:
-        self.truth = truth
+        self._truth = truth
         self._fuse()
+
+    def veil(self, veiled: bool) -> None:
+        if veiled != self.veiled:
+            self.veiled = veiled
+            self._fuse()
 
     def tick(self, members: Iterable[str]) -> None:
         wanted = set(members)
@@ -61,7 +93,7 @@ class Study:
         """Set K, or with None let it follow K* again."""
         if k is not None:
             check_k(k, len(self.voters))
-        self._chosen_k = k
+        self.chosen_k = k
         self.k_changed.emit()
 
     @property
@@ -71,11 +103,11 @@ class Study:
     @property
     def k_star(self) -> int:
         """The model's K*, scaled to the number of voters."""
-        return rescale_k(self._model_k_star, len(self.votes.members), len(self.voters))
+        return rescale_k(self.origin.k_star, len(self.origin.members), len(self.voters))
 
     @property
     def k(self) -> int:
-        return max(1, min(self._chosen_k or self.k_star, len(self.voters)))
+        return max(1, min(self.chosen_k or self.k_star, len(self.voters)))
 
     @property
     def share_searched(self) -> float:
@@ -85,23 +117,49 @@ class Study:
     @property
     def waiting(self) -> tuple[str, ...]:
         """The ticked members that have not finished."""
-        return tuple(member for member in self.ticked if self.searched[member] < 1)
+        return tuple(member for member in self.ticked if self._searched[member] < 1)
+
+    @property
+    def finished(self) -> Votes:
+        """The votes of the members that have searched the whole scan, veiled or not."""
+        return self._votes.among([m for m, share in self._searched.items() if share == 1])
+
+    @property
+    def shows_answers(self) -> bool:
+        return self.truth is not None or any(self.searched.values())
+
+    @property
+    def failures(self) -> Failures | None:
+        """At the current K, where there are both a truth and a vote."""
+        if self.scores is None or not self.voters:
+            return None
+        return self._failures.setdefault(self.k, Failures(self.scores, self.k))
 
     def finding(self) -> str:
         """Say what the vote found. It is never "no PE", which no model here can know."""
         count = self.fusion.candidates(self.k)
         at = f"at K = {self.k} of {len(self.voters)}"
+        if self.voters and self.voters == self.origin.triage:
+            at = "by the triage model alone"
+        if why_unsuitable(self.scan):
+            at += ", on an unsuitable scan"
         if not count:
             return f"No candidates {at}"
         volume = self.fusion.volume_ml(self.k)
         return f"{count} candidate{'' if count == 1 else 's'}, {volume:.2f} mL {at}"
 
     def _fuse(self) -> None:
+        self.votes, self.searched, self.truth = self._votes, self._searched, self._truth
+        if self.veiled:
+            self.votes = Votes.empty(self.votes.members, self.scan.geometry.shape)
+            self.searched, self.truth = dict.fromkeys(self.searched, 0.0), None
+        ready = [member for member in self.ticked if self.searched[member] > 0]
         self.fusion = Fusion(
             self.votes,
-            [member for member in self.ticked if self.searched[member] > 0],
+            [member for member in ready if member not in self.origin.triage] or ready,
             voxel_mm3=self.scan.geometry.voxel_mm3,
             speck_mm3=self._speck_mm3,
         )
         self.scores = None if self.truth is None else Scores(self.fusion, self.truth)
+        self._failures: dict[int, Failures] = {}
         self.fusion_changed.emit()

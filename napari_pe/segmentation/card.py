@@ -75,6 +75,8 @@ class Card(VersionedFile):
     thresholds: Thresholds
     backbones: dict[Name, Architecture] = Field(min_length=1)
     members: tuple[Member, ...] = Field(min_length=1, max_length=MAX_MEMBERS)
+    triage: Member | None = None
+    """Distilled from the members for a quick first pass. It never votes beside them."""
     k_star: int
     patients: tuple[Patient, ...]
     phantoms: tuple[Patient, ...] = ()
@@ -84,11 +86,13 @@ class Card(VersionedFile):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if len(set(self.member_names)) < len(self.members):
+        if len(set(self.selectable)) < len(self.networks):
             raise ValueError("two members have the same name")
         if not 1 <= self.k_star <= len(self.members):
             raise ValueError(f"k_star must be from 1 to {len(self.members)}")
-        for member in self.members:
+        if len(self.networks) > MAX_MEMBERS:
+            raise ValueError(f"at most {MAX_MEMBERS} members, with the triage model")
+        for member in self.networks:
             if member.backbone not in self.backbones:
                 raise ValueError(f"{member.name} has the unknown backbone {member.backbone}")
             if not member.steps:
@@ -98,6 +102,14 @@ class Card(VersionedFile):
     @property
     def member_names(self) -> tuple[str, ...]:
         return tuple(member.name for member in self.members)
+
+    @property
+    def networks(self) -> tuple[Member, ...]:
+        return (*self.members, self.triage) if self.triage else self.members
+
+    @property
+    def selectable(self) -> tuple[str, ...]:
+        return tuple(network.name for network in self.networks)
 
     @property
     def stride(self) -> int:

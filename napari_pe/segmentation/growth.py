@@ -34,7 +34,7 @@ class Growth:
     def __init__(self, shape: Shape, slices: slice):
         self.pending = np.zeros(shape[0], bool)
         self.pending[slices] = True
-        self._open = Marks(Mask(shape, np.zeros(0, np.int64)), np.zeros(0, bool))
+        self._open = Marks(Mask.empty(shape), np.zeros(0, bool))
 
     def add(self, slices: slice, marks: Marks) -> Mask:
         """Take a slab's marks, and return voxels that are now known to be in the mask."""

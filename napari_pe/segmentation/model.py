@@ -38,8 +38,8 @@ class Model:
         if not (folder / CARD).is_file():
             raise InputError(f"{folder}: not a model folder, because it has no {CARD}.")
         card = Card.load(folder / CARD)
-        digest = hashlib.sha256(card.model_dump_json().encode())
-        for member in card.members:
+        digest = hashlib.sha256((folder / CARD).read_bytes())
+        for member in card.networks:
             path = weights_path(folder, member.name)
             try:
                 with safe_open(path, "numpy"):
@@ -49,13 +49,13 @@ class Model:
         return cls(folder, card, digest.hexdigest()[:16])
 
     def backbone_of(self, member: str) -> str:
-        return self.card.members[self.card.member_names.index(member)].backbone
+        return self.card.networks[self.card.selectable.index(member)].backbone
 
     def select(self, names: Iterable[str] | None) -> tuple[str, ...]:
-        """Return the members with these names, in any letter case; all of them for None."""
-        known = self.card.member_names
+        """Return the members with these names, in any letter case; those that vote for None."""
+        known = self.card.selectable
         if names is None:
-            return known
+            return self.card.member_names
         wanted = {name.lower() for name in ([names] if isinstance(names, str) else names)}
         unknown = wanted - {name.lower() for name in known}
         if unknown or not wanted:

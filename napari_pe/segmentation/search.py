@@ -15,7 +15,7 @@ from napari_pe.base.workers import outcome
 from napari_pe.consensus.votes import Votes
 from napari_pe.imaging.geometry import Box, Triple
 from napari_pe.imaging.scan import Scan
-from napari_pe.imaging.thorax import find_thorax
+from napari_pe.imaging.suitability import why_unsuitable
 from napari_pe.segmentation.growth import Growth, Marks
 from napari_pe.segmentation.model import Model
 from napari_pe.segmentation.runtimes import mark_slab
@@ -24,6 +24,10 @@ from napari_pe.segmentation.slabs import Slab
 
 _CPU_SLICES, _GPU_SLICES = 4, 32
 _SLABS_IN_FLIGHT = 2
+
+
+class Unsuitable(InputError):
+    """The user may override this one."""
 
 
 @dataclass(frozen=True)
@@ -36,13 +40,12 @@ class Progress:
     seconds_left: float | None
 
 
-def searchable_box(scan: Scan) -> Box:
+def searchable_box(scan: Scan, anyway: bool = False) -> Box:
     """Return the thorax, refusing a scan on which an empty result would mislead."""
-    box = None if scan.unsuitable else find_thorax(scan.hu, scan.geometry.spacing)
-    if box is None:
-        reason = scan.unsuitable or "no lungs were found in it"
-        raise InputError(f"{scan.name}: the models need a chest CT angiogram, but {reason}.")
-    return box
+    if not anyway and (reason := why_unsuitable(scan)):
+        raise Unsuitable(f"{scan.name}: the models need a chest CT angiogram, but {reason}.")
+    z, y, x = (slice(0, size) for size in scan.geometry.shape)
+    return scan.thorax.box if scan.thorax else (z, y, x)
 
 
 class Search:
@@ -52,12 +55,20 @@ class Search:
         self.box = box
         self._hu, self._spacing, self._model = hu, spacing, model
         depth, height, width = hu.shape
-        self.votes = Votes.empty(model.card.member_names, (depth, height, width))
+        self.votes = Votes.empty(model.card.selectable, (depth, height, width))
         self._growth = {m: Growth((depth, height, width), box[0]) for m in self.votes.members}
 
     @classmethod
-    def of(cls, scan: Scan, model: Model) -> "Search":
-        return cls(scan.hu, scan.geometry.spacing, searchable_box(scan), model)
+    def of(
+        cls, scan: Scan, model: Model, finished: Votes | None = None, anyway: bool = False
+    ) -> "Search":
+        """Begin a search, in which the members of `finished` have nothing left to do."""
+        search = cls(scan.hu, scan.geometry.spacing, searchable_box(scan, anyway), model)
+        if finished:
+            search.votes = finished.among(model.card.selectable)
+            for member in finished.members:
+                search._growth[member].pending[:] = False
+        return search
 
     def run(
         self,

@@ -8,8 +8,13 @@ import colorsys
 import numpy as np
 from napari.utils.colormaps import AVAILABLE_COLORMAPS
 
-FUSED = "#ff8c00"
+from napari_pe.review.pictures import VERDICT_COLOURS
+
+FUSED = VERDICT_COLOURS["unreviewed"]
 TRUTH = "#56c8ff"
+ERRORS = {"hit": "#f0e442", "missed": "#2f8fff", "false": "#d55e00"}
+"""In the order of their labels. They differ in lightness and on the blue-yellow axis."""
+CROSSHAIR, CALIPER = "#7fe0a0", "#00c853"
 FAINT = "#7f8893"
 """For painted lines and labels, on either theme."""
 TONES = {

@@ -23,13 +23,24 @@ class Lane(QObject):
     def __init__(self) -> None:
         super().__init__()
         self.busy = False
-        self._newest = 0
+        self._newest, self._skipping = 0, False
+        self._last: object = None
         self._thread = ThreadPoolExecutor(1)
         self._arrived.connect(self._deliver)
 
-    def start(self, job: Callable[[], Iterable[T]], receive: Callable[[T], None]) -> None:
-        """Cancel the running job, then hand each thing that `job` yields to `receive`."""
+    def start(
+        self,
+        job: Callable[[], Iterable[T]],
+        receive: Callable[[T], None],
+        *,
+        newest_only: bool = False,
+    ) -> None:
+        """Cancel the running job, then hand each thing that `job` yields to `receive`.
+
+        With `newest_only`, a thing is skipped if the next is there before the GUI has taken it.
+        """
         self._newest += 1
+        self._skipping = newest_only
         self._thread.submit(self._work, self._newest, job, receive)
         self._set_busy(True)
 
@@ -51,12 +62,20 @@ class Lane(QObject):
             for item in job():
                 if number != self._newest:
                     return
-                self._arrived.emit(number, partial(receive, item))
+                self._last = item
+                self._arrived.emit(number, partial(self._hand, receive, item))
         except Exception as error:
             if number == self._newest and not isinstance(error, PEError):
                 logging.getLogger(__name__).exception("Background work failed")
             self._arrived.emit(number, partial(self.failed.emit, explain(error)))
         self._arrived.emit(number, partial(self._set_busy, False))
+
+    def _hand(self, receive: Callable[[T], None], item: T) -> None:
+        if item is self._last:
+            self._last = None
+        elif self._skipping:
+            return
+        receive(item)
 
     def _deliver(self, number: int, call: Callable[[], None]) -> None:
         if number == self._newest:

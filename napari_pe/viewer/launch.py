@@ -1,17 +1,15 @@
 """Opening a window with the panel in it."""
 
-from collections.abc import Callable
-from pathlib import Path
-
 import napari
 from qtpy.QtWidgets import QApplication
 
+from napari_pe.review.store import Store
 from napari_pe.segmentation.model import Model
+from napari_pe.viewer.desk import Desk
 from napari_pe.viewer.panel import Panel
 from napari_pe.viewer.session import Session
-from napari_pe.workflows.opening import Opened
 
-_ROOMY = (1760, 1040)
+_ROOMY = (1900, 1060)
 
 
 def show_panel(viewer: napari.Viewer) -> Panel:
@@ -22,27 +20,15 @@ def show_panel(viewer: napari.Viewer) -> Panel:
     return panel
 
 
-def launch(
-    source: Callable[[], Opened] | None,
-    *,
-    model: Path | None,
-    device: str,
-    run: bool,
-    table: Path | None = None,
-    tabular_model: Path | None = None,
-) -> None:
-    """Show a viewer on what `source` opens, until the user closes it."""
-    loaded = Model.load(model)
+def open_window(model: Model, device: str, store: Store, reader: str | None = None) -> Panel:
     viewer = napari.Viewer(title="napari-pe")
     _make_room(viewer)
-    session = Session(viewer, loaded, device)
-    show_panel(viewer)
-    if tabular_model:
-        session.findings.load_model(tabular_model)
-    if table:
-        session.findings.open_table(table)
-    if source:
-        session.open(source, run=run)
+    Desk(Session(viewer, model, device, store, reader))
+    return show_panel(viewer)
+
+
+def run() -> None:
+    """Return when the user has closed the window."""
     napari.run()
 
 

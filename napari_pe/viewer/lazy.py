@@ -29,6 +29,10 @@ class LazyLabels:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self[:], dtype)
 
+    def __deepcopy__(self, memo: Any) -> NDArray[np.uint8]:
+        """A duplicated layer gets a plain array, which the user can edit."""
+        return self[:]
+
     def __getitem__(self, key: Any) -> NDArray[np.uint8]:
         key = key if isinstance(key, tuple) else (key,)
         if not all(isinstance(part, int | np.integer | slice) for part in key):

@@ -4,13 +4,12 @@ import napari
 import numpy as np
 from napari.components.overlays import TextOverlay
 
+from napari_pe.review.pictures import ENDS
+from napari_pe.review.study import Study
 from napari_pe.viewer import colours
-from napari_pe.workflows.opening import Opened
 
-# The letters at the low and the high end of the axes z, y and x.
-_ENDS = ("FH", "AP", "RL")
 _EDGES = ("top_center", "bottom_center", "middle_left", "middle_right")
-_SYNTHETIC = "top_left"
+_SYNTHETIC, _SLAB = "top_left", "top_right"
 
 
 class Orientation:
@@ -23,23 +22,26 @@ class Orientation:
         viewer.dims.events.ndisplay.connect(self._label)
         viewer.scene.camera.events.orientation.connect(self._label)
 
-    def show(self, opened: Opened) -> None:
+    def show(self, study: Study) -> None:
         """Start on an axial slice: the one with the most clot if that is known."""
         self._active = True
-        dims, geometry = self._viewer.dims, opened.scan.geometry
+        dims, geometry = self._viewer.dims, study.scan.geometry
         dims.order = tuple(range(dims.ndim))
         self._turn()
         z = geometry.shape[0] // 2
-        if opened.truth:
-            z = int(np.bincount(opened.truth.slice_numbers()).argmax())
+        if study.truth:
+            z = int(np.bincount(study.truth.slice_numbers()).argmax())
         centre = geometry.to_patient((z, geometry.shape[1] // 2, geometry.shape[2] // 2))
         dims.set_point(range(dims.ndim - 3, dims.ndim), centre.tolist())
         self._viewer.fit_to_view()
-        self._write(_SYNTHETIC, "SYNTHETIC" if opened.scan.synthetic else "")
+        self._write(_SYNTHETIC, "SYNTHETIC" if study.scan.synthetic else "")
+
+    def say_slab(self, text: str) -> None:
+        self._write(_SLAB, text)
 
     def hide(self) -> None:
         self._active = False
-        for position in (*_EDGES, _SYNTHETIC):
+        for position in (*_EDGES, _SYNTHETIC, _SLAB):
             self._write(position, "")
 
     def _axes(self) -> list[int]:
@@ -60,7 +62,7 @@ class Orientation:
             for axis, way in zip(
                 self._axes(), self._viewer.scene.camera.orientation2d, strict=True
             ):
-                letters += _ENDS[axis][:: 1 if way in ("down", "right") else -1]
+                letters += ENDS[axis][:: 1 if way in ("down", "right") else -1]
         for i, position in enumerate(_EDGES):
             self._write(position, letters[i : i + 1])
 
@@ -69,7 +71,7 @@ class Orientation:
         if key in overlays:
             overlays[key].text, overlays[key].visible = text, bool(text)
         elif text:
-            colour = colours.TONES["dark"]["caution"] if position == _SYNTHETIC else "white"
+            colour = colours.TONES["dark"]["caution"] if position not in _EDGES else "white"
             overlays[key] = TextOverlay(
                 text=text,
                 position=position,

@@ -1,29 +1,31 @@
-"""One viewer's study, model and worker. It outlives the panel, so closing that loses nothing."""
+"""One viewer's study, review, model and worker."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import napari
 from qtpy.QtCore import QObject, Signal
-from qtpy.QtWidgets import QApplication
 
 from napari_pe.base.errors import PEError, explain
-from napari_pe.base.tables import SUFFIXES
 from napari_pe.base.workers import Workers, outcome
+from napari_pe.consensus.fusion import SPECK_MM3
 from napari_pe.consensus.mask import Mask
+from napari_pe.imaging.dicom.series import SeveralSeries
+from napari_pe.imaging.geometry import Shape
+from napari_pe.review.review import Review
+from napari_pe.review.store import Store
 from napari_pe.review.study import Study
 from napari_pe.segmentation.model import Model
 from napari_pe.segmentation.runtimes import wake
 from napari_pe.segmentation.runtimes.devices import Device
 from napari_pe.segmentation.search import Progress, Search
-from napari_pe.viewer.findings import Findings
 from napari_pe.viewer.lane import Lane
 from napari_pe.viewer.layers import StudyLayers, ct_layer_data, opened_in
-from napari_pe.viewer.orientation import Orientation
-from napari_pe.workflows.opening import Opened, open_dropped, open_truth
-from napari_pe.workflows.prediction import Prediction
+from napari_pe.workflows.opening import Opened, open_truth
+from napari_pe.workflows.prediction import Prediction, origin_of
+from napari_pe.workflows.reviewing import keep_votes, restore_votes
 
 
 class Session(QObject):
@@ -32,90 +34,155 @@ class Session(QObject):
     changed = Signal()
     """Anything but K changed."""
     k_changed = Signal()
-    theme_changed = Signal()
-    moved = Signal()
-    """The viewer shows another slice."""
+    switched = Signal()
+    """Another study is open, or none."""
+    series_needed = Signal(object)
+    """Carries the `SeveralSeries` that opening ran into."""
 
-    _of_viewer: ClassVar[dict[int, "Session"]] = {}
-
-    def __init__(self, viewer: napari.Viewer, model: Model, device: str = "auto"):
+    def __init__(
+        self,
+        viewer: napari.Viewer,
+        model: Model,
+        device: str = "auto",
+        store: Store | None = None,
+        reader: str | None = None,
+    ):
         super().__init__()
-        self.viewer, self.model = viewer, model
-        self.study: Study | None = None
+        self.viewer, self.model, self.store, self.reader = viewer, model, store or Store(), reader
+        self.review: Review | None = None
         self.layers: StudyLayers | None = None
         self.device: Device | None = None
         self.progress: Progress | None = None
         self.error = ""
+        self.blind = self.anonymous = False
         self.reading, self.running, self._waking = Lane(), Lane(), Lane()
         self._wanted_device = device
         self._workers = Workers()
-        self._search: Callable[[], Search] | None = None
-        self._orientation = Orientation(viewer)
+        self._search: Search | None = None
+        self._kept: object = None
+        self._browsing = False
         for lane in (self.reading, self.running, self._waking):
             lane.busy_changed.connect(self.changed)
-            lane.failed.connect(self._fail)
-
-        self.findings = Findings()
-        self._of_viewer[id(viewer)] = self
-        QApplication.instance().aboutToQuit.connect(self.close)
+            lane.failed.connect(self.fail)
         viewer.layers.events.inserted.connect(self._on_inserted, position="last")
         viewer.layers.events.removed.connect(self._on_removed, position="last")
-        viewer.dims.events.point.connect(self._relay_move)
-        viewer.events.theme.connect(self._relay_theme)
-        for layer in list(viewer.layers):
-            self._adopt(layer)
         self._waking.start(lambda: [self._wake()], self._on_device)
 
-    @classmethod
-    def of(cls, viewer: napari.Viewer) -> "Session":
-        viewer = getattr(viewer, "__wrapped__", viewer)  # napari hands plugins a proxy.
-        return cls._of_viewer.get(id(viewer)) or cls(viewer, Model.load())
+    @property
+    def study(self) -> Study | None:
+        return self.review.study if self.review else None
 
     def close(self) -> None:
-        if self._of_viewer.pop(id(self.viewer), None):
-            for lane in (self.reading, self.running, self._waking):
-                lane.close()
-            self._workers.close()
-            self.findings.close()
+        for lane in (self.reading, self.running, self._waking):
+            lane.close()
+        self._workers.close()
 
-    def open(self, source: Callable[[], Opened | Mask], *, run: bool = False) -> None:
+    def open(
+        self, source: Callable[[], Opened | Mask], *, then: Callable[[], object] = lambda: None
+    ) -> None:
         """Read a study, or the open one's truth, in the background. A failure changes nothing."""
         study = self.study
 
-        def show(opened: Opened | Mask) -> None:
+        def read() -> Iterator[Opened | Mask | SeveralSeries]:
+            try:
+                opened = source()
+            except SeveralSeries as several:
+                yield several
+                return
+            if isinstance(opened, Opened):
+                _ = opened.scan.identity, opened.scan.fingerprint, opened.scan.thorax
+            yield opened
+
+        def show(opened: Opened | Mask | SeveralSeries) -> None:
+            if isinstance(opened, SeveralSeries):
+                self.series_needed.emit(opened)
+                return
             if isinstance(opened, Opened):
                 data, settings = ct_layer_data(opened)
                 self.viewer.add_image(data, **settings)
             elif study:
                 study.set_truth(opened)
-            if run:
-                self.run()
+            then()
 
         self.error = ""
-        self.reading.start(lambda: [source()], show)
-
-    def open_files(self, paths: list[Path]) -> None:
-        """Open a scan, a scan with its mask, a mask of the open scan, or a table of findings."""
-        for table in (tables := [path for path in paths if path.suffix.lower() in SUFFIXES]):
-            self.findings.open_table(table)
-        if images := [path for path in paths if path not in tables]:
-            self.open(partial(open_dropped, images, self.study.scan if self.study else None))
+        self.reading.start(read, show)
 
     def open_truth(self, path: Path) -> None:
         if self.study:
             self.open(partial(open_truth, path, self.study.scan))
 
+    def adopt(self, layer: Any) -> None:
+        """Make a layer's scan the open study, if it is one of ours."""
+        if (opened := opened_in(layer)) is None:
+            return
+        self._close_study()
+        shown, origin = opened.shown, origin_of(self.model, opened.scan)
+        speck_mm3 = shown.speck_mm3 if shown else SPECK_MM3
+        study = Study(opened.scan, origin, truth=opened.truth, speck_mm3=speck_mm3)
+        self.review = review = Review(study, self.store, self.reader)
+        self._browsing = shown is not None
+        self._veil()
+        if shown:
+            study.use_model(shown.origin, shown.votes, shown.ticked, shown.k)
+        else:
+            self.attempt(
+                partial(restore_votes, study, self.store, origin, or_last=True), quiet=True
+            )
+        self.layers = StudyLayers(self.viewer, layer, review, self.changed.emit)
+        self.layers.name_ct(anonymous=self.anonymous)
+        study.fusion_changed.connect(self._on_fusion)
+        study.k_changed.connect(self._on_k)
+        review.changed.connect(self._on_review)
+        self.switched.emit()
+        self._on_fusion()
+
+    def act(self, action: Callable[[Review], object]) -> bool:
+        """Do something to the review, and say whether it was saved."""
+        if self.review is None:
+            return False
+        self.error = ""
+        return self.attempt(partial(action, self.review))
+
+    def attempt(self, action: Callable[[], object], *, quiet: bool = False) -> bool:
+        """Show an action's failure. With `quiet`, leave that to the refresh that follows."""
+        try:
+            action()
+        except (PEError, OSError) as error:
+            self.error = ("Not saved. " if isinstance(error, OSError) else "") + explain(error)
+            if not quiet:
+                self.changed.emit()
+            return False
+        return True
+
+    def fail(self, message: str) -> None:
+        self.error = message
+        self.changed.emit()
+
+    def set_blind(self, blind: bool) -> None:
+        self.blind = blind
+        self._veil()
+        self.changed.emit()
+
+    def set_anonymous(self, anonymous: bool) -> None:
+        self.anonymous = anonymous
+        if self.layers:
+            self.layers.name_ct(anonymous=anonymous)
+        self.changed.emit()
+
     def load_model(self, folder: Path | None) -> None:
-        """Change the model. The old model's votes go with it."""
+        """Change the model. The study then shows that model's stored votes, if it has any."""
         try:
             self.model = Model.load(folder)
         except PEError as error:
-            self._fail(str(error))
+            self.fail(str(error))
             return
-        self._forget_search()
-        if self.study:
-            self.study.use_model(self.model.card.member_names, self.model.card.k_star)
+        self._use_own_model()
         self.changed.emit()
+
+    @property
+    def foreign_votes(self) -> bool:
+        """Whether the study shows the votes of another model than the one that would run."""
+        return self.study is not None and self.study.origin.identity != self.model.identity
 
     def tick(self, members: Iterable[str]) -> None:
         """Choose the voters. Once the scan has results, a newly ticked member runs by itself."""
@@ -127,48 +194,60 @@ class Session(QObject):
         if self.running.busy:
             if waiting != before:
                 self.run()
-        elif waiting - before and any(study.searched.values()):
+        elif waiting - before and any(study.searched.values()) and not self.foreign_votes:
             self.run()
 
     def show(self, layer: str, visible: bool) -> None:
         if self.layers:
             self.layers.show(layer, visible)
 
-    def run(self) -> None:
+    def run(self, *, anyway: bool = False) -> None:
         """Run the ticked members on what they have not searched, starting at the slice in view."""
-        if (study := self.study) is None:
+        if self.foreign_votes:
+            self._use_own_model()
+        if (study := self.study) is None or not study.waiting:
             return
-        self._search = search = self._search or cache(partial(Search.of, study.scan, self.model))
-        members, near = study.waiting, self.slice_in_view
-
-        def job() -> Iterator[Progress]:
-            yield from search().run(members, self._workers.submit, self._wake(), near=near)
+        anyway = anyway or bool(study.finished.members)
+        try:
+            self._search = self._search or Search.of(study.scan, self.model, study.finished, anyway)
+        except PEError as error:
+            self.fail(str(error))
+            return
 
         def receive(progress: Progress) -> None:
             self.progress = progress
             study.set_votes(progress.votes, progress.searched)
 
         self.error, self.progress = "", None
-        self.running.start(job, receive)
+        job = partial(self.steps, self._search, study.waiting, self.slice_in_view)
+        self.running.start(job, receive, newest_only=True)
+
+    def run_if_new(self) -> None:
+        if not self.foreign_votes:
+            self.run()
+
+    def steps(self, search: Search, members: tuple[str, ...], near: int = 0) -> Iterator[Progress]:
+        """Run a search on this session's worker. Call it in a lane."""
+        yield from search.run(members, self._workers.submit, self._wake(), near=near)
 
     def save(self, out: Path) -> Path | None:
         """Write the result at the current K, as `predict` does."""
-        if self.study is None or self.device is None:
-            return None
-        try:
-            return Prediction(self.study, self.model, self.device.label).save(out)
-        except (PEError, OSError) as error:
-            self._fail(explain(error))
-            return None
+        saved: list[Path] = []
+        if self.study and self.device:
+            prediction = Prediction(self.study, self.device.label)
+            self.attempt(lambda: saved.append(prediction.save(out)))
+        return next(iter(saved), None)
+
+    @property
+    def voxel_in_view(self) -> Shape:
+        """The voxel that the viewer's position lies on."""
+        if self.study is None or self.viewer.dims.ndim < 3:
+            return 0, 0, 0
+        return self.study.scan.geometry.nearest(self.viewer.dims.point[-3:])
 
     @property
     def slice_in_view(self) -> int:
-        """The z of the axial slice that the viewer's position lies on."""
-        if self.study is None or self.viewer.dims.ndim < 3:
-            return 0
-        geometry = self.study.scan.geometry
-        z = round((self.viewer.dims.point[-3] - geometry.origin[0]) / geometry.spacing[0])
-        return int(min(max(z, 0), geometry.shape[0] - 1))
+        return self.voxel_in_view[0]
 
     def _wake(self) -> Device:
         return outcome(self._workers.submit(wake, self._wanted_device))
@@ -177,50 +256,58 @@ class Session(QObject):
         self.device = device
 
     def _on_inserted(self, event: Any) -> None:
-        self._adopt(event.value)
+        self.adopt(event.value)
 
     def _on_removed(self, event: Any) -> None:
         if self.layers and event.value is self.layers.ct:
             self._close_study()
             self.changed.emit()
 
-    def _adopt(self, layer: Any) -> None:
-        if (opened := opened_in(layer)) is None:
-            return
-        self._close_study()
-        card = self.model.card
-        self.study = Study(opened.scan, card.member_names, card.k_star, truth=opened.truth)
-        self.layers = StudyLayers(self.viewer, layer, self.study, self.changed.emit)
-        self.study.fusion_changed.connect(self._relay_fusion)
-        self.study.k_changed.connect(self._relay_k)
-        self._orientation.show(opened)
-        self.findings.start(opened.scan)
+    def _on_fusion(self) -> None:
+        self._keep()
         self.changed.emit()
 
-    def _relay_fusion(self) -> None:
-        self.changed.emit()
+    def _on_k(self) -> None:
+        if self._keep():
+            self.k_changed.emit()
+        else:
+            self.changed.emit()
 
-    def _relay_move(self) -> None:
-        self.moved.emit()
+    def _on_review(self) -> None:
+        self._browsing = False
+        self._veil()
+        self._on_fusion()
 
-    def _relay_theme(self) -> None:
-        self.theme_changed.emit()
+    def _veil(self) -> None:
+        if review := self.review:
+            review.study.veil(self.blind and not review.record.unveiled)
 
-    def _relay_k(self) -> None:
-        self.k_changed.emit()
+    def _keep(self) -> bool:
+        return self.attempt(self._store_view, quiet=True)
+
+    def _store_view(self) -> None:
+        """A cohort's result that is only looked at does not replace the reader's own view."""
+        if study := self.study:
+            state = study.origin.identity, study.ticked, study.waiting
+            if state != self._kept and not self._browsing:
+                keep_votes(study, self.store)
+                self._kept = state
+            self.store.save_view(study, shown=True, votes=not self._browsing)
+
+    def _use_own_model(self) -> None:
+        self._forget_search()
+        if study := self.study:
+            origin, self._browsing = origin_of(self.model, study.scan), False
+            if not self.attempt(partial(restore_votes, study, self.store, origin), quiet=True):
+                study.use_model(origin)
 
     def _close_study(self) -> None:
-        layers, self.layers, self.study = self.layers, None, None
+        layers, self.layers, self.review = self.layers, None, None
         self._forget_search()
-        self._orientation.hide()
         if layers:
-            self.findings.start(None)
+            self.switched.emit()
             layers.remove()
 
     def _forget_search(self) -> None:
-        self._search, self.progress, self.error = None, None, ""
+        self._search, self.progress, self.error, self._kept = None, None, "", None
         self.running.cancel()
-
-    def _fail(self, message: str) -> None:
-        self.error = message
-        self.changed.emit()

@@ -10,10 +10,15 @@ from numpy.typing import NDArray
 
 from napari_pe.base.errors import InputError
 from napari_pe.consensus.mask import Mask
-from napari_pe.imaging.masks import find_truth, looks_like_mask, read_mask
+from napari_pe.consensus.votes import Votes
+from napari_pe.imaging.dicom.segments import is_segmentation
+from napari_pe.imaging.masks import looks_like_mask, read_mask
 from napari_pe.imaging.phantom import make_phantom
 from napari_pe.imaging.read import read_scan
 from napari_pe.imaging.scan import Scan
+from napari_pe.imaging.studies import Source, find_studies, find_truth
+from napari_pe.review.cautions import scan_notes
+from napari_pe.review.study import Origin
 
 SAMPLE_NAME = "synthetic-phantom-0"
 ScanLike = Scan | str | Path
@@ -21,19 +26,51 @@ TruthLike = NDArray[Any] | str | Path | None
 
 
 @dataclass(frozen=True, eq=False)
+class Shown:
+    """A saved result's vote, to show in place of any that is stored with the study's review."""
+
+    origin: Origin
+    votes: Votes
+    ticked: tuple[str, ...]
+    k: int
+    speck_mm3: float
+
+
+@dataclass(frozen=True, eq=False)
 class Opened:
     scan: Scan
     truth: Mask | None
+    shown: Shown | None = None
 
 
-def open_scan(scan: ScanLike, truth: TruthLike = None) -> Opened:
-    """Read a scan and its truth: the one given, or else its own in FUMPE's layout."""
+def sources_of(
+    paths: Sequence[str | Path], *, truth: Path | None = None, series: str | None = None
+) -> list[Source]:
+    """Return the studies at some paths, each of which is a scan, a folder of them or a list."""
+    found = [
+        s
+        for p in paths
+        for s in (find_studies(p) if Path(p).expanduser().exists() else [Source(Path(p))])
+    ]
+    if truth and len(found) > 1:
+        raise InputError("--truth is the mask of one scan, but several scans were given.")
+    return [
+        replace(s, truth=truth or s.truth, series=s.series or series) for s in dict.fromkeys(found)
+    ]
+
+
+def open_source(source: Source) -> Opened:
+    return open_scan(source.path, source.truth, series=source.series)
+
+
+def open_scan(scan: ScanLike, truth: TruthLike = None, *, series: str | None = None) -> Opened:
+    """Read a scan and its truth: the one given, or else its own in a known layout."""
     if not isinstance(scan, Scan):
-        scan = read_scan(scan)
+        scan = read_scan(scan, series)
     if truth is not None:
         return Opened(scan, open_truth(truth, scan))
     try:
-        own = find_truth(scan)
+        own = find_truth(scan.path) if scan.path else None
         return Opened(scan, None if own is None else open_truth(own, scan))
     except InputError as error:  # Nobody asked for this truth, so it must not cost them the scan.
         return Opened(replace(scan, notes=(*scan.notes, f"No ground truth: {error}")), None)
@@ -53,7 +90,7 @@ def open_dropped(paths: Sequence[Path], current: Scan | None) -> Opened | Mask:
     masks: list[Path] = []
     seen: set[Path] = set()
     for path in paths:
-        if path.suffix.lower() == ".mat":
+        if path.suffix.lower() == ".mat" or is_segmentation(path):
             masks.append(path)
         elif path not in seen:
             scan = read_scan(path)
@@ -88,12 +125,3 @@ def describe(scan: Scan) -> dict[str, Any]:
         "hu_max": int(scan.hu.max()),
         "notes": scan_notes(scan),
     }
-
-
-def scan_notes(scan: Scan) -> list[str]:
-    notes = list(scan.notes)
-    if scan.synthetic:
-        notes.insert(0, "Synthetic phantom, not a patient.")
-    if scan.unsuitable:
-        notes.append(f"The models will not run on this scan: {scan.unsuitable}.")
-    return notes

@@ -11,7 +11,7 @@ from napari_pe.segmentation.model import Model
 from napari_pe.segmentation.runtimes import wake
 from napari_pe.segmentation.search import Progress, Search
 from napari_pe.workflows.opening import ScanLike, TruthLike, open_scan
-from napari_pe.workflows.prediction import Prediction
+from napari_pe.workflows.prediction import Prediction, origin_of
 
 # One worker serves every call, so that a loop over scans loads the model once.
 _workers = Workers()
@@ -47,11 +47,10 @@ def predict(
         if progress:
             progress(state)
 
-    card = model.card
     study = Study(
-        opened.scan, card.member_names, card.k_star, truth=opened.truth, speck_mm3=speck_mm3
+        opened.scan, origin_of(model, opened.scan), truth=opened.truth, speck_mm3=speck_mm3
     )
     study.tick(chosen)
     study.set_votes(state.votes, state.searched)
     study.choose_k(k)
-    return Prediction(study, model, ready.label)
+    return Prediction(study, ready.label)

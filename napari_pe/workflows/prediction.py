@@ -1,7 +1,6 @@
 """A finished search, and the files that it is saved as."""
 
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +9,19 @@ from numpy.typing import NDArray
 
 from napari_pe.base.errors import InputError
 from napari_pe.base.files import VersionedFile
+from napari_pe.base.software import SOFTWARE
+from napari_pe.consensus.failures import Failure
+from napari_pe.consensus.votes import Votes
 from napari_pe.imaging.frame import to_source
 from napari_pe.imaging.itk import write_volume
 from napari_pe.imaging.scan import Scan
-from napari_pe.review.study import Study
+from napari_pe.imaging.suitability import why_unsuitable
+from napari_pe.review.cautions import cautions
+from napari_pe.review.study import Origin, Study
 from napari_pe.segmentation.model import Model
-from napari_pe.workflows.opening import describe, scan_notes
+from napari_pe.workflows.opening import describe
 
-RESULT = "result.json"
+RESULT, RUN, MEMBERS, TRUTH, SEG = "result.json", "run.json", "members.npz", "truth.npz", "seg.dcm"
 
 
 class Result(VersionedFile):
@@ -38,12 +42,31 @@ class Result(VersionedFile):
     in_training_set: bool
     truth: dict[str, int | float | None] | None
     notes: tuple[str, ...]
+    unsuitable: str | None = None
+    failures: tuple[Failure, ...] | None = None
 
 
-def cautions(scan: Scan, model: Model) -> list[str]:
-    """Return what a reader must know before trusting this model's figures on this scan."""
-    seen = ["The model was trained on this scan, so it does better here than it will on others."]
-    return scan_notes(scan) + (seen if model.trained_on(scan) else [])
+class Run(VersionedFile):
+    """`run.json`: what is particular to one machine and one run, apart from the result."""
+
+    origin: Origin
+    path: str | None
+    series: str | None
+    seconds: dict[str, float]
+    """Each member's share of the search's time."""
+
+
+def origin_of(model: Model, scan: Scan) -> Origin:
+    card = model.card
+    return Origin(
+        name=card.name,
+        identity=model.identity,
+        trained_on=card.trained_on,
+        knows_scan=model.trained_on(scan),
+        members=card.member_names,
+        k_star=card.k_star,
+        triage=card.selectable[len(card.members) :],
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +74,8 @@ class Prediction:
     """Arrays are (z, y, x) in the patient frame, like `study.scan.hu`. Set K through `study`."""
 
     study: Study
-    model: Model
     device: str
+    seconds: dict[str, float] | None = None
 
     @property
     def mask(self) -> NDArray[np.bool_]:
@@ -67,16 +90,11 @@ class Prediction:
         return self.study.fusion.volume_ml(self.study.k)
 
     def result(self) -> Result:
-        study, fusion, card = self.study, self.study.fusion, self.model.card
+        study, fusion = self.study, self.study.fusion
         return Result(
-            software=f"napari-pe {version('napari-pe')}, for research use only",
+            software=SOFTWARE,
             study=describe(study.scan),
-            model={
-                "name": card.name,
-                "identity": self.model.identity,
-                "trained_on": card.trained_on,
-                "k_star": card.k_star,
-            },
+            model=study.origin.model_dump(include={"name", "identity", "trained_on", "k_star"}),
             device=self.device,
             members=study.voters,
             k=study.k,
@@ -86,23 +104,41 @@ class Prediction:
             volume_ml_by_k={k: fusion.volume_ml(k) for k in range(1, len(study.voters) + 1)},
             agreement={member: fusion.agreement(member, study.k) for member in study.voters},
             speck_mm3=fusion.speck_mm3,
-            in_training_set=self.model.trained_on(study.scan),
+            in_training_set=study.origin.knows_scan,
             truth=self._against_truth(),
-            notes=tuple(cautions(study.scan, self.model)),
+            notes=tuple(cautions(study)),
+            unsuitable=why_unsuitable(study.scan),
+            failures=tuple(study.failures.lesions) if study.failures else None,
         )
 
-    def save(self, out: str | Path) -> Path:
+    def save(self, out: str | Path, *, dicom_seg: bool = False) -> Path:
         """Write the mask, the vote map and `result.json` to `out/<study>`; return that folder."""
-        if self.study.share_searched < 1:
+        scan = self.study.scan
+        folder = own_folder(Path(out).expanduser(), scan.name, scan.identity)
+        self.write(folder, dicom_seg=dicom_seg)
+        return folder
+
+    def write(self, folder: Path, *, dicom_seg: bool = False) -> None:
+        study, scan = self.study, self.study.scan
+        if study.share_searched < 1:
             raise InputError("The search is not finished, so there is no result to save.")
-        scan, result = self.study.scan, self.result()
-        folder = _own_folder(Path(out).expanduser(), scan)
+        result = self.result()
+        if dicom_seg:
+            from napari_pe.review.exports.dicom import write_prediction
+
+            write_prediction(folder / SEG, study)
         # The record goes first and comes back last: it never describes other files than its own.
-        (folder / RESULT).unlink(missing_ok=True)
+        for stale in (RESULT, TRUTH, *([] if dicom_seg else [SEG])):
+            (folder / stale).unlink(missing_ok=True)
         for name, labels in (("mask", self.mask.view(np.uint8)), ("votes", self.votes)):
             write_volume(folder / f"{name}.nii.gz", to_source(labels, scan), scan.source)
+        study.finished.save(folder / MEMBERS)
+        if study.truth is not None:
+            Votes.from_masks({"truth": study.truth}).save(folder / TRUTH)
+        path = str(scan.path) if scan.path else None
+        run = Run(origin=study.origin, path=path, series=scan.series, seconds=self.seconds or {})
+        run.save(folder / RUN)
         result.save(folder / RESULT)
-        return folder
 
     def _against_truth(self) -> dict[str, int | float | None] | None:
         scores, k = self.study.scores, self.study.k
@@ -117,14 +153,12 @@ class Prediction:
         }
 
 
-def _own_folder(out: Path, scan: Scan) -> Path:
+def own_folder(out: Path, name: str, identity: str) -> Path:
     """Return `out/<name>`, or `out/<name>-<identity>` if that holds anything but this study's."""
-    plain, unique = out / scan.name, out / f"{scan.name}-{scan.identity[:8]}"
+    plain, unique = out / name, out / f"{name}-{identity[:8]}"
     if unique.exists():
         return unique
     try:
-        return (
-            plain if Result.load(plain / RESULT).study.get("identity") == scan.identity else unique
-        )
+        return plain if Result.load(plain / RESULT).study.get("identity") == identity else unique
     except InputError:
         return unique if plain.is_file() or any(plain.glob("*")) else plain

@@ -51,8 +51,9 @@ def train(
 
 def _pack_fumpe(cohort: Path, pack: Path, report: Callable[[str, int, int], None]) -> list[Case]:
     # Imported here so that training from a pack runs where SimpleITK is not installed.
-    from napari_pe.imaging.masks import find_truth, read_mask
+    from napari_pe.imaging.masks import read_mask
     from napari_pe.imaging.read import read_scan
+    from napari_pe.imaging.studies import find_truth
 
     folders = sorted(folder for folder in cohort.glob("CT_scans/[!.]*") if folder.is_dir())
     if not folders:
@@ -60,7 +61,7 @@ def _pack_fumpe(cohort: Path, pack: Path, report: Callable[[str, int, int], None
     cases: dict[str, Case] = {}
     for done, folder in enumerate(folders, 1):
         scan = read_scan(folder)
-        if (truth := find_truth(scan)) is None:
+        if (truth := find_truth(folder)) is None:
             raise InputError(f"{folder}: its mask GroundTruth/{folder.name}.mat is missing.")
         for name, other in cases.items():
             if scan.resembles(other.about.fingerprint):

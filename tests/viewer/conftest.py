@@ -1,6 +1,8 @@
 import pytest
 from qtpy.QtCore import QPoint, Qt
+from qtpy.QtGui import QKeySequence
 from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QApplication, QOpenGLWidget
 
 from napari_pe.viewer.launch import show_panel
 from tests.files import write
@@ -12,7 +14,39 @@ class User:
     def __init__(self, viewer, qtbot):
         self.viewer, self.qtbot = viewer, qtbot
         self.panel = show_panel(viewer)
-        self.session = self.panel.session
+        self.session, self.desk = self.panel.session, self.panel.desk
+        self.panel.window().activateWindow()
+        qtbot.waitUntil(self.panel.window().isActiveWindow)
+
+    def press(self, *keys):
+        for key in keys:
+            target = QApplication.focusWidget() or self.panel
+            QTest.keySequence(target, QKeySequence(key))
+        QApplication.processEvents()
+
+    def drag(self, start, end):
+        """Drag the mouse in the main view from one voxel to another."""
+        canvas = self.panel.window().findChild(QOpenGLWidget)
+        camera, shown = self.viewer.scene.camera, list(self.viewer.dims.displayed)
+
+        def over(voxel):
+            place = self.session.study.scan.geometry.to_patient(voxel)[shown]
+            down, across = (place - camera.center[-2:]) * camera.zoom
+            down *= 1 if camera.orientation2d[0] == "down" else -1
+            return QPoint(round(canvas.width() / 2 + across), round(canvas.height() / 2 + down))
+
+        QTest.mousePress(canvas, Qt.MouseButton.LeftButton, pos=over(start))
+        if start != end:
+            self.qtbot.wait(20)
+            QTest.mouseMove(canvas, over(end))
+            self.qtbot.wait(30)
+        QTest.mouseRelease(canvas, Qt.MouseButton.LeftButton, pos=over(end))
+        QApplication.processEvents()
+
+    def cells(self, section):
+        model = section.table.model()
+        columns = range(model.columnCount())
+        return [[model.index(r, c).data() for c in columns] for r in range(model.rowCount())]
 
     def click(self, widget, at=None):
         assert widget.isVisible()
@@ -35,8 +69,10 @@ class User:
         self.wait()
 
     def wait(self):
-        findings = self.session.findings
-        lanes = (self.session.reading, self.session.running, findings.filling, findings.scoring)
+        desk, findings = self.desk, self.desk.findings
+        lanes = [self.session.reading, self.session.running, desk.listing, desk.exporting]
+        lanes += [findings.loading, findings.filling, findings.scoring, desk.hunt.listing]
+        lanes += [desk.worklist.surveying, desk.worklist.preparing]
         self.qtbot.waitUntil(lambda: not any(lane.busy for lane in lanes), timeout=400_000)
         self.qtbot.wait(20)
 
@@ -65,10 +101,10 @@ class User:
 @pytest.fixture
 def user(make_napari_viewer, qtbot, napari_pe_plugin):
     viewer = make_napari_viewer(show=True)
-    viewer.window.resize(1600, 1050)
+    viewer.window.resize(1920, 1080)
     user = User(viewer, qtbot)
     yield user
-    user.session.close()
+    user.desk.close()
 
 
 @pytest.fixture

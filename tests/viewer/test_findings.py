@@ -3,13 +3,13 @@ import pytest
 from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
 
-from napari_pe.viewer.layers import FUSED
+from napari_pe.viewer.overlays import FUSED
 from tests.files import MADE_UP, write, write_dicom
 
 
 @pytest.fixture
 def section(user):
-    user.panel.tabs.setCurrentIndex(1)
+    user.panel.show_tab("Findings")
     return user.panel.findings
 
 
@@ -51,7 +51,7 @@ def test_the_masks_share_shows_once_confirmed_and_no_form_reaches_the_next_study
     user, section, slab, slab_files, tmp_path
 ):
     user.drop(write(tmp_path / "phantom.nii", slab[0].hu, slab[0]))
-    user.session.open_files([MADE_UP.with_name("findings.csv")])
+    user.desk.open_files([MADE_UP.with_name("findings.csv")])
     user.wait()
     assert "findings.csv, row 3, by name" in section.source.text()
     user.session.tick(["MobileNetV2-Adam"])
@@ -76,7 +76,7 @@ def test_an_own_model_has_its_own_form_and_takes_age_and_sex_from_dicom(
     def tags(file, z):
         file.PatientAge, file.PatientSex = "070Y", "M"
 
-    user.session.findings.load_model(own_tabular_folder)
+    user.desk.findings.load_model(own_tabular_folder)
     user.drop(write_dicom(tmp_path / "ct", coarse.scan, edit=tags))
     user.wait()
     assert (box(section, "Age").text(), box(section, "Sex").currentText()) == ("70", "M")
@@ -87,7 +87,7 @@ def test_an_own_model_has_its_own_form_and_takes_age_and_sex_from_dicom(
     assert section.score.text() == f"Estimated: {expected:.1%}"
     assert not section.confirmed.isVisible()
     QTest.keyClicks(box(section, "D-dimer"), "00")  # 3,500 could be either.
-    assert np.isnan(user.session.findings.form[2])
+    assert np.isnan(user.desk.findings.form[2])
     assert "taken as missing: D-dimer" in section.error.text()
     QTest.keyClick(box(section, "D-dimer"), Qt.Key.Key_Backspace)
-    assert user.session.findings.form[2] == 3.5
+    assert user.desk.findings.form[2] == 3.5

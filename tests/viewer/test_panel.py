@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QFileDialog
 from napari_pe import predict
 from napari_pe.segmentation.model import STARTER
 from napari_pe.viewer.launch import show_panel
-from napari_pe.viewer.layers import FUSED, TRUTH
+from napari_pe.viewer.overlays import FUSED, TRUTH
 from tests.files import write, write_dicom
 
 A, B = "MobileNetV2-Adam", "MobileNetV2-SGDM"
@@ -182,6 +182,7 @@ def test_the_patients_right_is_on_the_screens_left(user, coarse, tmp_path, order
 def test_the_sample_is_marked_synthetic_and_shows_in_3d(user):
     user.viewer.open_sample("napari-pe", "phantom")
     assert "Synthetic" in user.panel.study.cautions.text()
+    user.panel.show_tab("Findings")
     user.wait()
     assert user.panel.findings.score.text().startswith("Expected: clot on")
     assert "SYNTHETIC" in user.viewer.canvas.overlays["napari_pe_top_left"].text

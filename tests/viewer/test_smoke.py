@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_pe.viewer.layers import FUSED
+from napari_pe.viewer.overlays import FUSED
 
 
 def test_open_run_and_change_k(user, slab_files):
@@ -20,6 +20,6 @@ def test_open_run_and_change_k(user, slab_files):
     assert float(user.panel.truth.cells["scan", "dice"].text()) > 0.5
     assert user.letters() == "APRL"
     user.viewer.open_sample("napari-pe", "phantom")
-    user.panel.tabs.setCurrentIndex(1)
+    user.panel.show_tab("Findings")
     user.wait()
     assert user.panel.findings.score.text().startswith("Expected: clot on")

@@ -1,28 +1,34 @@
-"""Finding the images in a folder, and grouping them into series, from their headers alone."""
+"""Finding the images in a folder, from their headers alone."""
 
+import io
 import re
 import warnings
-from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pydicom
 from pydicom.misc import is_dicom
+from pydicom.tag import Tag
 from pydicom.uid import UID
 
+from napari_pe.base.archives import MAX_FILES
 from napari_pe.base.errors import InputError
 from napari_pe.imaging.itk import check_size
 
-MAX_FILES = 50_000
-_FEWEST_SLICES = 3
 _NOT_SCANS = ("SEG", "RTDOSE")
-_TAGS = [
+_PHASE = ("AcquisitionNumber", "TemporalPositionIdentifier")
+_KEYWORDS = [
     *("SOPClassUID", "ImageType", "Modality", "SeriesDescription", "SeriesInstanceUID"),
     *("SeriesNumber", "ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing"),
     *("NumberOfFrames", "Rows", "Columns", "RescaleSlope", "RescaleIntercept"),
     *("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"),
+    *("InstanceNumber", *_PHASE),
 ]
+_TAGS = list(map(Tag, _KEYWORDS))
 
 
 @dataclass(frozen=True)
@@ -49,42 +55,57 @@ class Frame:
     position: tuple[float, ...]
     orientation: tuple[float, ...]
     pixel_spacing: tuple[float, ...]
+    number: tuple[int, int]
+    phase: str
+    header: bytes
 
 
-def find_series(path: Path) -> list[Frame]:
-    """Return, in the order of their file names, the frames of the series that `path` means.
+def find_frames(path: Path) -> list[Frame]:
+    """Return the images under a folder, or beside a file, in the order of their files' names."""
+    if path.is_file() and not _frames(path):
+        raise InputError(
+            f"{path}: not a scan. Expected DICOM, a zip of it, NIfTI (.nii, .nii.gz), NRRD or "
+            "MetaImage (.mha)."
+        )
+    return [frame for file in files_under(path) for frame in _frames(file)]
 
-    A file means the series that it is part of. A folder must hold just one series that is a scan.
-    """
+
+def files_under(path: Path) -> list[Path]:
     files = path.rglob("*") if path.is_dir() else path.parent.iterdir()
-    listed = [file for file, _ in zip(files, range(MAX_FILES + 1), strict=False)]
+    listed = list(islice(files, MAX_FILES + 1))
     if len(listed) > MAX_FILES:
         raise InputError(
             f"{path}: over the limit of {MAX_FILES:,} files. Choose one study's folder."
         )
-    if path.is_file() and not _frames(path):
-        raise InputError(
-            f"{path}: not a scan. Expected DICOM, NIfTI (.nii, .nii.gz), NRRD or MetaImage (.mha)."
-        )
-    groups: dict[Series, list[Frame]] = defaultdict(list)
-    for file in sorted(listed, key=name_order):
-        if file == path or (file.is_file() and not file.name.startswith(".")):
-            for frame in _frames(file):
-                groups[frame.series].append(frame)
-    if path.is_file():
-        return next(group for group in groups.values() if any(f.path == path for f in group))
-    if not groups:
-        raise InputError(f"{path}: no DICOM images in this folder.")
+    shown = (f for f in listed if f == path or (not f.name.startswith(".") and f.is_file()))
+    return sorted(shown, key=name_order)
 
-    found = list(groups.values())
-    found = [g for g in found if len(g) >= _FEWEST_SLICES and not g[0].series.scout] or found
-    found = [g for g in found if g[0].series.modality == "CT"] or found
-    if len(found) > 1:
-        choices = "; ".join(f"{g[0].path.relative_to(path)} ({_describe(g)})" for g in found[:6])
-        raise InputError(
-            f"{path}: holds {len(found)} series. Open one file of the one you want: {choices}."
-        )
-    return found[0]
+
+def read_header(source: Path | bytes, tags: list[Any] | None = None) -> tuple[Any, bytes]:
+    """Return a file's header, and the bytes that it was parsed from."""
+    with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
+        with _damage_named(source):
+            header = pydicom.dcmread(file, stop_before_pixels=True, specific_tags=tags)
+        length = file.tell()
+        file.seek(0)
+        return header, file.read(length)
+
+
+def valid_uid(uid: str) -> bool:
+    """Tell a UID from a placeholder, such as "0"."""
+    return "." in uid
+
+
+@contextmanager
+def _damage_named(source: Path | bytes) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except InputError:
+        raise
+    except Exception as error:  # A damaged header can fail in any of pydicom's converters.
+        where = source if isinstance(source, Path) else "The scan"
+        raise InputError(f"{where}: this DICOM file is cut short or damaged.") from error
 
 
 def name_order(path: Path) -> list[str | int]:
@@ -93,25 +114,15 @@ def name_order(path: Path) -> list[str | int]:
     return [int(part) if i % 2 else part for i, part in enumerate(parts)]
 
 
-def _describe(frames: list[Frame]) -> str:
-    description = frames[0].series.description
-    return f"{description + ', ' if description else ''}{len(frames)} images"
-
-
 def _frames(path: Path) -> list[Frame]:
     """Return a file's images; none for a stray file, a report or a DICOMDIR."""
     if not is_dicom(path) and path.suffix.lower() != ".dcm":
         return []
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return _parse(path, pydicom.dcmread(path, stop_before_pixels=True, specific_tags=_TAGS))
-    except InputError:
-        raise
-    except Exception as error:  # A damaged header can fail in any of pydicom's converters.
-        raise InputError(f"{path}: this DICOM file is cut short or damaged.") from error
+    with _damage_named(path):
+        return _parse(path, *read_header(path, _TAGS))
 
 
-def _parse(path: Path, header: pydicom.Dataset) -> list[Frame]:
+def _parse(path: Path, header: pydicom.Dataset, raw: bytes) -> list[Frame]:
     kind = UID(header.get("SOPClassUID") or header.file_meta.MediaStorageSOPClassUID)
     if "Image Storage" not in kind.name and "Rows" not in header:
         return []
@@ -125,8 +136,8 @@ def _parse(path: Path, header: pydicom.Dataset) -> list[Frame]:
         orientation = _numbers(header, index, "PlaneOrientation", "ImageOrientationPatient")
         series = Series(
             # A placeholder such as "0" says nothing, so each folder is then its own series.
-            uid=uid if "." in uid else str(path.parent),
-            number=str(header.get("SeriesNumber", "")),
+            uid=uid if valid_uid(uid) else str(path.parent),
+            number=str(header.get("SeriesNumber") or ""),
             description=str(header.get("SeriesDescription", "")),
             modality=str(header.get("Modality", "")),
             size=size,
@@ -142,6 +153,9 @@ def _parse(path: Path, header: pydicom.Dataset) -> list[Frame]:
                 position=_numbers(header, index, "PlanePosition", "ImagePositionPatient"),
                 orientation=orientation,
                 pixel_spacing=_numbers(header, index, "PixelMeasures", "PixelSpacing"),
+                number=(int(header.get("InstanceNumber") or 0), index),
+                phase=repr([header.get(keyword) for keyword in _PHASE]),
+                header=raw,
             )
         )
         rescale = _holder(header, index, "PixelValueTransformation")

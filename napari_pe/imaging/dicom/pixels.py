@@ -24,7 +24,7 @@ def decode(path: Path, frames: list[Frame], stack: Stack) -> NDArray[np.int16]:
     hu = np.empty((len(stack.levels), *frames[0].series.size), np.int16)
     filled = np.zeros(len(hu), bool)
     with ThreadPoolExecutor(_THREADS) as pool:
-        decoded = pool.map(_decode_file, (placed[0][0] for placed in by_file.values()))
+        decoded = pool.map(decode_file, (placed[0][0] for placed in by_file.values()))
         for placed, planes in zip(by_file.values(), decoded, strict=True):
             for frame, z in placed:
                 if filled[z] and not np.array_equal(hu[z], planes[frame.index]):
@@ -36,7 +36,7 @@ def decode(path: Path, frames: list[Frame], stack: Stack) -> NDArray[np.int16]:
     return hu if stack.even else _evenly_spaced(hu, stack)
 
 
-def _decode_file(frame: Frame) -> NDArray[np.int16]:
+def decode_file(frame: Frame) -> NDArray[np.int16]:
     try:
         image = sitk.ReadImage(str(frame.path), imageIO="GDCMImageIO")
     except RuntimeError as error:

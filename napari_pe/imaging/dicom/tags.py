@@ -4,8 +4,7 @@ import re
 import warnings
 from dataclasses import dataclass
 
-import pydicom
-
+from napari_pe.imaging.dicom.headers import read_header
 from napari_pe.imaging.scan import Scan
 
 _YEARS = {"": 1, "Y": 1, "M": 1 / 12, "W": 7 / 365.25, "D": 1 / 365.25}
@@ -16,18 +15,42 @@ class Tags:
     study_uid: str = ""
     age: float | None = None
     sex: str = ""
+    patient_name: str = ""
+    patient_id: str = ""
+    date: str = ""
+    series: str = ""
+
+    @property
+    def patient(self) -> str:
+        return ", ".join(filter(None, (self.patient_name, self.patient_id)))
+
+    @property
+    def examination(self) -> str:
+        age = f"{self.age:g} years" if self.age else ""
+        return ", ".join(filter(None, (self.sex, age, self.date, self.series)))
 
 
 def read_tags(scan: Scan) -> Tags:
-    """Return the tags of a DICOM scan. An age of 0 is an anonymiser's, so it is None."""
-    if not scan.files:
+    """Return the tags of a DICOM scan. A value of 0 is an anonymiser's, so it counts as absent."""
+    if not scan.headers:
         return Tags()
-    with warnings.catch_warnings(action="ignore"):
-        header = pydicom.dcmread(scan.files[0], stop_before_pixels=True)
-        uid, age, sex = (
-            str(header.get(tag) or "").strip().upper()
-            for tag in ("StudyInstanceUID", "PatientAge", "PatientSex")
-        )
-    written = re.fullmatch(r"(\d{1,3})([YMWD]?)", age)
+    header = read_header(scan.headers[0])[0]
+
+    def text(tag: str) -> str:
+        with warnings.catch_warnings(action="ignore"):
+            value = " ".join(str(header.get(tag) or "").replace("^", " ").split())
+        return "" if value == "0" else value
+
+    written = re.fullmatch(r"(\d{1,3})([YMWD]?)", text("PatientAge").upper())
     years = round(int(written[1]) * _YEARS[written[2]], 2) if written else 0
-    return Tags(uid, years or None, sex)
+    date = re.fullmatch(r"(\d{4})(\d\d)(\d\d)", text("StudyDate"))
+    series = " ".join(filter(None, (text("SeriesNumber"), text("SeriesDescription"))))
+    return Tags(
+        study_uid=text("StudyInstanceUID"),
+        age=years or None,
+        sex=text("PatientSex").upper(),
+        patient_name=text("PatientName"),
+        patient_id=text("PatientID"),
+        date="-".join(date.groups()) if date else "",
+        series=series and f"series {series}",
+    )

@@ -30,13 +30,16 @@ class Phantom:
         return self.levels > 0
 
 
-def make_phantom(seed: int = 0, *, spacing: Triple = (1.25, 0.8, 0.8)) -> Phantom:
-    """Generate a phantom. The seed sets its vessels, clots, contrast and noise."""
+def make_phantom(
+    seed: int = 0, *, spacing: Triple = (1.25, 0.8, 0.8), contrast_hu: float | None = None
+) -> Phantom:
+    """Generate a phantom. The seed sets its vessels, clots, noise and, by default, contrast."""
     rng = np.random.default_rng(seed)
     shape = np.round(_EXTENT_MM / spacing).astype(int)
     geometry = Geometry.upright(tuple(shape), spacing, _CENTRE_MM - (shape - 1) / 2 * spacing)
     canvas = Canvas(geometry, chest.AIR)
     artery_hu = rng.uniform(300, 480)
+    artery_hu = artery_hu if contrast_hu is None else contrast_hu
     vein_hu = artery_hu * rng.uniform(0.5, 0.8)
     chest.paint_wall_and_lungs(canvas, rng)
     chest.paint_bones(canvas)

@@ -1,60 +1,91 @@
-"""The dock panel. Its sections hold no state: each shows the session as it is."""
+"""The dock panel. Its sections hold no state: each shows the desk as it is."""
 
+from functools import partial
 from pathlib import Path
 
 import napari
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
-from qtpy.QtWidgets import QFrame, QScrollArea, QTabWidget, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QFrame, QScrollArea, QSplitter, QTabWidget, QVBoxLayout, QWidget
 
+from napari_pe.imaging.dicom.series import SeveralSeries
+from napari_pe.viewer.desk import Desk
+from napari_pe.viewer.panel.commands import commands
+from napari_pe.viewer.panel.conclusion import ConclusionSection
 from napari_pe.viewer.panel.findings import FindingsSection
+from napari_pe.viewer.panel.hunt import HuntSection
+from napari_pe.viewer.panel.keys import Keys
+from napari_pe.viewer.panel.lesions import LesionsSection
 from napari_pe.viewer.panel.members import MembersSection
 from napari_pe.viewer.panel.parts import style_sheet, text
+from napari_pe.viewer.panel.series_picker import SeriesPicker
+from napari_pe.viewer.panel.side_views import ViewsSection
 from napari_pe.viewer.panel.study import StudySection
 from napari_pe.viewer.panel.truth import TruthSection
 from napari_pe.viewer.panel.vote import VoteSection
-from napari_pe.viewer.session import Session
+from napari_pe.viewer.panel.worklist import WorklistSection
 
-_WIDTH = 432
+_WIDTH, _VIEWS_WIDTH = 480, 320
 
 
-class Panel(QScrollArea):
+class Panel(QSplitter):
     def __init__(self, napari_viewer: napari.Viewer):
         super().__init__()
-        self.session = Session.of(napari_viewer)
-        self.study = StudySection(self.session)
-        self.members = MembersSection(self.session)
-        self.vote = VoteSection(self.session)
-        self.truth = TruthSection(self.session)
-        self.findings = FindingsSection(self.session)
-
-        content = QWidget()
-        column = QVBoxLayout(content)
-        column.setContentsMargins(4, 2, 4, 2)
-        column.setSpacing(6)
+        self.desk = desk = Desk.of(napari_viewer)
+        self.session = desk.session
+        self.keys = keys = Keys(self, desk, commands(self), self.show_tab)
+        self.views, self.study = ViewsSection(desk, keys), StudySection(desk, keys)
+        self.members, self.vote, self.truth = (
+            MembersSection(desk),
+            VoteSection(desk),
+            TruthSection(desk),
+        )
+        self.lesions, self.conclusion = LesionsSection(desk, keys), ConclusionSection(desk, keys)
+        self.hunt, self.findings = HuntSection(desk, keys), FindingsSection(desk)
+        self.worklist = WorklistSection(desk, keys)
+        self._pages = {
+            "Masks": _page(self.members, self.vote, self.truth, None),
+            "Read": _page(self.lesions, self.conclusion),
+            "Hunt": _page(self.hunt),
+            "Findings": _page(self.findings, None),
+            "Worklist": _page(self.worklist),
+        }
         self.tabs = QTabWidget()
-        self.tabs.addTab(_page(self.members, self.vote, self.truth), "Masks")
-        self.tabs.addTab(_page(self.findings), "Findings")
+        for name, page in self._pages.items():
+            self.tabs.addTab(page, name)
+        controls = QWidget()
+        controls.setMinimumWidth(_WIDTH)
+        column = QVBoxLayout(controls)
+        column.setContentsMargins(4, 2, 4, 2)
         column.addWidget(self.study)
         column.addWidget(self.tabs, 1)
-        for section in (self.study, self.members, self.vote, self.truth, self.findings):
-            self.session.changed.connect(section.refresh)
-            section.refresh()
         column.addWidget(text("Research software, not a medical device.", tone="faint"))
-        self.setWidget(content)
-        self.setWidgetResizable(True)
-        self.setFrameShape(QFrame.Shape.NoFrame)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setMinimumWidth(_WIDTH)
+        self.addWidget(self.views)
+        self.addWidget(controls)
+        self.setCollapsible(1, False)
+        self.setSizes([_VIEWS_WIDTH, _WIDTH])
         self.setAcceptDrops(True)
-        self.session.theme_changed.connect(self._follow_theme)
-        self._follow_theme()
+        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
 
-    def _follow_theme(self) -> None:
-        self.setStyleSheet(style_sheet(self.session.viewer.theme))
+        desk.theme_changed.connect(self._follow_theme)
+        desk.worklist.started.connect(self._show_worklist)
+        self.session.series_needed.connect(self._ask_series)
+        for signal in (self.session.changed, self.tabs.currentChanged, self.hunt.overlay.toggled):
+            signal.connect(self._follow_tab)
+        for section in (self.vote, self.truth):
+            self.session.changed.connect(section.show_if_needed)
+            section.show_if_needed()
+        self._follow_theme()
+        keys.refresh()
+
+    def show_tab(self, name: str) -> None:
+        self.tabs.setCurrentWidget(self._pages[name])
+
+    def show_keys(self) -> None:
+        self.keys.dialog().show()
 
     def sizeHint(self) -> QSize:
-        return QSize(_WIDTH, self.widget().sizeHint().height())
+        return QSize(_WIDTH + _VIEWS_WIDTH, 900)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if any(url.isLocalFile() for url in event.mimeData().urls()):
@@ -62,16 +93,38 @@ class Panel(QScrollArea):
 
     def dropEvent(self, event: QDropEvent) -> None:
         urls = event.mimeData().urls()
-        self.session.open_files([Path(url.toLocalFile()) for url in urls if url.isLocalFile()])
+        self.desk.open_files([Path(url.toLocalFile()) for url in urls if url.isLocalFile()])
         event.acceptProposedAction()
 
+    def _follow_tab(self) -> None:
+        if layers := self.session.layers:
+            hunting = self.tabs.currentWidget() is self._pages["Hunt"]
+            layers.set_errors(hunting and self.hunt.overlay.isChecked())
 
-def _page(*sections: QWidget) -> QWidget:
-    page = QWidget()
-    column = QVBoxLayout(page)
+    def _follow_theme(self) -> None:
+        self.setStyleSheet(style_sheet(self.session.viewer.theme))
+
+    def _show_worklist(self) -> None:
+        self.show_tab("Worklist")
+
+    def _ask_series(self, several: SeveralSeries) -> None:
+        SeriesPicker(self, several.choices, partial(self.desk.open_series, several.path)).open()
+
+
+def _page(*sections: QWidget | None) -> QScrollArea:
+    """The first section takes the spare height, unless None stands for empty space to take it."""
+    content = QWidget()
+    column = QVBoxLayout(content)
     column.setContentsMargins(6, 6, 6, 4)
     column.setSpacing(10)
-    for section in sections:
-        column.addWidget(section)
-    column.addStretch()
+    for i, section in enumerate(sections):
+        if section is None:
+            column.addStretch(1)
+        else:
+            column.addWidget(section, int(i == 0 and None not in sections))
+    page = QScrollArea()
+    page.setWidget(content)
+    page.setWidgetResizable(True)
+    page.setFrameShape(QFrame.Shape.NoFrame)
+    page.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     return page

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QGridLayout
 
@@ -9,19 +10,20 @@ from napari_pe.base.tables import SUFFIXES
 from napari_pe.tabular.card import leak_notice
 from napari_pe.tabular.learners import LEARNERS
 from napari_pe.tabular.schema import range_cautions
+from napari_pe.viewer.desk import Desk
 from napari_pe.viewer.panel.form import Form, NumberBox, digits_for, percent
 from napari_pe.viewer.panel.model_menu import model_menu
 from napari_pe.viewer.panel.parts import Section, button, say, text
-from napari_pe.viewer.session import Session
 from napari_pe.workflows.findings import Explanation, share_of_slices
 
 
 class FindingsSection(Section):
     """The form comes first, so that it stays still while the text under it changes."""
 
-    def __init__(self, session: Session):
-        super().__init__(session)
-        self.findings = findings = session.findings
+    def __init__(self, desk: Desk):
+        super().__init__(desk)
+        session = desk.session
+        self.findings = findings = desk.findings
         self.model, self.source = text(), text(tone="faint")
         self.error, self.leaks = text(tone="error"), text(tone="caution")
         self.score, self.meaning, self.seen, self.mask_share = (
@@ -55,7 +57,7 @@ class FindingsSection(Section):
         self.column.addSpacing(6)
         for widget in (self.confirmed, self.source, self.leaks):
             self.column.addWidget(widget)
-        findings.changed.connect(self.refresh)
+        findings.changed.connect(self.update_if_shown)
         findings.replaced.connect(self._forget_typing)
         session.k_changed.connect(self._show_mask_share)
 
@@ -65,15 +67,27 @@ class FindingsSection(Section):
             self.form = self.replace(self.form, Form(card.fields))
             self.form.edited.connect(findings.edit)
         self.model.setText(f"{card.name}: trained on {card.studies:,} studies")
-        self.form.show_form(findings.form, findings.explanation)
-        self._show_score(findings.explanation)
+        study = self.session.study
+        veiled = study is not None and study.veiled
+        self.setEnabled(not veiled)
+        # A table's findings are as good as the truth, and the score is a model's.
+        form = np.full_like(findings.form, np.nan) if veiled else findings.form
+        explanation = None if veiled else findings.explanation
+        self.form.show_form(form, explanation, findings.proposed)
+        self.table_button.setText("Close the table" if findings.table else "Fill from a table…")
+        self._show_score(explanation)
+        if veiled:
+            self.score.setText("Hidden until you give a first impression")
         self.confirmed.setVisible(card.is_slice_share)
         self.confirmed.setEnabled(bool(findings.explanation and self.session.study))
         self.confirmed.setChecked(findings.confirmed)
         unread = (f" Not a clear number, so taken as missing: {n}." for n in self.form.unreadable())
         far = range_cautions(card.fields, findings.form[None])[0]
         say(self.error, "".join((findings.error, *unread, far)).strip())
-        say(self.source, "Looking this study up…" if findings.filling.busy else findings.source)
+        source = "Looking this study up…" if findings.filling.busy else findings.source
+        if any(findings.proposed):
+            source += " Proposed findings come from your review. Change one, or check them all."
+        say(self.source, source.strip())
         say(self.leaks, leak_notice(card.fields, card.kept_leaks))
         self._show_mask_share()
 
@@ -109,7 +123,7 @@ class FindingsSection(Section):
 
     def _show_mask_share(self) -> None:
         study, line = self.session.study, ""
-        if study and self.findings.confirmed:
+        if study and self.findings.confirmed and self.isVisible():
             if (share := share_of_slices(study)) is None:
                 line = "Mask: run the members to compare"
             else:
@@ -117,6 +131,9 @@ class FindingsSection(Section):
         say(self.mask_share, line)
 
     def _ask_table(self) -> None:
+        if self.findings.table:
+            self.findings.open_table(None)
+            return
         kinds = f"Tables ({' '.join('*' + suffix for suffix in SUFFIXES)});;All files (*)"
         if path := QFileDialog.getOpenFileName(self, "Open a table of findings", "", kinds)[0]:
             self.findings.open_table(Path(path))

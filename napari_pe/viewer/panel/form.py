@@ -2,7 +2,7 @@
 
 import math
 
-from qtpy.QtCore import QRectF, Qt, Signal
+from qtpy.QtCore import QEvent, QRectF, Qt, Signal
 from qtpy.QtGui import QColor, QPainter, QPaintEvent, QWheelEvent
 from qtpy.QtWidgets import QComboBox, QGridLayout, QLineEdit, QWidget
 
@@ -68,6 +68,12 @@ class ChoiceBox(QComboBox):
         super().hidePopup()
         set_tone(self, "" if self.currentIndex() else "faint")
 
+    def event(self, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.ShortcutOverride and event.key() != Qt.Key.Key_Escape:
+            event.accept()  # A letter chooses here, and must not also judge a lesion.
+            return True
+        return bool(super().event(event))
+
     def wheelEvent(self, event: QWheelEvent) -> None:
         event.ignore()  # Scrolling the panel must not change a finding.
 
@@ -109,6 +115,7 @@ class Form(QWidget):
         self.schema = schema
         self.boxes = [(ChoiceBox if field.choices else NumberBox)(field) for field in schema]
         self.bars = [Bar() for _ in schema]
+        self.labels = [text() for _ in schema]
         self.base, self.total = text(), text(bold=True)
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
@@ -119,9 +126,8 @@ class Form(QWidget):
             usual = "; mostly {:g} to {:g} in training".format(*field.span) if field.span else ""
             box.setToolTip(plain_tip(f"In a table: {', '.join(field.columns)}{usual}"))
             box.edited.connect(lambda value, i=i: self.edited.emit(i, value))
-            label = text(field.label.replace("_", " "))
-            label.setFixedWidth(108)
-            for column, widget in enumerate((label, box, self.bars[i])):
+            self.labels[i].setFixedWidth(166)
+            for column, widget in enumerate((self.labels[i], box, self.bars[i])):
                 grid.addWidget(widget, i + 1, column)
         for row, name, value in (
             (0, text("Base value, before any finding", tone="faint"), self.base),
@@ -135,9 +141,11 @@ class Form(QWidget):
         pairs = zip(self.schema, self.boxes, strict=True)
         return [field.label for field, box in pairs if box.property("tone") == "error"]
 
-    def show_form(self, form: Forms, explanation: Explanation | None) -> None:
-        for box, value in zip(self.boxes, form, strict=True):
-            box.show_value(value)
+    def show_form(self, form: Forms, explanation: Explanation | None, proposed: list[bool]) -> None:
+        for i, field in enumerate(self.schema):
+            self.boxes[i].show_value(form[i])
+            self.labels[i].setText(field.label.replace("_", " ") + " (proposed)" * proposed[i])
+            set_tone(self.labels[i], "caution" if proposed[i] else "")
         if explanation is None:
             self.base.clear()
             self.total.clear()

@@ -30,7 +30,7 @@ class MemberTable(QWidget):
     def __init__(self, session: Session):
         super().__init__()
         self._session = session
-        members = session.model.card.member_names
+        members = (session.study.origin if session.study else session.model.card).selectable
         self.rows = {
             member: Row(QCheckBox(member), QCheckBox(), text(), text()) for member in members
         }
@@ -56,7 +56,9 @@ class MemberTable(QWidget):
         study, layers = self._session.study, self._session.layers
         for member, row in self.rows.items():
             row.vote.setEnabled(study is not None)
-            row.vote.setChecked(study is None or member in study.ticked)
+            row.vote.setChecked(
+                member in (study.ticked if study else self._session.model.card.member_names)
+            )
             row.show.setEnabled(bool(layers and layers.available(member)))
             row.show.setChecked(bool(layers and layers.shown(member)))
         self.show_figures()

@@ -4,20 +4,24 @@ import math
 
 from qtpy.QtWidgets import QProgressBar
 
+from napari_pe.imaging.suitability import why_unsuitable
 from napari_pe.segmentation.card_text import card_text
+from napari_pe.viewer.desk import Desk
 from napari_pe.viewer.panel.member_table import MemberTable
 from napari_pe.viewer.panel.model_menu import model_menu
 from napari_pe.viewer.panel.parts import Section, button, say, text
-from napari_pe.viewer.session import Session
 
 
 class MembersSection(Section):
-    def __init__(self, session: Session):
-        super().__init__(session)
+    def __init__(self, desk: Desk):
+        super().__init__(desk)
+        session = desk.session
         self.model = text()
         self.device = text(tone="faint")
         self.table = MemberTable(session)
-        self.run_button = button("Run", "Run the ticked members, or cancel", self._run_or_cancel)
+        self.run_button = button(
+            "Run", "Run the ticked members, or cancel (F5)", self.run_or_cancel
+        )
         self.run_button.setMinimumWidth(90)
         self.progress = QProgressBar()
         self.progress.setRange(0, 100)
@@ -35,15 +39,20 @@ class MembersSection(Section):
 
     def refresh(self) -> None:
         session, card = self.session, self.session.model.card
-        self.model.setText(f"{card.name}: trained on {card.trained_on}")
+        shown = session.study.origin if session.study else card
+        own = (
+            f". Run replaces its votes with those of {card.name}." if session.foreign_votes else ""
+        )
+        self.model.setText(f"{shown.name}: trained on {shown.trained_on}{own}")
         say(self.device, f"Device: {session.device.label if session.device else 'starting…'}")
-        if tuple(self.table.rows) != card.member_names:
+        if tuple(self.table.rows) != shown.selectable:
             self.table = self.replace(self.table, MemberTable(session))
         self.table.refresh()
         self._show_run()
 
     def _show_figures(self) -> None:
-        self.table.show_figures()
+        if self.isVisible():
+            self.table.show_figures()
 
     def _show_run(self) -> None:
         study, progress, busy = self.session.study, self.session.progress, self.session.running.busy
@@ -66,14 +75,24 @@ class MembersSection(Section):
             )
         self.status.setText(status)
         self.progress.setValue(round(100 * share))
-        self.run_button.setText("Cancel" if busy else "Run")
-        self.run_button.setEnabled(busy or bool(study and study.waiting))
+        self.run_button.setText("Cancel" if busy else "Run anyway" if self._overriding else "Run")
+        self.run_button.setEnabled(
+            busy or self.session.foreign_votes or bool(study and study.waiting)
+        )
 
-    def _run_or_cancel(self) -> None:
+    @property
+    def _overriding(self) -> bool:
+        """Whether the reader has been told why the scan is unsuitable."""
+        study = self.session.study
+        return bool(
+            study and (reason := why_unsuitable(study.scan)) and reason in self.session.error
+        )
+
+    def run_or_cancel(self) -> None:
         if self.session.running.busy:
             self.session.running.cancel()
         else:
-            self.session.run()
+            self.session.run(anyway=self._overriding)
 
 
 def _duration(seconds: float) -> str:

@@ -1,27 +1,40 @@
 """Small pieces that the panel's sections are built from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from html import escape
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from napari.utils.theme import get_theme
-from qtpy.QtCore import Qt
-from qtpy.QtGui import QColor, QIcon, QPixmap
-from qtpy.QtWidgets import QHBoxLayout, QLabel, QPushButton, QVBoxLayout, QWidget
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtGui import QColor, QIcon, QPixmap, QShowEvent, QWheelEvent
+from qtpy.QtWidgets import QComboBox, QHBoxLayout, QLabel, QPushButton, QVBoxLayout, QWidget
 
 from napari_pe.viewer import colours
-from napari_pe.viewer.session import Session
+from napari_pe.viewer.desk import Desk
 
 W = TypeVar("W", bound=QWidget)
 
 
 class Section(QWidget):
-    def __init__(self, session: Session):
+    """One that is out of sight is brought up to date when it shows again."""
+
+    def __init__(self, desk: Desk):
         super().__init__()
-        self.session = session
+        self.desk, self.session = desk, desk.session
+        self.session.changed.connect(self.update_if_shown)
         self.column = QVBoxLayout(self)
         self.column.setContentsMargins(0, 0, 0, 0)
         self.column.setSpacing(4)
+
+    def refresh(self) -> None:
+        raise NotImplementedError
+
+    def update_if_shown(self) -> None:
+        if self.isVisible():
+            self.refresh()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.refresh()
 
     def add_row(self, *widgets: QWidget, stretch: int | None = None) -> None:
         """Add widgets side by side; the one at index `stretch` takes the spare width."""
@@ -35,6 +48,54 @@ class Section(QWidget):
         old.hide()
         old.deleteLater()
         return new
+
+
+class Picker(QComboBox):
+    """A choice of values by label. It takes no focus, so the keys stay with the commands."""
+
+    picked = Signal(object)
+
+    def __init__(self, tip: str, values: Mapping[str, Any]):
+        super().__init__()
+        self._values = list(values.values())
+        self.addItems(list(values))
+        self.setToolTip(tip)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.activated.connect(self._emit)
+
+    @property
+    def value(self) -> Any:
+        return self._values[self.currentIndex()]
+
+    def show_value(self, value: Any) -> None:
+        self.setCurrentIndex(self._values.index(value) if value in self._values else -1)
+
+    def advance(self) -> None:
+        self.setCurrentIndex((self.currentIndex() + 1) % self.count())
+        self._emit()
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()
+
+    def _emit(self) -> None:
+        self.picked.emit(self.value)
+
+
+def lines(label: QLabel, count: int) -> QLabel:
+    """Fix a label's height, so that the buttons under it stay still."""
+    label.setAlignment(Qt.AlignmentFlag.AlignTop)
+    label.setFixedHeight(count * label.fontMetrics().lineSpacing() + 2)
+    return label
+
+
+def seen_by(members: Sequence[str], voters: Sequence[str]) -> str:
+    """Name who saw a lesion, or who did not if they are fewer."""
+    others = [voter for voter in voters if voter not in members]
+    if not members:
+        return "No member saw it."
+    if len(others) < len(members) and len(members) + len(others) == len(voters):
+        return f"Seen by all{' but ' if others else ' members'}{', '.join(others)}."
+    return f"Seen by {', '.join(members)}."
 
 
 def text(content: str = "", *, bold: bool = False, tone: str = "") -> QLabel:
@@ -59,7 +120,16 @@ def style_sheet(theme: str) -> str:
     dark = get_theme(theme).background.as_hsl_tuple()[2] < 0.5
     tones = colours.TONES["dark" if dark else "light"] | colours.RATES
     rules = (f'QWidget[tone="{tone}"] {{ color: {colour}; }}' for tone, colour in tones.items())
-    return " ".join(('QLabel[bold="true"] { font-weight: bold; }', *rules))
+    current, text_colour = get_theme(theme).current.as_hex(), get_theme(theme).text.as_hex()
+    fixed = (
+        'QLabel[bold="true"] { font-weight: bold; }',
+        f"QPushButton:checked {{ background-color: {current}; }}",
+        f"QTableView {{ selection-background-color: {current}; selection-color: {text_colour}; }}",
+        f"QTableView::item:selected {{ background-color: {current}; }}",
+        "QPushButton { padding: 3px 6px; min-width: 24px; }",
+        "QHeaderView::section { padding: 2px 0; }",
+    )
+    return " ".join((*fixed, *rules))
 
 
 def say(label: QLabel, content: str) -> None:
@@ -72,6 +142,7 @@ def say(label: QLabel, content: str) -> None:
 def button(label: str, tip: str, action: Callable[[], object]) -> QPushButton:
     widget = QPushButton(label)
     widget.setToolTip(tip)
+    widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)
     widget.clicked.connect(lambda: action())
     return widget
 

@@ -7,8 +7,8 @@ from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 from napari_pe.consensus.metrics import Overlap
 from napari_pe.segmentation.card_text import figure
 from napari_pe.viewer import colours
+from napari_pe.viewer.desk import Desk
 from napari_pe.viewer.panel.parts import Section, text
-from napari_pe.viewer.session import Session
 
 _RATES = {
     "dice": ("Dice", "Twice the overlap, over the sum of the mask and the truth"),
@@ -81,8 +81,9 @@ class Plot(QWidget):
 
 
 class TruthSection(Section):
-    def __init__(self, session: Session):
-        super().__init__(session)
+    def __init__(self, desk: Desk):
+        super().__init__(desk)
+        session = desk.session
         self.heading = text(bold=True)
         self.slice_label = QLabel()
         self.cells: dict[tuple[str, str], QLabel] = {}
@@ -106,11 +107,14 @@ class TruthSection(Section):
         self.column.addLayout(grid)
         self.add_row(*self.plots.values())
         session.k_changed.connect(self._show_k)
-        session.moved.connect(self._follow_slice)
+        desk.navigation.moved.connect(self._follow_slice)
+
+    def show_if_needed(self) -> None:
+        study = self.session.study
+        self.setVisible(bool(study and study.scores and study.voters))
 
     def refresh(self) -> None:
         study = self.session.study
-        self.setVisible(bool(study and study.scores and study.voters))
         if study and study.truth is not None:
             volume = len(study.truth) * study.scan.geometry.voxel_mm3 / 1000
             self.heading.setText(f"Against the ground truth of {volume:.2f} mL")
@@ -119,7 +123,7 @@ class TruthSection(Section):
         self._follow_slice()
 
     def _follow_slice(self) -> None:
-        if (z := self.session.slice_in_view) != self._plotted_slice:
+        if self.isVisible() and (z := self.session.slice_in_view) != self._plotted_slice:
             self._plotted_slice = z
             self.slice_label.setText(f"Slice {z}")
             self._plot("slice", z)
@@ -131,7 +135,7 @@ class TruthSection(Section):
             self.plots[scope].plot(f"{scope}, by K", overlaps)
 
     def _show_k(self) -> None:
-        if not ((study := self.session.study) and study.scores):
+        if not (self.isVisible() and (study := self.session.study) and study.scores):
             return
         for scope, z in (("slice", self.session.slice_in_view), ("scan", None)):
             overlap = study.scores.overlap(study.k, z)

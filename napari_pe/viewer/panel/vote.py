@@ -9,9 +9,9 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QHBoxLayout, QSlider, QWidget
 
 from napari_pe.consensus.fusion import majority
 from napari_pe.viewer import colours
-from napari_pe.viewer.layers import FUSED, TRUTH, VOTE_MAP
+from napari_pe.viewer.desk import Desk
+from napari_pe.viewer.overlays import FUSED, TRUTH, VOTE_MAP
 from napari_pe.viewer.panel.parts import Section, button, swatch, text
-from napari_pe.viewer.session import Session
 
 _TOGGLES = {
     FUSED: (colours.FUSED, "The voxels that at least K members marked"),
@@ -52,8 +52,9 @@ class Legend(QWidget):
 
 
 class VoteSection(Section):
-    def __init__(self, session: Session):
-        super().__init__(session)
+    def __init__(self, desk: Desk):
+        super().__init__(desk)
+        session = desk.session
         self.finding = text(bold=True)
         self.partial = text(tone="caution")
         self.slider = QSlider(Qt.Orientation.Horizontal)
@@ -83,9 +84,12 @@ class VoteSection(Section):
         self.legend.picked.connect(self.slider.setValue)
         session.k_changed.connect(self._show_k)
 
+    def show_if_needed(self) -> None:
+        study = self.session.study
+        self.setVisible(bool(study and any(study.searched.values())))
+
     def refresh(self) -> None:
         study, layers = self.session.study, self.session.layers
-        self.setVisible(bool(study and any(study.searched.values())))
         if study is None or layers is None:
             return
         voters, share = len(study.voters), study.share_searched
@@ -93,7 +97,7 @@ class VoteSection(Section):
         self.slider.setRange(1, max(1, voters))
         self.slider.blockSignals(False)
         self.legend.voters, self.legend.k_star = voters, study.k_star
-        self.legend.mark = "K*" if voters == len(study.votes.members) else "≈K*"
+        self.legend.mark = "K*" if voters == len(study.origin.members) else "≈K*"
         self.legend.update()
         self.k_star_button.setText(f"{self.legend.mark} = {study.k_star}")
         self.majority_button.setText(f"Majority = {majority(voters)}")
@@ -118,7 +122,7 @@ class VoteSection(Section):
         self._track.setContentsMargins(indent, 0, indent, 0)
 
     def _show_k(self) -> None:
-        if study := self.session.study:
+        if self.isVisible() and (study := self.session.study):
             self.slider.blockSignals(True)
             self.slider.setValue(study.k)
             self.slider.blockSignals(False)

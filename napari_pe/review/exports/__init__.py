@@ -1,0 +1,1 @@
+"""A review as files for others. Each marks the candidates that have no verdict as unreviewed."""

@@ -1,0 +1,30 @@
+"""The lesion list as a table."""
+
+import pandas as pd
+
+from napari_pe.review.review import Review
+
+_COLUMNS = (
+    *("study", "lesion", "verdict", "side", "level", "first_slice", "last_slice", "volume_ml"),
+    *("diameter_mm", "mean_hu", "votes", "voters", "k", "seen_by", "painted"),
+    *("x_mm", "y_mm", "z_mm", "model", "reader", "signed", "conclusion", "note"),
+)
+
+
+def lesion_table(review: Review) -> pd.DataFrame:
+    """The study is named by its identity, and positions are in DICOM's patient space."""
+    study, record = review.study, review.record
+    rows = [
+        (
+            *(record.identity, row.number, row.verdict, row.side, row.level or "", *row.slices),
+            *(round(row.volume_mm3 / 1000, 4), round(row.diameter_mm, 1), round(row.mean_hu)),
+            *(row.votes, len(study.voters), study.k, " ".join(row.seen_by), row.drawn),
+            *study.scan.geometry.to_patient(row.centre)[::-1].round(2),
+            study.origin.name if study.voters else "",
+            record.history[-1].reader if record.history else "",
+            record.signed.when if record.signed else "",
+            *(record.conclusion or "", record.note),
+        )
+        for row in review.lesions.rows
+    ]
+    return pd.DataFrame(rows, columns=_COLUMNS)

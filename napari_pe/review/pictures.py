@@ -1,0 +1,82 @@
+"""Planes of a scan as RGB pictures, in radiological convention. Needs no window."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_pe.consensus.mask import Mask
+from napari_pe.review.marks import Verdict
+
+WINDOWS = {"PE": (100, 700), "Mediastinum": (40, 400), "Lung": (-600, 1500), "Bone": (400, 1800)}
+"""Level and width, in HU."""
+PLANES = ("Axial", "Coronal", "Sagittal")
+"""By the axis that they cut across."""
+ENDS = ("FH", "AP", "RL")
+"""The letters at the low and the high end of the axes z, y and x."""
+VERDICT_COLOURS: dict[Verdict, str] = {
+    "accepted": "#ff3df0",
+    "unsure": "#f0e442",
+    "unreviewed": "#ff8c00",
+    "rejected": "#4d6b8a",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Overlay:
+    """`labels` has the plane's shape, and `colours` are for its values from 1."""
+
+    labels: NDArray[Any]
+    colours: Sequence[str]
+    opacity: float = 0.45
+    outline: bool = False
+
+
+def limits(window: str) -> tuple[float, float]:
+    level, width = WINDOWS[window]
+    return level - width / 2, level + width / 2
+
+
+def cut(hu: NDArray[np.int16], axis: int, index: int, reach: int = 0) -> NDArray[np.int16]:
+    """Return a plane, or with `reach` the maximum over so many more on each side."""
+    planes = np.moveaxis(hu, axis, 0)[max(0, index - reach) : index + reach + 1]
+    return np.asarray(planes.max(axis=0))
+
+
+def cut_mask(voxels: Mask, labels: NDArray[Any] | None, axis: int, index: int) -> NDArray[np.uint8]:
+    """Return a plane of sparse labels, which are all 1 if None."""
+    depth, height, width = voxels.shape
+    if axis == 0:
+        chosen: Any = slice(
+            *np.searchsorted(voxels.indices, np.array([index, index + 1]) * height * width)
+        )
+    else:
+        chosen = (
+            voxels.indices // width % height if axis == 1 else voxels.indices % width
+        ) == index
+    where = list(np.unravel_index(voxels.indices[chosen], voxels.shape))
+    del where[axis]
+    plane = np.zeros(np.delete([depth, height, width], axis), np.uint8)
+    plane[tuple(where)] = 1 if labels is None else labels[chosen]
+    return plane
+
+
+def picture(
+    plane: NDArray[np.int16], window: Sequence[float], overlays: Sequence[Overlay] = ()
+) -> NDArray[np.uint8]:
+    """Return (row, column, RGB). `window` is the HU of black and of white."""
+    scaled = (plane - np.float32(window[0])) * np.float32(255 / max(window[1] - window[0], 1e-3))
+    rgb = np.clip(scaled, 0, 255).astype(np.uint8)[..., None].repeat(3, axis=2)
+    for overlay in overlays:
+        rows, columns = np.nonzero(overlay.labels)
+        if overlay.outline:
+            padded = np.pad(overlay.labels, 1)
+            around = [padded[rows + y, columns + x] for y, x in ((0, 1), (2, 1), (1, 0), (1, 2))]
+            edge = (np.array(around) != overlay.labels[rows, columns]).any(axis=0)
+            rows, columns = rows[edge], columns[edge]
+        palette = np.array([list(bytes.fromhex(colour[1:])) for colour in overlay.colours])
+        tint = palette[overlay.labels[rows, columns] - 1]
+        rgb[rows, columns] = rgb[rows, columns] * (1 - overlay.opacity) + tint * overlay.opacity
+    return rgb

@@ -1,0 +1,143 @@
+"""The list of missed and false lesions, with the strip and the members' own masks."""
+
+from pathlib import Path
+
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QLabel
+
+from napari_pe.viewer import colours
+from napari_pe.viewer.desk import Desk
+from napari_pe.viewer.panel.keys import Keys
+from napari_pe.viewer.panel.member_grid import MemberGrid
+from napari_pe.viewer.panel.parts import Picker, Section, button, lines, seen_by, text
+from napari_pe.viewer.panel.rows import Column, RowTable
+from napari_pe.viewer.panel.strip import Strip
+from napari_pe.workflows.hunting import Found
+
+_KINDS = {"Missed and false": None, "Missed": "missed", "False": "false"}
+_SIZES = {
+    "Any size": None,
+    "Small: under 26 px": "small",
+    "Medium: 26 to 262 px": "medium",
+    "Large: over 262 px": "large",
+}
+
+
+class HuntSection(Section):
+    def __init__(self, desk: Desk, keys: Keys):
+        super().__init__(desk)
+        self.hunt = hunt = desk.hunt
+        self.heading, self.details = text(bold=True), lines(text(), 3)
+        self.overlay = QCheckBox("Overlay:")
+        self.overlay.setToolTip("Colour the scan by hit, missed and false voxels on this tab")
+        self.overlay.setChecked(True)
+        self.kind = Picker("Which failures to list and step through (Y)", _KINDS)
+        self.stratum = Picker(
+            "The paper's strata, by the largest axial section, for 512 x 512 slices (T)", _SIZES
+        )
+        self.strip, self.grid = Strip(desk), MemberGrid(desk)
+        columns = (
+            Column(
+                "Study",
+                0,
+                "The study",
+                lambda row: "hidden" if self.session.anonymous else row.study,
+            ),
+            Column(
+                "Kind",
+                76,
+                "Missed or false",
+                lambda row: row.failure.kind,
+                colour=lambda row: colours.ERRORS[row.failure.kind],
+            ),
+            Column("mm³", 54, "Volume", lambda row: row.failure.volume_mm3, "{:.0f}"),
+            Column("Size", 62, "The paper's stratum", lambda row: row.failure.stratum),
+            Column("Slice", 48, "Its largest section", lambda row: row.failure.centre[0], "{}"),
+            Column(
+                "Seen", 48, "How many members saw it", lambda row: len(row.failure.seen_by), "{}"
+            ),
+            Column(
+                "To K", 48, "The highest K that has it", lambda row: row.failure.highest_k, "{}"
+            ),
+        )
+        self.table = RowTable(columns, "Select a lesion to go there")
+        self.scope = button(
+            "", "List the failures of a folder of results, or of this study", self._ask_cohort
+        )
+        self.export_button = button("Export CSV…", "Save this list", self._export)
+
+        self.add_row(self.heading, keys.button("K - 1"), keys.button("K + 1"), stretch=0)
+        legend = "&nbsp;&nbsp;".join(
+            f'<font color="{c}">■</font> {k}' for k, c in colours.ERRORS.items()
+        )
+        self.add_row(self.overlay, QLabel(legend), stretch=1)
+        self.column.addWidget(self.strip)
+        self.add_row(self.kind, self.stratum)
+        self.column.addWidget(self.table, 1)
+        self.column.addWidget(self.details)
+        self.add_row(
+            *map(keys.button, ("Previous lesion", "Next lesion", "Previous slice", "Next slice"))
+        )
+        self.column.addWidget(self.grid)
+        self.add_row(self.scope, self.export_button)
+        self.table.picked.connect(hunt.choose)
+        self.kind.picked.connect(self._filter)
+        self.stratum.picked.connect(self._filter)
+        for signal in (self.session.k_changed, hunt.changed):
+            signal.connect(self.update_if_shown)
+
+    def refresh(self) -> None:
+        hunt, rows = self.hunt, self.hunt.rows
+        self.kind.show_value(hunt.kind)
+        self.stratum.show_value(hunt.stratum)
+        self.table.show_rows(rows, chosen := hunt.among(rows))
+        self.heading.setText(self._headline(rows))
+        self.details.setText(
+            self._describe(chosen) if chosen else "Press F for the first." * bool(rows)
+        )
+        self.scope.setText(
+            "Open a cohort's results…" if hunt.cohort is None else "List this study alone"
+        )
+        self.export_button.setEnabled(bool(rows))
+        self.strip.update()
+        self.grid.refresh()
+
+    def _headline(self, rows: list[Found]) -> str:
+        study, missed = self.session.study, sum(row.failure.kind == "missed" for row in rows)
+        counts = f"{missed} missed, {len(rows) - missed} false"
+        if self.session.blind and (self.hunt.cohort is not None or (study and study.veiled)):
+            return "Hidden in blind mode."
+        if self.hunt.cohort is not None:
+            return f"Cohort: {counts}, each at its result's K"
+        if study is None or study.truth is None:
+            return "Open a scan with its truth, or a cohort's results."
+        if not study.voters:
+            return "Press F5 to run the members."
+        partial = ", so far" if study.share_searched < 1 else ""
+        return f"{counts} at K = {study.k} of {len(study.voters)}{partial}"
+
+    def _describe(self, row: Found) -> str:
+        failure, study = row.failure, self.session.study
+        if failure.kind == "false":
+            reach = f"It stays up to K = {failure.highest_k}."
+        else:
+            reach = (
+                f"K = {failure.highest_k} would catch it."
+                if failure.highest_k
+                else "No K would catch it."
+            )
+        return f"{reach} {seen_by(failure.seen_by, study.voters if study else ())}"
+
+    def _filter(self) -> None:
+        self.hunt.filter(self.kind.value, self.stratum.value)
+
+    def _ask_cohort(self) -> None:
+        if self.hunt.cohort is not None:
+            self.hunt.open_cohort(None)
+        elif folder := QFileDialog.getExistingDirectory(self, "Open a folder of results"):
+            self.hunt.open_cohort(Path(folder))
+
+    def _export(self) -> None:
+        if path := QFileDialog.getSaveFileName(
+            self, "Save the list", "failures.csv", "CSV (*.csv)"
+        )[0]:
+            self.hunt.export(Path(path))

@@ -1,0 +1,116 @@
+"""The two planes that the main view does not show, linked to it by the crosshair."""
+
+import numpy as np
+from qtpy.QtCore import QEvent, QLineF, QPointF, Qt
+from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPen, QWheelEvent
+
+from napari_pe.review.pictures import ENDS, PLANES, WINDOWS, cut, picture
+from napari_pe.viewer import colours
+from napari_pe.viewer.annotations import GAP_MM
+from napari_pe.viewer.desk import Desk
+from napari_pe.viewer.navigation import MIP_MM
+from napari_pe.viewer.panel.keys import Keys
+from napari_pe.viewer.panel.parts import Section, text
+from napari_pe.viewer.panel.plane_view import PlaneView
+
+_ZOOMED_MM = 150.0
+_AT = Qt.AlignmentFlag
+_EDGES = (
+    _AT.AlignTop | _AT.AlignHCenter,
+    _AT.AlignBottom | _AT.AlignHCenter,
+    _AT.AlignLeft | _AT.AlignVCenter,
+    _AT.AlignRight | _AT.AlignVCenter,
+)
+
+
+class SideView(PlaneView):
+    def __init__(self, desk: Desk, which: int):
+        super().__init__()
+        self._session, self._navigation, self._which = desk.session, desk.navigation, which
+        self._index: int | None = None
+        self.setMinimumSize(180, 140)
+        self.setMouseTracking(True)
+        self.setToolTip("Click to move the crosshair, and scroll to page")
+
+    @property
+    def axis(self) -> int:
+        """The axis that this view cuts across."""
+        return [axis for axis in range(3) if axis != self._navigation.axis][self._which]
+
+    def follow(self) -> None:
+        if self._navigation.voxel[self.axis] != self._index:
+            self.redraw()
+        self.update()
+
+    def redraw(self) -> None:
+        study, layers, views = self._session.study, self._session.layers, self._navigation
+        if study is None or layers is None:
+            self.show_picture(None)
+            return
+        axis, spacing = self.axis, study.scan.geometry.spacing
+        self._index = index = views.voxel[axis]
+        rows, columns = (ENDS[other] for other in range(3) if other != axis)
+        letters = (rows[::-1] if axis else rows) + columns
+        self.labels = dict(zip(_EDGES, letters, strict=True))
+        self.labels[_AT.AlignTop | _AT.AlignLeft] = PLANES[axis] + " MIP" * views.mip
+        plane = cut(study.scan.hu, axis, index, round(views.mip * MIP_MM / 2 / spacing[axis]))
+        self.show_picture(
+            picture(plane, views.window, layers.on_plane(axis, index)),
+            np.delete(spacing, axis).tolist(),
+            np.delete(views.focus, axis).tolist() if views.focus else None,
+            _ZOOMED_MM if views.focus else None,
+            flipped=axis != 0,
+        )
+
+    def paint_over(self, painter: QPainter) -> None:
+        study, layers = self._session.study, self._session.layers
+        if study is None or layers is None or layers.hidden:
+            return
+        row, column = np.delete(self._navigation.voxel, self.axis)
+        down, across = GAP_MM / np.delete(study.scan.geometry.spacing, self.axis)
+        painter.setOpacity(0.6)
+        painter.setPen(QPen(QColor(colours.CROSSHAIR), 0))
+        far = max(study.scan.hu.shape)
+        for way in (-1, 1):
+            painter.drawLine(QLineF(column + way * across, row, column + way * far, row))
+            painter.drawLine(QLineF(column, row + way * down, column, row + way * far))
+        painter.setOpacity(1)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self.mouseMoveEvent(event)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        voxel = None
+        if (place := self.place_at(QPointF(event.pos()))) and self._index is not None:
+            z, y, x = np.insert(place, self.axis, self._index).tolist()
+            voxel = z, y, x
+            if event.buttons() & Qt.MouseButton.LeftButton:
+                self._navigation.go_to(voxel)
+        self._navigation.point_at(voxel)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        self._navigation.step(int(np.sign(event.angleDelta().y())), self.axis)
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self._navigation.point_at(None)
+
+
+class ViewsSection(Section):
+    def __init__(self, desk: Desk, keys: Keys):
+        super().__init__(desk)
+        self.views = [SideView(desk, 0), SideView(desk, 1)]
+        self.readout = text()
+        self.readout.setToolTip("The value under the mouse")
+        self.add_row(*map(keys.button, WINDOWS), stretch=1)
+        self.add_row(*map(keys.button, ("Hide", "MIP", "3D", "Plane", "Fit")))
+        for view in self.views:
+            self.column.addWidget(view, 1)
+            desk.navigation.moved.connect(view.follow)
+        self.add_row(self.readout, keys.button("Keys"), stretch=0)
+        desk.navigation.pointed.connect(self.readout.setText)
+        for signal in (desk.navigation.restyled, self.session.k_changed):
+            signal.connect(self.update_if_shown)
+
+    def refresh(self) -> None:
+        for view in self.views:
+            view.redraw()

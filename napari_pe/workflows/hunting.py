@@ -1,0 +1,80 @@
+"""The missed and false lesions of a folder of results."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from napari_pe.base.errors import InputError
+from napari_pe.base.files import existing
+from napari_pe.consensus.failures import Failure
+from napari_pe.consensus.votes import Votes
+from napari_pe.imaging.read import read_scan
+from napari_pe.workflows.opening import Opened, Shown
+from napari_pe.workflows.prediction import MEMBERS, RESULT, RUN, TRUTH, Result, Run
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Found:
+    """A failure with its study. `folder` is the study's result, if it came from one."""
+
+    failure: Failure
+    study: str
+    k: int
+    in_training_set: bool
+    folder: Path | None = None
+
+
+def cohort_failures(results: str | Path) -> list[Found]:
+    """List the failures of every result with a truth: misses first, and the smallest first."""
+    results = existing(results)
+    patterns = (RESULT, f"[!.]*/{RESULT}", f"studies/[!.]*/{RESULT}")
+    loaded = {
+        p.parent: Result.load(p) for pattern in patterns for p in sorted(results.glob(pattern))
+    }
+    if old := [folder for folder, r in loaded.items() if r.truth and r.failures is None]:
+        raise InputError(f"{old[0]}: this result lists no lesions. Run `predict` on it again.")
+    if not any(result.truth for result in loaded.values()):
+        raise InputError(f"{results}: holds no result of `predict` or `evaluate` with a truth.")
+    found = [
+        Found(failure, folder.name, result.k, result.in_training_set, folder)
+        for folder, result in loaded.items()
+        for failure in result.failures or ()
+    ]
+    return sorted(found, key=lambda row: row.failure.rank)
+
+
+def failure_table(found: Sequence[Found]) -> "pd.DataFrame":
+    import pandas as pd
+
+    columns = ["study", "kind", "volume_mm3", "stratum", "first_slice", "last_slice"]
+    columns += ["z", "y", "x", "k", "highest_k", "seen_by", "in_training_set"]
+    rows = [
+        (
+            *(row.study, (f := row.failure).kind, round(f.volume_mm3, 1), f.stratum, *f.slices),
+            *(*f.centre, row.k, f.highest_k, " ".join(f.seen_by), row.in_training_set),
+        )
+        for row in found
+    ]
+    return pd.DataFrame(rows, columns=columns).astype({"highest_k": "Int64"})
+
+
+def failures(results: str | Path) -> "pd.DataFrame":
+    """Return the missed and false lesions in a folder of results, the smallest miss first."""
+    return failure_table(cohort_failures(results))
+
+
+def open_result(folder: Path) -> Opened:
+    """Open a result's scan with that result's own votes, K and truth."""
+    result, run = Result.load(folder / RESULT), Run.load(folder / RUN)
+    if run.path is None:
+        raise InputError(f"{folder}: its scan was not read from a file, so it cannot be opened.")
+    scan = read_scan(run.path, run.series)
+    if scan.identity != result.study["identity"]:
+        raise InputError(f"{run.path}: no longer the scan that {folder} is the result of.")
+    truth = Votes.load(folder / TRUTH).voxels if result.truth else None
+    votes = Votes.load(folder / MEMBERS)
+    return Opened(scan, truth, Shown(run.origin, votes, result.members, result.k, result.speck_mm3))

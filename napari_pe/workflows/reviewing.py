@@ -1,0 +1,85 @@
+"""A study with its stored votes and review, and the review's exports."""
+
+from pathlib import Path
+
+import numpy as np
+
+from napari_pe.base.errors import InputError
+from napari_pe.imaging.frame import to_source
+from napari_pe.imaging.itk import write_volume
+from napari_pe.imaging.masks import REVIEWED_LEGEND
+from napari_pe.review.lesions import LABELS
+from napari_pe.review.review import Review
+from napari_pe.review.store import REVIEW, Store
+from napari_pe.review.study import Origin, Study
+from napari_pe.segmentation.model import Model
+from napari_pe.workflows.opening import ScanLike, open_scan
+from napari_pe.workflows.prediction import origin_of
+
+
+def restore_votes(study: Study, store: Store, origin: Origin, *, or_last: bool = False) -> None:
+    """Give a study its stored votes from `origin`. With `or_last`, those last shown come first."""
+    identity = study.scan.identity
+    view = store.view(identity)
+    stored = (or_last and store.votes(identity, view.model)) or store.votes(
+        identity, origin.identity
+    )
+    origin, votes = stored or (origin, None)
+    if votes and view.model == origin.identity:
+        study.use_model(origin, votes, view.ticked, view.k)
+    else:
+        study.use_model(origin, votes)
+
+
+def keep_votes(study: Study, store: Store) -> None:
+    """Store the finished members' votes, together with any others' that are stored already."""
+    identity, votes = study.scan.identity, study.finished
+    try:
+        _, stored = store.votes(identity, study.origin.identity) or (None, votes.among(()))
+    except InputError:
+        stored = votes.among(())
+    if new := [member for member in votes.members if member not in stored.members]:
+        merged = stored.among([*stored.members, *new]).adding((m, votes.of(m)) for m in new)
+        store.save_votes(identity, study.origin, merged)
+
+
+def open_review(
+    scan: ScanLike, *, series: str | None = None, reviews: str | Path | None = None
+) -> Review:
+    """Return a scan's stored review, with the votes and the K that it was last shown with."""
+    opened, store = open_scan(scan, series=series), Store(reviews)
+    study = Study(opened.scan, origin_of(Model.load(), opened.scan), truth=opened.truth)
+    restore_votes(study, store, study.origin, or_last=True)
+    review = Review(study, store)
+    if review.problem or not (review.record.history or study.voters):
+        raise InputError(review.problem or f"{opened.scan.name}: no review of it in {store.root}.")
+    return review
+
+
+def export_review(review: Review, out: str | Path, *, identified: bool = False) -> Path:
+    """Write all the exports into a folder of `out`, and return it.
+
+    Without `identified`, only the DICOM files name the patient, which they must to be filed.
+    """
+    from napari_pe.base.tables import write_table
+    from napari_pe.review.exports import dicom, report, summary, table
+
+    scan = review.study.scan
+    name = f"{scan.name if identified else 'review'}-{scan.identity[:12]}"
+    folder = Path(out).expanduser() / name
+    write_reviewed_mask(folder / "reviewed.nii.gz", review)
+    write_table(table.lesion_table(review), folder / "lesions.csv")
+    page = summary.summarise(review, identified=identified)
+    report.write_html(folder / "report.html", page, scan)
+    report.write_pdf(folder / "report.pdf", page, scan)
+    review.record.sealed().save(folder / REVIEW)
+    if scan.headers:
+        dicom.write_review(folder / "seg.dcm", folder / "sr.dcm", review)
+    return folder
+
+
+def write_reviewed_mask(path: Path, review: Review) -> None:
+    """Write NIfTI, NRRD or MetaImage, by the suffix. Rejected lesions are left out."""
+    (voxels, labels), scan = review.lesions.labels, review.study.scan
+    dense = voxels.paint(np.where(labels == LABELS["rejected"], np.uint8(0), labels))
+    write_volume(path, to_source(dense, scan), scan.source, REVIEWED_LEGEND)

@@ -1,0 +1,62 @@
+"""A small study whose votes are made by hand, so that every figure is known."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_pe import Model, Scan, make_phantom
+from napari_pe.consensus.mask import Mask
+from napari_pe.consensus.votes import Votes
+from napari_pe.review.review import Review
+from napari_pe.review.study import Study
+from napari_pe.workflows.prediction import origin_of
+
+K = 6
+# Each box with its votes. A voxel is 5 x 2 x 2 mm, or 20 mm3, and the midline is at x = 84.5.
+SADDLE = np.s_[30:32, 56:60, 75:105]
+RIGHT, RIGHT_TOO = np.s_[24:26, 60:64, 50:54], np.s_[24:26, 60:64, 56:60]
+BRIDGE = np.s_[24:25, 61:62, 54:56]
+LEFT = np.s_[18:19, 70:73, 120:123]
+TINY, UNSEEN = np.s_[12:13, 70:71, 40:42], np.s_[8:10, 80:83, 130:133]
+VOTES = [(SADDLE, 10), (RIGHT, 8), (RIGHT_TOO, 7), (BRIDGE, 3), (LEFT, 9), (TINY, 2)]
+TRUE = [SADDLE, RIGHT, TINY, UNSEEN]
+
+
+@dataclass
+class MadeUp:
+    scan: Scan
+    votes: Votes
+    truth: Mask
+
+    def mask(self, *boxes):
+        dense = np.zeros(self.scan.hu.shape, bool)
+        for box in boxes:
+            dense[box] = True
+        return dense
+
+    @property
+    def origin(self):
+        return origin_of(Model.load(), self.scan).model_copy(update={"k_star": K})
+
+    def review(self, store, reader="ana", scan=None):
+        study = Study(scan or self.scan, self.origin, truth=self.truth)
+        study.use_model(study.origin, self.votes)
+        return Review(study, store, reader)
+
+    def keep(self, store, scan=None):
+        store.save_votes((scan or self.scan).identity, self.origin, self.votes)
+
+
+def made_up_study():
+    study = MadeUp(make_phantom(12, spacing=(5.0, 2.0, 2.0)).scan, None, None)
+    masks = {
+        member: Mask.from_dense(study.mask(*(box for box, votes in VOTES if votes > i)))
+        for i, member in enumerate(Model.load().card.member_names)
+    }
+    study.votes, study.truth = Votes.from_masks(masks), Mask.from_dense(study.mask(*TRUE))
+    return study
+
+
+def row_at(review, box):
+    index = np.ravel_multi_index([side.start for side in box], review.record.shape)
+    return next(row for row in review.lesions.rows if index in row.voxels)

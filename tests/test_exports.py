@@ -1,0 +1,169 @@
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pydicom
+import pytest
+import SimpleITK as sitk
+
+from napari_pe import InputError, Model, export_review, open_review, read_mask, read_scan
+from napari_pe.consensus.mask import Mask
+from napari_pe.consensus.votes import Votes
+from napari_pe.review.record import Caliper
+from napari_pe.review.review import Review
+from napari_pe.review.study import Study
+from napari_pe.workflows.opening import open_scan
+from napari_pe.workflows.prediction import Prediction, origin_of
+from tests.files import write, write_dicom
+from tests.studies import LEFT, RIGHT, RIGHT_TOO, SADDLE, row_at
+
+NOTE = '=HYPERLINK("x") <script>alert(1)</script> $x^{$ 肺'
+NAME = "<b>Müller</b>^Jo"
+
+
+def named(file, z):
+    file.SpecificCharacterSet, file.PatientName, file.PatientID = "ISO_IR 100", NAME, "ID-4711"
+    file.FrameOfReferenceUID = "1.2.840.99.2"
+
+
+@pytest.fixture
+def read(made_up, store, tmp_path):
+    folder = write_dicom(
+        tmp_path / "Mueller", made_up.scan, order=range(50)[::-1], edit=named, uid="1.2.840.99.1"
+    )
+    made_up.keep(store)
+    review = open_review(folder)
+    for box, verdict in ((SADDLE, "accepted"), (RIGHT, "unsure"), (LEFT, "rejected")):
+        review.judge(row_at(review, box), verdict)
+    review.measure(Caliper(kind="RV", start=(0, 0, 0), end=(0, 30, 40)))
+    review.measure(Caliper(kind="LV", start=(0, 0, 0), end=(0, 0, 40)))
+    review.write_note(NOTE)
+    review.conclude("positive")
+    review.sign()
+    return review
+
+
+def segments(path, scan):
+    """Read a SEG with pydicom alone, placing each frame by its own position."""
+    file, dense = pydicom.dcmread(path), np.zeros(scan.hu.shape, int)
+    shared = file.SharedFunctionalGroupsSequence[0]
+    right, down = np.reshape(shared.PlaneOrientationSequence[0].ImageOrientationPatient, (2, 3))
+    row_mm, column_mm = shared.PixelMeasuresSequence[0].PixelSpacing
+    frames = file.pixel_array.reshape(-1, file.Rows, file.Columns)
+    for pixels, groups in zip(frames, file.PerFrameFunctionalGroupsSequence, strict=True):
+        rows, columns = np.nonzero(pixels)
+        places = np.array(groups.PlanePositionSequence[0].ImagePositionPatient)
+        places = places + np.outer(rows, down * row_mm) + np.outer(columns, right * column_mm)
+        at = np.rint((places[:, ::-1] - scan.geometry.origin) / scan.geometry.spacing).astype(int)
+        (segment,) = (
+            groups.get("SegmentIdentificationSequence") or shared.SegmentIdentificationSequence
+        )
+        dense[tuple(at.T)] = segment.ReferencedSegmentNumber
+    return dense, file
+
+
+def errors(path):
+    if not shutil.which("dciodvfy"):
+        pytest.skip("needs dciodvfy, from dicom3tools")
+    done = subprocess.run(["dciodvfy", path], capture_output=True, text=True, errors="replace")
+    assert re.search("^(Segmentation|Comprehensive3DSR|CTImage)$", done.stderr, re.M)
+    return {line for line in done.stderr.splitlines() if line.startswith("Error")}
+
+
+def test_every_export_marks_the_unreviewed_and_keeps_text_as_text(read, made_up, tmp_path):
+    folder, scan = export_review(read, tmp_path / "out"), read.study.scan
+    labels = sitk.GetArrayFromImage(sitk.ReadImage(str(folder / "reviewed.nii.gz")))
+    assert np.array_equal(
+        labels, made_up.mask(SADDLE) + 2 * made_up.mask(RIGHT) + 3 * made_up.mask(RIGHT_TOO)
+    )
+    assert np.array_equal(read_mask(folder / "reviewed.nii.gz", scan), made_up.mask(SADDLE))
+
+    table = pd.read_csv(folder / "lesions.csv")
+    assert list(table["verdict"]) == ["accepted", "unreviewed", "unsure", "rejected"]
+    assert list(table["volume_ml"]) == [4.8, 0.64, 0.64, 0.18]
+    assert set(table["note"]) == {f"'{NOTE}"}
+    page = (folder / "report.html").read_text("utf-8")
+    assert "<script" not in page
+    assert "&lt;script&gt;alert(1)" in page
+    assert "<td>UNREVIEWED</td>" in page
+    assert "RV/LV 1.25" in page
+    assert not re.search(r'(src|href)="(?!data:)', page)
+    assert len(re.findall(rb"/Type /Page\b", (folder / "report.pdf").read_bytes())) == 1
+    for name in ("report.html", "lesions.csv", "review.json"):
+        assert not re.search(
+            "Müller|Mueller|ID-4711", str(folder) + (folder / name).read_text("utf-8")
+        )
+
+    numbers, seg = segments(folder / "seg.dcm", scan)
+    assert np.array_equal(
+        numbers, made_up.mask(SADDLE) + 3 * made_up.mask(RIGHT) + 2 * made_up.mask(RIGHT_TOO)
+    )
+    assert seg.SegmentSequence[1].SegmentLabel == "PE 2: unreviewed"
+    assert seg.PatientName == NAME
+    items = list(pydicom.dcmread(folder / "sr.dcm").iterall())
+    assert {4.8, 0.64, 1.25} <= {item.value for item in items if item.keyword == "NumericValue"}
+    assert {"unreviewed", "positive"} <= {i.value for i in items if i.keyword == "CodeMeaning"}
+    assert errors(folder / "seg.dcm") | errors(folder / "sr.dcm") == set()
+
+
+def test_name_and_id_are_in_the_report_when_asked_for(read, tmp_path):
+    page = (export_review(read, tmp_path, identified=True) / "report.html").read_text("utf-8")
+    assert "&lt;b&gt;Müller&lt;/b&gt; Jo, ID-4711" in page
+
+
+def test_a_review_with_nothing_in_it_exports(made_up, store, tmp_path):
+    scan = read_scan(write_dicom(tmp_path / "ct", made_up.scan))
+    folder = export_review(Review(Study(scan, made_up.origin), store), tmp_path)
+    assert pd.read_csv(folder / "lesions.csv").empty
+    assert not read_mask(folder / "seg.dcm", scan).any()
+    assert "this is a draft" in (folder / "report.html").read_text("utf-8")
+
+
+def test_a_moved_study_keeps_its_review_and_a_namesake_has_none(read, made_up, tmp_path):
+    moved = (tmp_path / "Mueller").rename(tmp_path / "elsewhere")
+    assert open_review(moved).record == read.record
+    assert {file.suffix for file in moved.iterdir()} == {".dcm"}
+    twin = write_dicom(
+        tmp_path / "Mueller", made_up.scan, hu=made_up.scan.hu + 1, uid="1.2.840.99.1"
+    )
+    with pytest.raises(InputError, match="no review of it"):
+        open_review(twin)
+
+
+def prediction_of(scan, mask):
+    origin = origin_of(Model.load(), scan)
+    study = Study(scan, origin)
+    study.use_model(origin, Votes.from_masks(dict.fromkeys(origin.members, mask)))
+    return Prediction(study, "none")
+
+
+@pytest.mark.parametrize("patient", ["PAT031", "PAT032"])
+def test_a_real_scans_seg_reads_back_equal_and_adds_no_error(fumpe, tmp_path, patient):
+    opened = open_scan(fumpe / patient)
+    prediction = prediction_of(opened.scan, opened.truth)
+    prediction.write(tmp_path, dicom_seg=True)
+    assert prediction.mask.any() == (patient == "PAT031")
+    assert np.array_equal(segments(tmp_path / "seg.dcm", opened.scan)[0], prediction.mask)
+    assert np.array_equal(read_mask(tmp_path / "seg.dcm", opened.scan), prediction.mask)
+    assert errors(tmp_path / "seg.dcm") <= errors(opened.scan.files[0])
+
+
+def test_a_prone_scans_seg_is_on_the_same_anatomy_and_fits_no_other_scan(made_up, tmp_path):
+    def prone(file, z):
+        file.ImageOrientationPatient = [-1, 0, 0, 0, -1, 0]
+        file.ImagePositionPatient = made_up.scan.geometry.to_patient((z, 127, 169))[::-1].tolist()
+
+    turned = made_up.scan.hu[:, ::-1, ::-1]
+    scan = read_scan(write_dicom(tmp_path / "ct", made_up.scan, hu=turned, edit=prone))
+    prediction_of(scan, made_up.truth).write(tmp_path, dicom_seg=True)
+    assert np.array_equal(segments(tmp_path / "seg.dcm", scan)[0], made_up.truth)
+    nifti = read_scan(write(tmp_path / "ct.nii", scan.hu, scan, "RAI"))
+    assert np.array_equal(read_mask(tmp_path / "seg.dcm", nifti), made_up.truth)
+    moved = replace(scan.geometry, affine=scan.geometry.affine * 1.1)
+    with pytest.raises(InputError, match="not a mask of"):
+        read_mask(tmp_path / "seg.dcm", replace(scan, geometry=moved, source=moved))
+    with pytest.raises(InputError, match="read from DICOM"):
+        prediction_of(nifti, Mask.empty(scan.hu.shape)).write(tmp_path, dicom_seg=True)

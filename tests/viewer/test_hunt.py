@@ -1,0 +1,88 @@
+"""A researcher's job, through keys and widgets."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from qtpy.QtCore import QPoint
+from qtpy.QtWidgets import QFileDialog
+
+from napari_pe import read_scan
+from napari_pe.viewer.overlays import ERRORS
+from napari_pe.workflows.prediction import Prediction
+from tests.files import write
+from tests.studies import LEFT, RIGHT_TOO, TINY, UNSEEN
+
+
+def test_stepping_through_one_studys_failures(user, made_up, store, tmp_path):
+    made_up.keep(store)
+    user.drop(write(tmp_path / "ct.nii", made_up.scan.hu, made_up.scan))
+    user.drop(write(tmp_path / "mask.nii", np.asarray(made_up.truth), made_up.scan))
+    hunt, views = user.panel.hunt, user.desk.navigation
+    user.press("F")
+    assert user.cells(hunt)[0] == ["ct", "missed", "40", "medium", "12", "2", "2"]
+    assert hunt.details.text().startswith("K = 2 would catch it. Seen by InceptionResNetV2-Adam, ")
+    assert made_up.mask(TINY)[views.voxel]
+    labels = np.asarray(user.viewer.layers[ERRORS].data)
+    assert np.array_equal(labels == 2, made_up.mask(TINY, UNSEEN))
+    assert np.array_equal(labels == 3, made_up.mask(LEFT, RIGHT_TOO))
+
+    user.press("F")
+    assert hunt.details.text() == "No K would catch it. No member saw it."
+    visited = []
+    for _ in range(4):
+        user.press("G")
+        visited.append(user.session.slice_in_view)
+    assert visited == [9, 12, 18, 8]
+    user.press("Y", "Y", "F")
+    assert made_up.mask(LEFT)[views.voxel]
+    user.press("T")
+    assert not user.cells(hunt)
+    user.press("T", "T", "T", "Y", ",", ",", ",", ",")
+    assert hunt.heading.text() == "1 missed, 1 false at K = 2 of 10"
+    assert not (np.asarray(user.viewer.layers[ERRORS].data)[TINY] == 2).any()
+    user.click(hunt.strip, QPoint(round(hunt.strip.width() * 30.5 / 50), 20))
+    assert user.session.slice_in_view == 30
+
+    user.session.study.set_truth(None)
+    user.desk.navigation.go_to((12, 70, 40))
+    tiles = [
+        tile.grab().toImage().pixelColor(tile.rect().center()) for tile in hunt.grid.tiles.values()
+    ]
+    assert [colour.red() > colour.blue() + 30 for colour in tiles] == [True] * 2 + [False] * 8
+
+
+def test_a_cohorts_smallest_miss_opens_its_own_study_there(
+    user, made_up, store, tmp_path, monkeypatch
+):
+    for name, k in (("a", 2), ("b", 6)):
+        scan = replace(made_up.scan, hu=made_up.scan.hu + k)
+        study = made_up.review(
+            store, scan=read_scan(write(tmp_path / f"{name}.nii", scan.hu, scan))
+        ).study
+        study.choose_k(k)
+        Prediction(study, "none").save(tmp_path / "results")
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path / "results"))
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(tmp_path / "f.csv"), ""))
+    hunt = user.panel.hunt
+    user.panel.show_tab("Hunt")
+    user.click(hunt.scope)
+    user.wait()
+    for name, k, box in (("b", 6, TINY), ("a", 2, UNSEEN)):
+        user.press("F")
+        user.wait()
+        assert (user.session.study.scan.name, user.session.study.k) == (name, k)
+        assert made_up.mask(box)[user.desk.navigation.voxel]
+        assert user.session.layers.shown(ERRORS)
+    user.click(hunt.export_button)
+    table = pd.read_csv(tmp_path / "f.csv")
+    assert list(zip(table["study"], table["volume_mm3"], strict=True))[:3] == [
+        ("b", 40),
+        ("a", 360),
+        ("b", 360),
+    ]
+
+    write(tmp_path / "b.nii", made_up.scan.hu, made_up.scan)
+    user.press("F")
+    user.wait()
+    assert "no longer the scan" in user.panel.study.error.text()
