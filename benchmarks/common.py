@@ -4,23 +4,38 @@ import os
 import statistics
 import time
 from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
+import psutil
 
-from napari_pe import make_phantom
+from napari_pe import Scan, make_phantom
 from napari_pe.imaging.geometry import Geometry
 from napari_pe.imaging.itk import write_volume
 
 
+def seconds(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
 def median_seconds(action: Callable[[int], object], repeats: int) -> float:
     """Time `action(i)`, after one call that is not counted."""
-    times = []
-    for i in range(repeats + 1):
-        start = time.perf_counter()
-        action(i)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
+    return statistics.median([seconds(lambda i=i: action(i)) for i in range(repeats + 1)][1:])
+
+
+def row(what: str, on: str, ours: float, theirs: float, *, cost: bool = False) -> None:
+    """Print how many times as fast we are, or with `cost` how many times as long we take."""
+    ratio = f"{ours / theirs:.2f}x the time" if cost else f"{theirs / ours:.1f}x"
+    times = (f"{t:.1f} s" if t >= 1 else f"{1000 * t:.1f} ms" for t in (ours, theirs))
+    print(f"| {what} | {on} | {' | '.join(times)} | {ratio} |", flush=True)
+
+
+def gigabytes(process: psutil.Process) -> float:
+    return sum(p.memory_info().rss for p in (process, *process.children(recursive=True))) / 1e9
 
 
 def real_scans() -> list[Path]:
@@ -28,13 +43,26 @@ def real_scans() -> list[Path]:
     return sorted(Path(data).glob("fumpe/CT_scans/*")) if data else []
 
 
-def write_large_phantom(folder: Path, slices: int = 300) -> tuple[Path, Path]:
-    """Write an unseen phantom of 512 x 512 pixels, nearly all thorax, and its truth."""
-    phantom = make_phantom(100, spacing=(250 / slices, 340 / 512, 340 / 512))
-    rows = ((0, 0), (63, 512 - 63 - phantom.truth.shape[1]), (0, 0))
-    hu = np.pad(phantom.scan.hu, rows, constant_values=-1000)
-    grid = Geometry.upright(hu.shape, phantom.scan.geometry.spacing)
-    paths = folder / f"phantom-{slices}.nii", folder / "truth.nii"
-    for path, array in zip(paths, (hu, np.pad(phantom.levels, rows)), strict=True):
-        write_volume(path, array, grid)
-    return paths
+@cache
+def _phantom(side: int) -> tuple[np.ndarray, np.ndarray]:
+    phantom = make_phantom(100, spacing=(1.25, 340 / side, 340 / side))
+    spare = side - phantom.truth.shape[1]
+    rows = ((0, 0), (spare // 2, spare - spare // 2), (0, 0))
+    return np.pad(phantom.scan.hu, rows, constant_values=-1000), np.pad(phantom.truth, rows)
+
+
+def large_phantom(slices: int, side: int = 512) -> tuple[Scan, np.ndarray]:
+    """Return an unseen phantom of 1 mm slices that are nearly all thorax, and its truth.
+
+    It is stretched to any length, so a long one costs as much per slice as a short one.
+    """
+    hu, truth = _phantom(side)
+    taken = np.arange(slices) * len(hu) // slices
+    grid = Geometry.upright((slices, side, side), (1, 340 / side, 340 / side))
+    scan = Scan(hu[taken], grid, grid, f"{slices} x {side} x {side}")
+    return replace(scan, synthetic=True), truth[taken]
+
+
+def written(scan: Scan, folder: Path) -> Path:
+    write_volume(path := folder / f"{scan.name}.nii", scan.hu, scan.geometry)
+    return path

@@ -1,90 +1,147 @@
-"""A K step, scrolling, a change of findings and memory, on 300 slices of 512 x 512.
+"""The viewer's start, a K step, scrolling and memory, in a 1920 x 1080 window.
 
-On a machine without a screen: xvfb-run python benchmarks/viewer.py
+Steps are timed until the canvas is ready to draw. Drawing is the same for both sides, and without
+a graphics card it would drown them. speed.py runs this.
 """
 
+import gc
 import itertools
-import tempfile
+import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
+from dataclasses import replace
 
-import napari
 import numpy as np
 import psutil
-from common import median_seconds, write_large_phantom
+from common import gigabytes, large_phantom, median_seconds, row, seconds
 from qtpy.QtWidgets import QApplication
+from scipy import ndimage
 
-from napari_pe.viewer.launch import show_panel
-from napari_pe.viewer.layers import FUSED
+from napari_pe import Model, Scan
+from napari_pe.consensus.mask import Mask
+from napari_pe.consensus.votes import Votes
+from napari_pe.review.store import Store
+from napari_pe.viewer.launch import open_window
+from napari_pe.workflows.opening import open_scan
 
+START = """
+import os, napari
+from qtpy.QtWidgets import QApplication
 viewer = napari.Viewer()
+{}
+QApplication.processEvents()
+os._exit(0)
+"""
+starts = [
+    [
+        seconds(lambda a=added: subprocess.run([sys.executable, "-c", START.format(a)], check=True))
+        for added in ("viewer.window.add_plugin_dock_widget('napari-pe')", "")
+    ]
+    for _ in range(3)
+]
+row(
+    "the viewer's start, against bare napari",
+    "no scan",
+    *map(statistics.median, zip(*starts, strict=True)),
+    cost=True,
+)
+
+panel = open_window(Model.load(), "cpu", Store())
+session, viewer, peak = panel.session, panel.session.viewer, 0.0
 viewer.window.resize(1920, 1080)
-panel = show_panel(viewer)
-session, peak = panel.session, 0
 
 
-def wait(done: Callable[[], object]) -> float:
+def wait() -> None:
     global peak
-    start, me = time.perf_counter(), psutil.Process()
-    while not done():
+    while session.reading.busy or session.running.busy:
         QApplication.processEvents()
-        peak = max(peak, sum(p.memory_info().rss for p in (me, *me.children(recursive=True))))
+        peak = max(peak, gigabytes(psutil.Process()))
         time.sleep(0.05)
-    return time.perf_counter() - start
+    QApplication.processEvents()
 
 
-def report(name: str, action: Callable[[int], object]) -> tuple[float, float]:
-    """Print the ms that an action takes by itself, and with the window drawn again."""
-    alone = 1000 * median_seconds(action, 20)
-    drawn = 1000 * median_seconds(lambda i: (action(i), QApplication.processEvents()), 20)
-    print(f"| {name} | {alone:.1f} | {drawn:.1f} |")
-    return alone, drawn
+def show(scan: Scan, truth: np.ndarray, votes: Votes | None = None) -> None:
+    session.open(lambda: open_scan(scan, truth))
+    wait()
+    if votes:
+        session.study.use_model(session.study.origin, votes)
 
 
-with tempfile.TemporaryDirectory() as folder:
-    paths = list(write_large_phantom(Path(folder)))
-    began = time.perf_counter()
-    session.open_files(paths)
-    wait(lambda: session.study)
-    print(f"Open: {time.perf_counter() - began:.1f} s")
-session.run()
-first = wait(lambda: session.study.voters)
-print(
-    f"First overlay: {first:.1f} s; all ten: {first + wait(lambda: not session.running.busy):.1f} s"
-)
-print(f"Peak memory, viewer and worker: {peak / 1e9:.2f} GB\n")
+def step(action: Callable[[int], object], repeats: int = 20) -> float:
+    """Time an action, and then the painting of our panel."""
 
-print("| Step | ms | ms, with drawing |\n| --- | --- | --- |")
-ks, fused = itertools.cycle(range(1, 11)), session.layers.get(FUSED)
-ours = report("K, with all figures", lambda _: panel.vote.slider.setValue(next(ks)))
-votes = session.study.fusion.vote_map()
-fused.visible = False
-plain = viewer.add_labels(np.zeros_like(votes), scale=fused.scale, units=fused.units)
-theirs = report(
-    "K, by rewriting a label layer, with no figures",
-    lambda _: setattr(plain, "data", (votes >= next(ks)).view(np.uint8)),
-)
-viewer.layers.remove(plain)
-fused.visible = True
-report("Scrolling, default layers", lambda i: viewer.dims.set_current_step(0, 150 + i))
-for layer in viewer.layers:
-    layer.visible = layer is session.layers.ct
-report("Scrolling, all but the CT hidden", lambda i: viewer.dims.set_current_step(0, 150 + i))
-panel.tabs.setCurrentIndex(1)
-findings = session.findings
-for field, value in enumerate((0, 1, 1, 1, 0, 0, 0, 0, 0, 0)):
-    findings.edit(field, value)
-
-
-def change_finding(i: int) -> None:
-    findings.edit(4, i % 2)
-    while findings.scoring.busy:
+    def once(i: int) -> float:
+        taken = seconds(lambda: (action(i), panel.repaint()))
         QApplication.processEvents()
-        time.sleep(0.001)
+        return taken
+
+    return statistics.median(map(once, range(repeats)))
 
 
-report("A change in a full form, until its score and bars are there", change_finding)
-print(f"\nK step: {theirs[0] / ours[0]:.1f}x faster, {theirs[1] / ours[1]:.1f}x with drawing")
-session.close()
+def k_step(name: str, truth: np.ndarray) -> None:
+    """Every K is new to the lesion list: nothing is taken from an earlier step."""
+    study, ks = session.study, itertools.cycle(range(1, 11))
+    panel.show_tab("Read")
+
+    def choose(_: int) -> None:
+        session.review._forget_lesions()
+        study.choose_k(next(ks))
+
+    ours, votes = step(choose), study.fusion.vote_map()
+    plain = viewer.add_labels(np.zeros_like(votes), scale=session.layers.ct.scale, units="mm")
+
+    def rewrite(_: int) -> None:
+        plain.data = (mask := votes >= next(ks)).view(np.uint8)
+        np.count_nonzero(mask & truth), np.count_nonzero(mask)
+        ndimage.find_objects(ndimage.label(mask, np.ones((3, 3, 3)))[0])
+
+    row(
+        "a K step, against rewriting, scoring and labelling", name, ours, median_seconds(rewrite, 1)
+    )
+    viewer.layers.remove(plain)
+
+
+scan, truth = large_phantom(300)
+show(scan, truth)
+session.run()
+wait()
+votes, run_peak = session.study.finished, peak
+middle = session.slice_in_view
+ours = step(lambda i: viewer.dims.set_current_step(0, middle + i % 10 - 5))
+session.layers.set_hidden(True)
+row(
+    "scrolling, against the CT alone",
+    scan.name,
+    ours,
+    step(lambda i: viewer.dims.set_current_step(0, middle + i % 10 - 5)),
+    cost=True,
+)
+session.layers.set_hidden(False)
+
+after = []
+for i in range(1, 21):
+    show(replace(scan, hu=scan.hu + i), truth, votes)
+    gc.collect()
+    after.append(gigabytes(psutil.Process()))
+
+show(scan, truth, votes)
+k_step(scan.name, truth)
+specks = np.zeros(truth.shape, bool)
+specks[20:280:13, 100:400:30, 100:400:30] = True
+specks = Mask.from_dense(ndimage.maximum_filter(specks, (3, 4, 4)))
+show(scan, truth, Votes.from_masks(dict.fromkeys(votes.members, specks)))
+k_step(f"{session.study.fusion.candidates(1):,} candidates", truth)
+for slices in (200, 2000):  # The same clots, in a shorter and a longer scan.
+    scan, shape = large_phantom(slices)[0], (slices, 512, 512)
+    kept, clot = votes.voxels.slice_numbers() < 200, np.zeros(shape, bool)
+    clot[:200] = truth[:200]
+    show(
+        scan, clot, Votes(votes.members, Mask(shape, votes.voxels.indices[kept]), votes.bits[kept])
+    )
+    k_step(scan.name, clot)
+print(f"\nViewer and worker peak at {run_peak:.2f} GB on 300 slices.", end=" ")
+print(f"After the 2nd and the 20th study in turn they hold {after[1]:.2f} and {after[-1]:.2f} GB.")
+panel.desk.close()
 viewer.close()

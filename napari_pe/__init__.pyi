@@ -8,6 +8,8 @@ from .segmentation.model import Model as Model
 from .tabular.estimator import StackedEnsemble as StackedEnsemble
 from .tabular.model import TabularModel as TabularModel
 from .tabular.training.space import Tuning as Tuning
+from .workflows.cohort import predict_cohort as predict_cohort
+from .workflows.evaluate import evaluate as evaluate
 from .workflows.hunting import failures as failures
 from .workflows.predict import predict as predict
 from .workflows.prediction import Prediction as Prediction

@@ -35,6 +35,7 @@ QT_LIBRARIES = {
     "libxkbcommon-x11-0": "xkbcommon-x11",
 }
 VIRTUAL_SCREEN = {"xvfb": "xvfb-run", "xauth": "xauth"}
+TEST_TOOLS = VIRTUAL_SCREEN | {"dicom3tools": "dciodvfy", "strace": "strace"}
 XVFB = ("xvfb-run", "--auto-servernum", "--server-args=-screen 0 1920x1080x24")
 
 
@@ -59,10 +60,9 @@ def apt_install(packages: list[str]) -> None:
     run(*apt, "install", "-y", "-qq", *packages)
 
 
-def prepare_linux(*, virtual_screen: bool) -> None:
+def prepare_linux(tools: dict[str, str]) -> None:
     missing = [name for name, lib in QT_LIBRARIES.items() if not ctypes.util.find_library(lib)]
-    if virtual_screen:
-        missing += [name for name, tool in VIRTUAL_SCREEN.items() if not shutil.which(tool)]
+    missing += [name for name, tool in tools.items() if not shutil.which(tool)]
     if subprocess.run([sys.executable, "-c", "import ensurepip"], capture_output=True).returncode:
         missing.append(f"python3.{sys.version_info.minor}-venv")
     if missing:
@@ -96,7 +96,7 @@ def demo(options: list[str]) -> None:
     screen = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
     unseen = sys.platform == "linux" and not screen
     if sys.platform == "linux":
-        prepare_linux(virtual_screen=unseen)
+        prepare_linux(VIRTUAL_SCREEN if unseen else {})
     install(MAIN, ["--editable", ".[gui,test]"])
     if unseen:
         print(
@@ -109,7 +109,7 @@ def test(options: list[str]) -> None:
     """Without options, run every check; with them, just pytest."""
     screen = XVFB if sys.platform == "linux" else ()
     if screen:
-        prepare_linux(virtual_screen=True)
+        prepare_linux(TEST_TOOLS)
     install(MAIN, ["--editable", ".[gui,test]"])
     if not options:
         run(program(MAIN, "ruff"), "check", ".")

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -54,7 +55,7 @@ def test_predict_carries_on_past_a_bad_scan_and_fails(slab, tmp_path):
         (["predict", "ct.nii", "--out", "o", "--member", "vgg"], "No member is named vgg"),
         (["predict", "ct.nii", "--out", "o", "--model", "."], "not a model folder"),
         (["predict", "ct.nii", "--out", "ct.nii/o"], "ct.nii"),
-        (["train", ".", "--out", "m"], "expected CT_scans"),
+        (["train", ".", "--out", "m"], "no mask was found"),
     ],
 )
 def test_a_refusal_is_one_plain_line(coarse, tmp_path, arguments, cause):
@@ -78,3 +79,29 @@ def test_the_readmes_script_runs_as_it_stands_without_loading_torch(slab, tmp_pa
     done = python("script.py", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
     assert (tmp_path / "results" / "phantom" / "mask.nii.gz").is_file()
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_a_full_run_opens_no_network_connection(slab, tmp_path):
+    def connections(*command):
+        trace = [
+            "strace",
+            "-f",
+            "--seccomp-bpf",
+            "-e",
+            "trace=connect,sendto,sendmsg",
+            "-o",
+            tmp_path / "trace",
+        ]
+        subprocess.run([*trace, sys.executable, *command], check=True, capture_output=True)
+        return (tmp_path / "trace").read_text().count("AF_INET")
+
+    own = "import socket as s; l = s.create_server(('127.0.0.1', 0))\n"
+    own += "s.create_connection(l.getsockname())"
+    assert connections("-c", own) == 1
+    scan = write_dicom(tmp_path / "ct", slab[0])
+    assert (
+        connections("-m", "napari_pe", "predict", scan, "--dicom-seg", "--out", tmp_path / "out")
+        == 0
+    )
+    assert (tmp_path / "out" / "ct" / "seg.dcm").is_file()

@@ -119,8 +119,8 @@ def test_k_star_weighs_false_alarms_on_clot_free_slices():
     noisy[2] = True
     shy[0, 0] = False
     fusion = Fusion(votes_of([noisy, truth, shy]), voxel_mm3=100)
-    assert best_k([Scores(fusion, Mask.from_dense(truth))]) == 2
-    assert best_k([Scores(fusion, Mask.from_dense(truth & False))]) is None
+    assert best_k([Scores(fusion, Mask.from_dense(truth)).iou_by_k()]) == 2
+    assert best_k([Scores(fusion, Mask.from_dense(truth & False)).iou_by_k()]) is None
 
 
 def test_majority_is_more_than_half():

@@ -1,9 +1,13 @@
 import json
+import pickle
 import shutil
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from napari_pe import InputError, Model, predict, read_scan
+from napari_pe.segmentation.card import Card
 from napari_pe.segmentation.model import STARTER
 from napari_pe.segmentation.training.recipe import Recipe
 
@@ -56,3 +60,39 @@ def test_another_backbones_weights_never_give_a_mask(own, slab):
     shutil.copyfile(own / "Xception-Adam.safetensors", own / "ResNet18-Adam.safetensors")
     with pytest.raises(InputError, match="ResNet18-Adam"):
         predict(slab[0], model=own, members=["ResNet18-Adam"])
+
+
+@given(place=st.floats(0, 1, exclude_max=True), new=st.binary(max_size=2), cut=st.booleans())
+def test_a_damaged_card_is_refused_by_name_or_read_as_it_stands(tmp_path_factory, place, new, cut):
+    whole, path = (STARTER / "card.json").read_bytes(), tmp_path_factory.getbasetemp() / "card.json"
+    at = int(place * len(whole))
+    path.write_bytes(whole[:at] + new + (b"" if cut else whole[at + 1 :]))
+    try:
+        read, refusal = Card.load(path).model_dump(mode="json"), ""
+    except InputError as error:
+        read, refusal = None, str(error)
+    assert refusal.startswith(str(path)) or read == json.loads(path.read_bytes())
+
+
+def test_a_model_folder_cannot_run_code(own, tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return (tmp_path / "ran").touch, ()
+
+    (own / "ResNet18-Adam.safetensors").write_bytes(pickle.dumps(Payload()))
+    with pytest.raises(InputError, match="damaged"):
+        Model.load(own)
+    assert not (tmp_path / "ran").exists()
+    card = json.loads((own / "card.json").read_text())
+    card["backbones"]["ResNet18"]["architecture"]["encoder"] = "tu-local-dir:/elsewhere"
+    (own / "card.json").write_text(json.dumps(card))
+    with pytest.raises(InputError, match="encoder"):
+        Model.load(own)
+
+
+def test_the_triage_model_stands_in_alone_and_never_votes_beside_a_member(slab):
+    alone = predict(slab[0], members=["triage"], truth=slab[1]).result()
+    assert alone.finding.endswith("by the triage model alone")
+    assert alone.truth["dice"] > 0.6
+    beside = predict(slab[0], members=["Triage", "ResNet18-Adam"])
+    assert (beside.result().members, beside.votes.max()) == (("ResNet18-Adam",), 1)

@@ -1,16 +1,24 @@
 """The Python API."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import psutil
 import pytest
 import SimpleITK as sitk
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import ndimage
 
 from napari_pe import InputError, PEError, predict, read_scan
+from napari_pe.imaging.geometry import Geometry
+from napari_pe.segmentation import runtimes
+from napari_pe.workflows.opening import open_scan
+from napari_pe.workflows.predict import Request
 from tests.files import image_of, write
+from tests.test_read_volumes import ORIENTATIONS
 
 QUICK = ["MobileNetV2-Adam", "MobileNetV2-SGDM"]
 
@@ -96,3 +104,42 @@ def test_a_killed_worker_is_reported_and_the_next_run_works(slab, quick):
     with pytest.raises(PEError, match="killed or ran out of memory"):
         predict(slab[0], progress=lambda progress: progress.share and kill(progress))
     assert np.array_equal(predict(slab[0], members=QUICK, k=1).mask, quick.mask)
+
+
+class Bright:
+    """A stand-in for the networks, which marks whatever is bright in the middle plane."""
+
+    def load(self, members):
+        pass
+
+    def logits(self, members, inputs):
+        return [inputs[:, 2] * 20 - 2.5 for _ in members]
+
+
+@settings(max_examples=30)
+@given(
+    st.sampled_from(ORIENTATIONS),
+    st.tuples(st.floats(0.5, 3), st.floats(0.5, 1), st.floats(0.5, 1)),
+)
+def test_any_orientation_and_spacing_gives_a_mask_on_the_same_anatomy(
+    coarse, tmp_path_factory, orientation, spacing
+):
+    hu = np.full((20, 30, 40), -250, np.int16)
+    hu[4:12, 5:15, 22:34], hu[-1, -1, 0] = 550, -1000
+    scan = replace(coarse.scan, geometry=Geometry.upright(hu.shape, spacing, (-70, 20, 5)))
+    folder = tmp_path_factory.mktemp("any")
+    path = write(folder / "ct.mha", hu, scan, orientation)
+    with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(1) as here:
+        patch.setattr(runtimes, "_runtime", lambda *_: Bright())
+        request = Request.of(members=QUICK[:1], anyway=True)
+        prediction = request.answer(lambda: open_scan(path), submit=here.submit)
+    saved = sitk.ReadImage(str(prediction.save(folder) / "mask.nii.gz"))
+    mask, bright = (
+        sitk.GetArrayFromImage(saved) > 0,
+        sitk.GetArrayFromImage(sitk.ReadImage(str(path))) > 0,
+    )
+    assert 2 * (mask & bright).sum() > 0.85 * (mask.sum() + bright.sum())
+    centre = saved.TransformContinuousIndexToPhysicalPoint(np.argwhere(mask).mean(0)[::-1].tolist())
+    assert centre[::-1] == pytest.approx(scan.geometry.to_patient((7.5, 9.5, 27.5)), abs=0.6)
+    assert prediction.result().unsuitable == "no lungs were found in it"
+    assert prediction.result().finding.endswith("on an unsuitable scan")

@@ -17,12 +17,12 @@ def model():
 @pytest.fixture(scope="module")
 def inputs(model, slab):
     box = (slice(4, 7), slice(110, 174), slice(170, 266))
-    return Slab.cut(slab[0].hu, slab[0].geometry.spacing, box, model.card.encoding).encode(16)
+    return Slab.cut(slab[0].hu, slab[0].geometry.spacing, box, model.card.encoding, 16).encode()
 
 
 @pytest.fixture(scope="module")
 def plain(model, inputs):
-    return np.array(TorchRuntime(model, "cpu").logits(model.card.member_names, inputs))
+    return np.stack([*TorchRuntime(model, "cpu").logits(model.card.selectable, inputs)])
 
 
 def assert_same_masks(fast, plain):
@@ -31,7 +31,7 @@ def assert_same_masks(fast, plain):
 
 
 def test_the_cpu_runtime_computes_what_pytorch_does(model, inputs, plain):
-    fast = OnnxRuntime(model, 2).logits(model.card.member_names, inputs)
+    fast = [*OnnxRuntime(model, 2).logits(model.card.selectable, inputs)]
     assert np.abs(np.array(fast) - plain).max() < 0.01
     assert_same_masks(fast, plain)
 
@@ -40,7 +40,7 @@ def test_the_gpus_half_precision_keeps_each_members_mask(model, inputs, plain):
     """Runs on a GPU where there is one, and otherwise with the CPU's half precision."""
     device = devices.choose_device()
     runtime = TorchRuntime(model, device.kind if device.is_gpu else "cpu", half=True)
-    half = np.array(runtime.logits(model.card.member_names, inputs[:1]))
+    half = np.stack([*runtime.logits(model.card.selectable, inputs[:1])])
     assert not np.array_equal(half, plain[:, :1])
     assert_same_masks(half, plain[:, :1])
 
@@ -57,10 +57,10 @@ def test_a_full_gpu_is_retried_with_smaller_batches(model, inputs, plain, monkey
 
     monkeypatch.setattr(Network, "forward", cramped)
     runtime, first = TorchRuntime(model, "cpu"), model.card.member_names[:1]
-    assert runtime.logits(first, inputs)[0] == pytest.approx(plain[0], abs=0.01)
+    assert next(runtime.logits(first, inputs)) == pytest.approx(plain[0], abs=0.01)
     room[0] = 0
     with pytest.raises(MemoryError):
-        runtime.logits(first, inputs)
+        next(runtime.logits(first, inputs))
 
 
 @pytest.mark.parametrize(

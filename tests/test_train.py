@@ -1,73 +1,111 @@
+import json
 import os
+import shutil
 import subprocess
 import sys
+import threading
+import time
+from contextlib import chdir
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
+import pandas as pd
+import psutil
 import pytest
+import torch
 from scipy.io import savemat
 
-from napari_pe import InputError, make_phantom, predict, train
+from napari_pe import InputError, Model, make_phantom, predict, train
 from napari_pe.segmentation.card import Card
-from napari_pe.segmentation.training.pack import About, Case
+from napari_pe.segmentation.networks import Network
+from napari_pe.segmentation.training import splits
+from napari_pe.segmentation.training.appearance import inputs_of, vary
+from napari_pe.segmentation.training.curves import Curves
+from napari_pe.segmentation.training.fit import Fit
+from napari_pe.segmentation.training.learner import Learner
+from napari_pe.segmentation.training.pack import About, Case, cases_in
 from napari_pe.segmentation.training.patches import cut_patch
 from napari_pe.segmentation.training.recipe import Recipe
+from tests.commands import documented, run
 from tests.files import cropped, write_dicom
 
-
-@pytest.fixture(scope="module")
-def recipe():
-    """The starter's recipe, cut down to two tiny members that need no download."""
-    tiny = {
-        "encoder": "resnet18",
-        "widths": [8, 8],
-        "without": ["layer1", "layer2", "layer3", "layer4"],
-    }
-    return Recipe(
-        **Recipe.named("starter").model_dump()
-        | {
-            "encoding": {"pixel_mm": 2, "channels": [{"offset_mm": 0, "level": 100, "width": 700}]},
-            "thresholds": {"seed": 0, "extend": -1},
-            "backbones": {"Tiny": {"architecture": tiny, "imagenet": False}},
-            "optimisers": {
-                "Adam": {"kind": "adam", "rate": 0.02, "weight_decay": 0},
-                "SGDM": {"kind": "sgdm", "rate": 0.2, "weight_decay": 0},
-            },
-            "warm_up": {"steps": 10, "phantom_share": 1, "mining_rounds": 0},
-            "training": {"steps": 120, "phantom_share": 0, "mining_rounds": 2},
-            "patch_pixels": 32,
-            "batch": 6,
-            "mining_slices": 4,
-            "phantom_seeds": [5],
-        }
-    )
+TINY = {
+    "encoder": "resnet18",
+    "widths": [8, 8],
+    "without": [f"layer{i}" for i in (1, 2, 3, 4)],
+    "channel_share": 0.5,
+}
 
 
-@pytest.fixture(scope="module")
-def cohort(tmp_path_factory):
-    root = tmp_path_factory.mktemp("cohort")
-    (root / "GroundTruth").mkdir()
-    for seed in (1, 2):
+def settings(**values):
+    return [f"{name.replace('__', '.')}={json.dumps(value)}" for name, value in values.items()]
+
+
+def options(texts):
+    return [word for text in texts for word in ("--set", text)]
+
+
+SHORT = settings(
+    optimisers__Adam__rate=0.02,
+    optimisers__SGDM__rate=0.2,
+    warm_up={"steps": 10, "phantom_share": 1, "mining_rounds": 0},
+    training={"steps": 120, "phantom_share": 0, "mining_rounds": 2},
+    loss={},
+    augmentation__node_share=0,
+    crowded_phantoms=False,
+    patch_pixels=32,
+    batch=6,
+    mining_slices=4,
+    phantom_seeds=[],
+)
+SMALL = SHORT + settings(
+    encoding={"pixel_mm": 2, "channels": [{"offset_mm": 0, "level": 100, "width": 700}]},
+    thresholds={"seed": 0, "extend": -1},
+    backbones={"Tiny": {"architecture": TINY, "imagenet": False}},
+    triage={"member": "Tiny-Adam", "stage": {"steps": 10, "phantom_share": 0, "mining_rounds": 0}},
+    phantom_seeds=[5],
+)
+"""The default recipe, cut down to two tiny members that need no download."""
+
+
+def write_fumpe(root, seeds):
+    (root / "GroundTruth").mkdir(parents=True)
+    for seed in seeds:
         scan, truth = cropped(make_phantom(seed, spacing=(3, 2, 2)), slice(38, 50))
         write_dicom(root / "CT_scans" / f"P{seed}", scan)
         savemat(root / "GroundTruth" / f"P{seed}.mat", {"Mask": truth.transpose(1, 2, 0)})
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    root = tmp_path_factory.mktemp("home")
+    write_fumpe(root / "FUMPE", (1, 2))
     return root
 
 
 @pytest.fixture(scope="module")
-def model(cohort, recipe):
-    return train(cohort, cohort / "own", recipe=recipe, credit="Made up.", device="cpu")
+def model(home):
+    with chdir(home):
+        run(documented("napari-pe train FUMPE"), *options(SMALL))
+    return Model.load(home / "my-model")
 
 
-def test_a_trained_folder_predicts_an_unseen_scan_and_holds_no_images(model, slab):
-    assert predict(slab[0], model=model.folder, truth=slab[1], k=1).result().truth["fnr"] < 0.7
+def test_a_trained_folder_predicts_an_unseen_scan_and_holds_no_images(model, home, slab):
+    for members in (None, ["Triage"]):
+        result = predict(slab[0], model=model.folder, members=members, truth=slab[1], k=1).result()
+        assert result.truth["fnr"] < 0.7
     assert {path.suffix for path in model.folder.iterdir()} == {".json", ".onnx", ".safetensors"}
     assert os.fsencode(sys.prefix) not in (model.folder / "Tiny.onnx").read_bytes()
-    assert [row.patient for row in model.card.held_out] == ["P1", "P2"]
-    assert model.card.credit == "Made up."
+    assert sorted(row.patient for row in model.card.held_out) == ["P1", "P2"]
+    losses = pd.read_csv(home / "my-model-work" / "losses.csv").query(
+        "run == 'final' and member == 'Tiny-Adam'"
+    )
+    assert losses["loss"].iloc[-1] < losses["loss"].iloc[0]
+    assert (home / "my-model-work" / "losses.png").is_file()
 
 
-def test_no_fold_trains_on_the_patient_that_it_scores(model, cohort):
-    folds = sorted((cohort / "own-work").glob("fold-*"))
+def test_no_fold_trains_on_the_patient_that_it_scores(model, home):
+    folds = sorted((home / "my-model-work").glob("fold-*"))
     assert len(folds) == 2
     for fold in folds:
         scored = {path.name.split(".")[0] for path in fold.glob("*.votes.npz")}
@@ -75,41 +113,159 @@ def test_no_fold_trains_on_the_patient_that_it_scores(model, cohort):
         assert trained == {"P1", "P2"} - scored != set()
 
 
-def test_a_run_resumes_from_its_pack_without_the_readers(model, cohort, recipe):
-    work = cohort / "own-work"
-    (work / "final" / "Tiny-SGDM.safetensors").unlink()
-    kept = (work / "final" / "Tiny-Adam.safetensors").stat().st_mtime_ns
-    recipe.save(cohort / "recipe.json")
+def test_a_run_that_is_killed_resumes_from_its_pack_to_the_same_weights(model, home):
+    """The readers cannot be imported, as on a machine that has none."""
+    final = home / "my-model-work" / "final"
+    (final / "Tiny-SGDM.safetensors").unlink()
     script = (
         "import sys; sys.modules['SimpleITK'] = sys.modules['pydicom'] = None; import napari_pe;"
-        "napari_pe.train('own-work/pack', 'again', work='own-work', recipe='recipe.json',"
-        "device='cpu')"
+        f"napari_pe.train('my-model-work/pack', 'again', work='my-model-work', settings={SMALL})"
     )
-    subprocess.run([sys.executable, "-c", script], cwd=cohort, check=True)
-    assert (work / "final" / "Tiny-Adam.safetensors").stat().st_mtime_ns == kept
-    retrained = (cohort / "again" / "Tiny-SGDM.safetensors").read_bytes()
+    with psutil.Popen([sys.executable, "-c", script], cwd=home) as process:
+        while not (checkpoint := final / "SGDM.losses.checkpoint").exists():
+            assert process.poll() is None
+            time.sleep(0.01)
+        for victim in (*process.children(recursive=True), process):
+            victim.kill()
+    assert 0 < torch.load(checkpoint)[0] < 120
+    kept = (final / "Tiny-Adam.safetensors").stat().st_mtime_ns
+    subprocess.run([sys.executable, "-c", script], cwd=home, check=True)
+    assert (final / "Tiny-Adam.safetensors").stat().st_mtime_ns == kept
+    retrained = (home / "again" / "Tiny-SGDM.safetensors").read_bytes()
     assert retrained == (model.folder / "Tiny-SGDM.safetensors").read_bytes()
 
 
-def test_training_neither_overwrites_a_model_nor_mixes_runs(model, cohort, recipe):
+def test_fine_tuning_starts_from_the_model_and_holds_out_none_that_it_knew(model, home):
+    write_fumpe(home / "our-scans", (2, 3))
+    command = documented("napari-pe train our-scans")
+    command[command.index("starter")] = str(model.folder)
+    with chdir(home):
+        run(command, *options([*SHORT, "training.steps=2"]))
+    card = Model.load(home / "tuned").card
+    assert [patient.name for patient in card.patients] == ["P1", "P2", "P3"]
+    assert [row.patient for row in card.held_out] == ["P3"]
+    assert card.held_out[0].member_dice["Tiny-Adam"] > 0.1
+
+
+def test_training_neither_overwrites_a_model_nor_mixes_runs(model, home):
     with pytest.raises(InputError, match="already exists"):
-        train(cohort, model.folder, recipe=recipe)
-    other = recipe.model_copy(update={"seed": 1})
+        train(home / "FUMPE", model.folder)
     with pytest.raises(InputError, match="another recipe or cohort"):
-        train(cohort, cohort / "other", work=cohort / "own-work", recipe=other)
+        train(
+            home / "FUMPE", home / "other", work=home / "my-model-work", settings=[*SMALL, "seed=1"]
+        )
+    with pytest.raises(InputError, match="bacth: Extra inputs"):
+        train(home / "FUMPE", home / "other", settings=["bacth=2"])
 
 
-def test_a_patchs_target_lies_on_its_clot_however_it_is_turned(tmp_path):
+@pytest.fixture
+def kaggle(tmp_path, monkeypatch):
+    """A stand-in for Kaggle on this machine, which kagglehub itself talks to."""
+    write_fumpe(tmp_path / "upload" / "FUMPE", (1, 2, 3, 4))
+    archive = shutil.make_archive(tmp_path / "fumpe", "zip", tmp_path / "upload")
+    asked = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            download = "Download" in self.path
+            body = (tmp_path / archive).read_bytes() if download else b'{"currentVersionNumber": 1}'
+            self.send_response(200)
+            self.send_header("Content-Type", "application/zip" if download else "application/json")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        address = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setattr("kagglesdk.kaggle_http_client.get_endpoint", lambda _: address)
+        monkeypatch.setenv("KAGGLEHUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setenv("KAGGLE_CONFIG_DIR", str(tmp_path))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever).start()
+        yield asked
+        server.shutdown()
+
+
+def test_one_command_goes_from_the_download_to_the_papers_tables(kaggle, tmp_path):
+    short = settings(
+        backbones={"Tiny": {"architecture": TINY | {"full_size": True}, "imagenet": False}},
+        encoding__slice_pixels=90,
+        patch_pixels=96,
+        batch=2,
+        training__steps=4,
+        training__early_stopping__batches=1,
+    )
+    with chdir(tmp_path):
+        run(documented("napari-pe reproduce"), *options(short))
+    assert kaggle[-1]["datasetSlug"] == "pulmonary-embolism-in-ct-images"
+    card = Model.load(tmp_path / "paper" / "model").card
+    trained, tested = {p.name for p in card.patients}, {row.patient for row in card.held_out}
+    assert (len(trained), len(tested), trained & tested) == (2, 2, set())
+    studies = pd.read_csv(tmp_path / "paper" / "evaluation" / "studies.csv")
+    assert set(studies.query("group == 'unseen'")["study"]) == tested
+    assert list(studies["method"].unique()) == ["CIOF", "Majority", "Tiny-Adam", "Tiny-SGDM"]
+    assert (studies["seconds"] > 0).all()
+
+
+def block_case(folder, clot=True, patient=""):
     truth = np.zeros((30, 60, 70), bool)
-    truth[10:18, 20:34, 30:50] = True
-    about = About(name="a", identity="a", spacing=(2, 0.7, 0.7), searched=((0, 30),) * 3)
-    case = Case.write(tmp_path, about, np.where(truth, 50, 400).astype(np.int16), truth)
-    recipe, rng = Recipe.named("starter"), np.random.default_rng(0)
-    middle = [channel.offset_mm for channel in recipe.encoding.channels].index(0)
-    for _ in range(30):
-        inputs, target = cut_patch(case, np.array([14, 22, 46]), recipe, rng)
+    truth[10:18, 20:34, 30:50] = clot
+    about = About(
+        name="a",
+        identity=folder.name,
+        spacing=(2, 0.7, 0.7),
+        searched=((0, 30),) * 3,
+        patient=patient,
+    )
+    return Case.write(folder, about, np.where(truth, 50, 400).astype(np.int16), truth)
+
+
+def test_the_papers_split_is_18_and_17_and_no_split_divides_a_patient(tmp_path):
+    cases = [block_case(tmp_path / str(i), clot=i > 2) for i in range(35)]
+    assert list(map(len, splits.set_aside(cases, Recipe.named("paper").test_share, 0))) == [18, 17]
+    twice = [block_case(tmp_path / f"twice-{i}", patient=str(i // 2)) for i in range(8)]
+    for part in (*splits.set_aside(twice, 0.4, 1), *splits.folds(twice, 3)):
+        assert len(part) == 2 * len({case.about.patient for case in part}) > 0
+
+
+def test_mixed_precision_learns_and_early_stopping_keeps_the_best_step(tmp_path):
+    stopping = {"share": 0.5, "every_steps": 2, "patience_epochs": 0.7, "batches": 1}
+    recipe = Recipe.named("default").changed(
+        SMALL
+        + settings(
+            mixed_precision="always",
+            training__early_stopping=stopping,
+            optimisers__Adam__schedule="constant",
+        )
+    )
+    torch.manual_seed(0)
+    learner = Learner(
+        Network(recipe.backbones["Tiny"].architecture, 1), recipe.optimisers["Adam"], recipe, "cpu"
+    )
+    types = set()
+    learner.network.head.register_forward_hook(lambda _, __, logits: types.add(logits.dtype))
+    for name in "ab":
+        block_case(tmp_path / name)
+    Fit({"one": learner}, recipe, recipe.training, tmp_path / "log", 0, "cpu", 2).run(
+        cases_in(tmp_path), []
+    )
+    curves = Curves.load(tmp_path / "log")
+    steps, losses = zip(*curves.validation["one"], strict=True)
+    assert types == {torch.bfloat16}
+    assert min(losses) < losses[0]
+    assert curves.kept["one"] == steps[np.argmin(losses)] == steps[-1] - 4 < 116
+
+
+@pytest.mark.parametrize("name", ["starter", "default", "paper"])
+def test_a_patchs_target_lies_on_its_clot_however_it_is_changed(tmp_path, name):
+    case, recipe, rng = block_case(tmp_path), Recipe.named(name), np.random.default_rng(0)
+    middle, seen = [channel.offset_mm for channel in recipe.encoding.channels].index(0), 0
+    for i in range(20):
+        hu, target = cut_patch(case, np.array([14, 22, 46]), recipe, rng)
+        varied = vary(torch.from_numpy(hu[None]), recipe, torch.Generator().manual_seed(i))
+        plane = inputs_of(varied, recipe)[0, middle].numpy()
         if (target > 0.9).sum() > 20:
-            assert (
-                inputs[middle][target[0] > 0.9].mean()
-                < inputs[middle][target[0] < 0.1].mean() - 0.3
-            )
+            seen += 1
+            assert plane[target[0] > 0.9].mean() < plane[target[0] < 0.1].mean() - 0.25
+    assert seen > 10

@@ -70,6 +70,10 @@ class VersionedFile(Record):
         try:
             return cls.model_validate(content, context={"stored": True})
         except ValidationError as error:
-            first = error.errors()[0]
-            field = ".".join(map(str, first["loc"])) or "content"
-            raise InputError(f"{path}: {field}: {first['msg']}.") from error
+            raise InputError(f"{path}: {first_fault(error)}.") from error
+
+
+def first_fault(error: ValidationError) -> str:
+    first = error.errors()[0]
+    field = ".".join(map(str, first["loc"])) or "content"
+    return f"{field}: {first['msg'].removeprefix('Value error, ')}"

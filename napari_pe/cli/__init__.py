@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from napari_pe.base.errors import PEError
-from napari_pe.cli import models, reviews, scans, tabular, windows
+from napari_pe.cli import evaluation, models, reviews, scans, tabular, windows
 from napari_pe.cli.output import refuse
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
 )
 for command in (
     *(windows.demo, windows.view, scans.info, scans.predict, reviews.export, reviews.failures),
-    *(models.train, models.card),
+    *(models.train, models.card, evaluation.evaluate, evaluation.reproduce),
 ):
     app.command()(command)
 app.add_typer(tabular.app, name="tabular")

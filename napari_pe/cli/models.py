@@ -5,14 +5,23 @@ from typing import Annotated
 
 import typer
 
-from napari_pe.cli.options import DeviceOption
+from napari_pe.cli.options import DeviceOption, SettingsOption
 from napari_pe.cli.output import progress_bars
 
 
 def train(
-    cohort: Annotated[Path, typer.Argument(help="A folder in FUMPE's layout, or a pack.")],
+    cohort: Annotated[
+        Path,
+        typer.Argument(
+            help="Scans with masks (a folder, zip or table), a folder of reviews, or a pack."
+        ),
+    ],
     out: Annotated[Path, typer.Option(help="The model folder to create.")],
-    recipe: Annotated[str, typer.Option(help="A built-in recipe or a recipe file.")] = "starter",
+    recipe: Annotated[str, typer.Option(help="default, starter, paper, or a file.")] = "default",
+    settings: SettingsOption = None,
+    start: Annotated[
+        str | None, typer.Option("--from", help="A model folder to fine-tune, or starter.")
+    ] = None,
     work: Annotated[Path | None, typer.Option(help="For checkpoints. Default: OUT-work.")] = None,
     credit: Annotated[str, typer.Option(help="The data's source and terms, for the card.")] = "",
     device: DeviceOption = "auto",
@@ -22,7 +31,15 @@ def train(
 
     with progress_bars(log=True) as report:
         model = workflow.train(
-            cohort, out, recipe=recipe, work=work, credit=credit, device=device, report=report
+            cohort,
+            out,
+            recipe=recipe,
+            settings=settings or (),
+            start=start,
+            work=work,
+            credit=credit,
+            device=device,
+            report=report,
         )
     card(model.folder)
 

@@ -15,3 +15,12 @@ SeriesOption = Annotated[
 ReviewsOption = Annotated[
     Path | None, Option(help="Where reviews are kept. Default: your user data folder.")
 ]
+SettingsOption = Annotated[
+    list[str] | None,
+    Option("--set", help="Change the recipe, as in training.steps=100; repeatable."),
+]
+KOption = Annotated[int | None, Option(help="Votes that a voxel needs. Default: K*.")]
+AnywayOption = Annotated[
+    bool, Option("--anyway", help="Run on an unsuitable scan too, and mark its result.")
+]
+SchedulerOption = Annotated[str | None, Option(help="A Dask scheduler's address, to run there.")]

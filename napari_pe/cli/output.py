@@ -1,7 +1,9 @@
 """Refusals and progress bars, both on standard error."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import typer
 from rich.console import Console
@@ -16,16 +18,27 @@ from rich.progress import (
 
 from napari_pe.base.errors import explain
 
+if TYPE_CHECKING:
+    from napari_pe.workflows.cohort import Outcome
+
 
 def refuse(error: BaseException) -> None:
     typer.echo(f"Error: {explain(error)}", err=True)
+
+
+def say_if_failed(outcome: "Outcome") -> None:
+    if outcome.error:
+        named = outcome.source.name in outcome.error
+        print(
+            f"Error: {'' if named else f'{outcome.source.path}: '}{outcome.error}", file=sys.stderr
+        )
 
 
 @contextmanager
 def progress_bars(*, log: bool = False) -> Iterator[Callable[[str, float, float], None]]:
     """Yield a function of (name, done, total) that keeps one bar for each name.
 
-    Where there is no terminal to draw on, `log` prints a line for each step instead.
+    Where there is no terminal to draw on, `log` prints a line for each tenth instead.
     """
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
@@ -34,6 +47,7 @@ def progress_bars(*, log: bool = False) -> Iterator[Callable[[str, float, float]
         TimeRemainingColumn(),
         console=console,
         transient=True,
+        redirect_stdout=sys.stdout.isatty(),
         speed_estimate_period=3600,
         disable=not console.is_terminal,
     )
@@ -44,7 +58,7 @@ def progress_bars(*, log: bool = False) -> Iterator[Callable[[str, float, float]
         if name not in tasks:
             tasks[name] = bars.add_task(name, completed=int(done))
         bars.update(tasks[name], completed=done, total=total)
-        line = f"{name}: {int(done)} of {total}"
+        line = f"{name}: {int(10 * done / total) * 10}%"
         if log and bars.disable and line not in logged:
             logged.add(line)
             typer.echo(line, err=True)

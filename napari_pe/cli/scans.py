@@ -2,24 +2,36 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from napari_pe.base.errors import InputError, PEError
-from napari_pe.cli.options import SCAN_HELP, DeviceOption, ModelOption, TruthOption
-from napari_pe.cli.output import progress_bars, refuse
+from napari_pe.cli.options import (
+    SCAN_HELP,
+    AnywayOption,
+    DeviceOption,
+    KOption,
+    ModelOption,
+    SchedulerOption,
+    SeriesOption,
+    TruthOption,
+)
+from napari_pe.cli.output import progress_bars, say_if_failed
+
+if TYPE_CHECKING:
+    from napari_pe.workflows.cohort import Outcome
 
 
 def info(
     scan: Annotated[Path, typer.Argument(help=SCAN_HELP)],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    series: SeriesOption = None,
 ) -> None:
     """Print a scan's size, spacing and range of HU. Triples are (z, y, x)."""
     from napari_pe.imaging.read import read_scan
     from napari_pe.workflows.opening import describe
 
-    facts = describe(read_scan(scan))
+    facts = describe(read_scan(scan, series))
     if as_json:
         typer.echo(json.dumps(facts, indent=2))
         return
@@ -30,54 +42,58 @@ def info(
 
 
 def predict(
-    scans: Annotated[list[Path], typer.Argument(help=SCAN_HELP)],
+    scans: Annotated[list[Path], typer.Argument(help=f"{SCAN_HELP} Or a folder or table of them.")],
     out: Annotated[Path, typer.Option(help="Each study gets a folder in this one.")],
     model: ModelOption = None,
     member: Annotated[
         list[str] | None, typer.Option(help="Run only this member of `card`; repeatable.")
     ] = None,
-    k: Annotated[int | None, typer.Option(help="Votes that a voxel needs. Default: K*.")] = None,
+    k: KOption = None,
     truth: TruthOption = None,
+    series: SeriesOption = None,
     device: DeviceOption = "auto",
     keep_specks: Annotated[
         bool, typer.Option("--keep-specks", help="Keep components of 10 mm3 or less.")
     ] = False,
+    dicom_seg: Annotated[bool, typer.Option("--dicom-seg", help="Also write seg.dcm.")] = False,
+    anyway: AnywayOption = False,
+    scheduler: SchedulerOption = None,
 ) -> None:
-    """Run the models, and write each scan's mask, vote map and result.json."""
+    """Write each scan's mask, vote map and result.json, skipping those that are done."""
     from napari_pe.consensus.fusion import SPECK_MM3
-    from napari_pe.segmentation.model import Model
-    from napari_pe.workflows import predict as workflow
+    from napari_pe.workflows.cohort import SUMMARY, predict_cohort
 
-    if truth and len(scans) > 1:
-        raise InputError("--truth is the mask of one scan, but several scans were given.")
-    loaded = Model.load(model)
-    out.mkdir(parents=True, exist_ok=True)
-    failed = False
-    for scan in scans:
-        try:
-            with progress_bars() as report:
-                report(scan.name, 0, 1)
-                prediction = workflow.predict(
-                    scan,
-                    model=loaded,
-                    members=member,
-                    k=k,
-                    truth=truth,
-                    device=device,
-                    speck_mm3=0 if keep_specks else SPECK_MM3,
-                    progress=lambda state, name=scan.name: report(name, state.share, 1),  # type: ignore[misc]
-                )
-                folder = prediction.save(out)
-        except PEError as error:
-            refuse(error)
-            failed = True
-            continue
-        result = prediction.result()
-        typer.echo(f"{result.study['name']}: {result.finding}. Saved in {folder}")
-        if result.truth and not result.truth["true_lesions"]:
-            typer.echo("  The ground truth has no clot, so any candidate is false.")
-        elif result.truth:
-            typer.echo(f"  Dice with the ground truth: {result.truth['dice']:.3f}")
-        for note in result.notes:
-            typer.echo(f"  {note}")
-    raise typer.Exit(int(failed))
+    with progress_bars(log=scheduler is not None) as report:
+        outcomes = predict_cohort(
+            scans,
+            out,
+            model=model,
+            members=member,
+            k=k,
+            truth=truth,
+            series=series,
+            device=device,
+            speck_mm3=0 if keep_specks else SPECK_MM3,
+            anyway=anyway,
+            dicom_seg=dicom_seg,
+            scheduler=scheduler,
+            report=report,
+            finished=_say,
+        )
+    failed = sum(outcome.status == "failed" for outcome in outcomes)
+    if len(outcomes) > 1:
+        typer.echo(f"{len(outcomes) - failed} finished, {failed} failed. See {out / SUMMARY}")
+    raise typer.Exit(int(failed > 0))
+
+
+def _say(outcome: "Outcome") -> None:
+    say_if_failed(outcome)
+    if outcome.folder is None:
+        return
+    result, saved = outcome.result(), "Already" if outcome.status == "skipped" else "Saved"
+    lines = [f"{result.study['name']}: {result.finding}. {saved} in {outcome.folder}"]
+    if result.truth and not result.truth["true_lesions"]:
+        lines.append("The ground truth has no clot, so any candidate is false.")
+    elif result.truth:
+        lines.append(f"Dice with the ground truth: {result.truth['dice']:.3f}")
+    print("\n  ".join([*lines, *result.notes]), flush=True)

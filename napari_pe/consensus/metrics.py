@@ -90,6 +90,19 @@ class Scores:
         """Return the mean Dice of the slices that hold clot, as the CIOF paper scores."""
         return mean([self.overlap(k, int(z)).dice for z in np.flatnonzero(self._clot)])
 
+    def iou_by_k(self, *, per_slice: bool = False) -> NDArray[np.float64] | None:
+        """Return the IoU for K from 1, or None without clot.
+
+        It is the whole scan's, so that false alarms on any slice count, unless `per_slice` asks
+        for the mean over the slices with clot.
+        """
+        if not len(self.truth):
+            return None
+        rows = self._clot > 0 if per_slice else slice(None)
+        hit = self._hit[rows, 1:-1]
+        union = self._marked[rows, 1:-1] + self._clot[rows, None] - hit
+        return np.asarray((hit / union).mean(0) if per_slice else hit.sum(0) / union.sum(0))
+
     def by_slice(self, k: int) -> NDArray[np.int64]:
         """Return each slice's hit, missed and false voxels, as (3, slice)."""
         hit = self._hit[:, k]
@@ -111,16 +124,10 @@ class Scores:
         return Detection(len(hit), int(hit.sum()), int(false.sum()))
 
 
-def best_k(patients: Sequence[Scores]) -> int | None:
-    """Return K*, or None where no patient has clot. A tie goes to the lower K.
-
-    It maximises the whole scan's IoU, averaged over patients, so false alarms on any slice count.
-    """
-    with_clot = [scores for scores in patients if len(scores.truth)]
-    if not with_clot:
-        return None
-    choices = range(1, len(with_clot[0].fusion.members) + 1)
-    return max(choices, key=lambda k: mean([s.overlap(k).iou for s in with_clot]) or 0.0)
+def best_k(curves: Sequence[NDArray[np.float64] | None]) -> int | None:
+    """Return the K with the best mean of the patients' `iou_by_k`. A tie goes to the lower K."""
+    with_clot = [curve for curve in curves if curve is not None]
+    return int(np.mean(with_clot, axis=0).argmax()) + 1 if with_clot else None
 
 
 def mean(values: Sequence[float | None]) -> float | None:

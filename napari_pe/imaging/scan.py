@@ -64,6 +64,10 @@ class Scan:
 
     def resembles(self, fingerprint: tuple[int, ...]) -> bool:
         """Say whether `fingerprint` is that of this scan, or of a slightly different copy."""
-        return len(fingerprint) == len(self.fingerprint) and bool(
-            np.abs(np.subtract(fingerprint, self.fingerprint)).max() <= _FINGERPRINT_TOLERANCE_HU
-        )
+        return resemble(fingerprint, self.fingerprint)
+
+
+def resemble(one: tuple[int, ...], other: tuple[int, ...]) -> bool:
+    return 0 < len(one) == len(other) and bool(
+        np.abs(np.subtract(one, other)).max() <= _FINGERPRINT_TOLERANCE_HU
+    )

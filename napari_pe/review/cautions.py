@@ -4,11 +4,13 @@ from napari_pe.imaging.scan import Scan
 from napari_pe.imaging.suitability import quality_notes, why_unsuitable
 from napari_pe.review.study import Study
 
+SYNTHETIC = "Synthetic phantom, not a patient."
+
 
 def scan_notes(scan: Scan) -> list[str]:
     notes = list(scan.notes)
     if scan.synthetic:
-        notes.insert(0, "Synthetic phantom, not a patient.")
+        notes.insert(0, SYNTHETIC)
     if reason := why_unsuitable(scan):
         notes.append(f"Unsuitable for the models: {reason}.")
     return notes

@@ -16,12 +16,16 @@ class Architecture(Record):
     """A U-Net on the first `len(widths)` stages of an encoder.
 
     `encoder` is a segmentation-models-pytorch name, `widths` the decoder's channels from stride 2
-    down, and `without` the encoder's modules that are left out.
+    down, `without` the encoder's modules that are left out, and `channel_share` how many of each
+    layer's channels it keeps. With `full_size` the U-Net is the library's own, whose `widths` run
+    from the full resolution down.
     """
 
     encoder: str = Field(pattern=r"^[A-Za-z0-9_.-]+$")
     widths: tuple[Annotated[int, Field(gt=0, le=2048)], ...] = Field(min_length=2, max_length=5)
     without: tuple[str, ...] = ()
+    channel_share: float = Field(1, gt=0, le=1)
+    full_size: bool = False
 
     @property
     def stride(self) -> int:

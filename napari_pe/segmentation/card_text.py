@@ -30,9 +30,9 @@ def card_text(card: Card) -> str:
             "Slice Dice is the mean over slices with clot. Each K comes from the other patients.",
             "",
         ]
-    width = max(map(len, ("Member", *card.member_names)))
+    width = max(map(len, ("Member", *card.selectable)))
     lines.append(f"{'Member':{width}}  Slice Dice alone, on left-out patients")
-    for name in card.member_names:
+    for name in card.selectable:
         lines.append(
             f"{name:{width}}  {figure(mean([r.member_dice.get(name) for r in card.held_out]))}"
         )

@@ -1,34 +1,61 @@
-"""What the networks see: a slice and its neighbours, at a fixed pixel size, in CT windows."""
+"""What the networks see: a slice and its neighbours, at a set pixel size, in CT windows."""
+
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from napari_pe.base.files import Record
+from napari_pe.imaging.geometry import Triple
 
 Floats = NDArray[np.float32]
 
 
-class Channel(Record):
-    """The axial plane `offset_mm` towards the head, in a window given in HU."""
-
-    offset_mm: float = Field(ge=-50, le=50)
+class Window(Record):
     level: float
     width: float = Field(gt=0)
 
+    def apply(self, hu: Any) -> Any:
+        return ((hu - self.level) * (2 / self.width)).clip(-1, 1)
+
+
+class Channel(Window):
+    """The axial plane `offset_mm` towards the head, in a window or the mean of two."""
+
+    offset_mm: float = Field(ge=-50, le=50)
+    blend: Window | None = None
+
 
 class Encoding(Record):
-    pixel_mm: float = Field(ge=0.2, le=5)
+    """Pixels are `pixel_mm` wide, or else as wide as makes the whole slice `slice_pixels`."""
+
+    pixel_mm: float | None = Field(None, ge=0.2, le=5)
+    slice_pixels: int | None = Field(None, ge=32, le=2048)
+    plane_mm: float = Field(0, ge=0, le=5)
+    """Thinner slices are averaged into planes of at most this, and the logits interpolated back."""
     channels: tuple[Channel, ...] = Field(min_length=1, max_length=32)
+
+    @model_validator(mode="after")
+    def _one_size(self) -> Self:
+        if (self.pixel_mm is None) == (self.slice_pixels is None):
+            raise ValueError("give either pixel_mm or slice_pixels")
+        return self
 
     @property
     def offsets_mm(self) -> NDArray[np.float64]:
         return np.array([channel.offset_mm for channel in self.channels])
 
-    def window(self, planes: Floats) -> Floats:
-        """Map HU, as (..., channel, y, x), to -1 .. 1 by each channel's window."""
-        level = np.array([channel.level for channel in self.channels], np.float32)
-        gain = np.array([2 / channel.width for channel in self.channels], np.float32)
-        scaled = planes - level[:, None, None]
-        scaled *= gain[:, None, None]
-        return np.asarray(np.clip(scaled, -1, 1, out=scaled))
+    def pixel_size(self, shape: tuple[int, ...], spacing: Triple) -> float:
+        field_mm = max(shape[1] * spacing[1], shape[2] * spacing[2])
+        return self.pixel_mm or field_mm / (self.slice_pixels or 1)
+
+    def slices_per_plane(self, spacing: Triple) -> int:
+        return max(1, int(self.plane_mm / spacing[0] + 0.01))
+
+    def window(self, planes: Any) -> Any:
+        """Map an array or tensor of HU, (batch, channel, y, x), to -1 .. 1 in place."""
+        for i, channel in enumerate(self.channels):
+            own = channel.apply(planes[:, i])
+            planes[:, i] = (own + channel.blend.apply(planes[:, i])) / 2 if channel.blend else own
+        return planes

@@ -19,13 +19,16 @@ class Marks:
 
     voxels: Mask
     seeds: NDArray[np.bool_]
+    seconds: float = 0
 
     @classmethod
-    def from_logits(cls, slab: Slab, logits: Floats, thresholds: Thresholds) -> "Marks":
+    def from_logits(
+        cls, slab: Slab, logits: Floats, thresholds: Thresholds, seconds: float
+    ) -> "Marks":
         if np.isnan(logits.max()):
             raise InputError("A member's output is not a number, so its weights are damaged.")
         voxels, values = slab.decode(logits, thresholds.extend)
-        return cls(voxels, values > thresholds.seed)
+        return cls(voxels, values > thresholds.seed, seconds)
 
 
 class Growth:

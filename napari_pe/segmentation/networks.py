@@ -1,4 +1,4 @@
-"""The members' networks: a segmentation-models-pytorch U-Net on a shortened encoder."""
+"""The members' networks: a segmentation-models-pytorch U-Net, whole or cut down."""
 
 from typing import Any
 
@@ -15,9 +15,9 @@ _CLOT_PRIOR_LOGIT = -4.0
 class Network(nn.Module):
     """Map encoded slices (batch, channel, y, x) to clot logits (batch, 1, y, x).
 
-    The decoder stops at half resolution and a pixel shuffle makes the last step, because a
-    full-resolution block would cost as much as the encoder. Height and width must be multiples
-    of `stride`.
+    Unless it is full-size, the decoder stops at half resolution and a pixel shuffle makes the last
+    step, because a full-resolution block would cost as much as the encoder. Height and width must
+    be multiples of `stride`.
     """
 
     def __init__(self, architecture: Architecture, channels: int, *, imagenet: bool = False):
@@ -25,18 +25,28 @@ class Network(nn.Module):
         self.encoder = _encoder(architecture, channels, imagenet=imagenet)
         widths = architecture.widths
         self.stride = architecture.stride
-        self.necks = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(wide, narrow, 1, bias=False), nn.BatchNorm2d(narrow))
-            for wide, narrow in zip(self.encoder.out_channels[1:], widths, strict=True)
-        )
-        self.decoder = UnetDecoder((channels, *widths), widths[-2::-1], n_blocks=len(widths) - 1)
-        self.head = nn.Conv2d(widths[0], 4, 3, padding=1)
+        stages = [_kept(count, architecture) for count in self.encoder.out_channels[1:]]
+        if architecture.full_size:
+            self.necks, self._shuffle = nn.ModuleList(nn.Identity() for _ in stages), 1
+            self.decoder = UnetDecoder((channels, *stages), widths[::-1], n_blocks=len(widths))
+        else:
+            self._shuffle = 2
+            self.necks = nn.ModuleList(
+                nn.Sequential(nn.Conv2d(wide, narrow, 1, bias=False), nn.BatchNorm2d(narrow))
+                for wide, narrow in zip(stages, widths, strict=True)
+            )
+            self.decoder = UnetDecoder(
+                (channels, *widths), widths[-2::-1], n_blocks=len(widths) - 1
+            )
+        self.head = nn.Conv2d(widths[0], self._shuffle**2, 3, padding=1)
         nn.init.constant_(self.head.bias, _CLOT_PRIOR_LOGIT)  # type: ignore[arg-type]
 
     def forward(self, slices: torch.Tensor) -> torch.Tensor:
         stages = self.encoder(slices)[1:]
         narrowed = [neck(stage) for neck, stage in zip(self.necks, stages, strict=True)]
-        return nn.functional.pixel_shuffle(self.head(self.decoder([slices, *narrowed])), 2)
+        return nn.functional.pixel_shuffle(
+            self.head(self.decoder([slices, *narrowed])), self._shuffle
+        )
 
 
 def _encoder(architecture: Architecture, channels: int, *, imagenet: bool) -> Any:
@@ -44,7 +54,9 @@ def _encoder(architecture: Architecture, channels: int, *, imagenet: bool) -> An
         architecture.encoder,
         in_channels=channels,
         depth=len(architecture.widths),
-        weights=True if imagenet else None,
+        weights=(True if architecture.encoder.startswith("tu-") else "imagenet")
+        if imagenet
+        else None,
     )
     for path in architecture.without:
         encoder.set_submodule(path, nn.Identity())
@@ -54,4 +66,28 @@ def _encoder(architecture: Architecture, channels: int, *, imagenet: bool) -> An
             module.padding = (1, 1)
         elif isinstance(module, nn.MaxPool2d):
             module.padding = 1
+    if architecture.channel_share < 1:
+        _thin(encoder, architecture)
     return encoder
+
+
+def _kept(channels: int, architecture: Architecture) -> int:
+    return max(1, round(channels * architecture.channel_share))
+
+
+def _thin(encoder: nn.Module, architecture: Architecture) -> None:
+    """Keep the first channels of each layer, with their weights. The norms start afresh."""
+    convolutions = [module for module in encoder.modules() if isinstance(module, nn.Conv2d)]
+    for layer in convolutions:
+        depthwise, layer.out_channels = layer.groups > 1, _kept(layer.out_channels, architecture)
+        if layer is not convolutions[0]:
+            layer.in_channels = _kept(layer.in_channels, architecture)
+        layer.groups = layer.out_channels if depthwise else 1
+        kept = layer.weight.data[: layer.out_channels, : layer.in_channels // layer.groups]
+        layer.weight = nn.Parameter(kept.clone())
+        if layer.bias is not None:
+            layer.bias = nn.Parameter(layer.bias.data[: layer.out_channels].clone())
+    for norm in (module for module in encoder.modules() if isinstance(module, nn.BatchNorm2d)):
+        fresh = nn.BatchNorm2d(_kept(norm.num_features, architecture))
+        for name in ("num_features", "weight", "bias", "running_mean", "running_var", "momentum"):
+            setattr(norm, name, getattr(fresh, name))

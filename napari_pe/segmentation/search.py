@@ -1,11 +1,11 @@
 """One model's search of one scan, slab by slab. Viewer, command line, API and training share it."""
 
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,12 +22,9 @@ from napari_pe.segmentation.runtimes import mark_slab
 from napari_pe.segmentation.runtimes.devices import Device
 from napari_pe.segmentation.slabs import Slab
 
-_CPU_SLICES, _GPU_SLICES = 4, 32
+_MOST_PLANES = {False: 12, True: 48}
+"""In one slab, on a CPU and on a GPU. The first slabs are thinner, for an early overlay."""
 _SLABS_IN_FLIGHT = 2
-
-
-class Unsuitable(InputError):
-    """The user may override this one."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,10 @@ class Progress:
 def searchable_box(scan: Scan, anyway: bool = False) -> Box:
     """Return the thorax, refusing a scan on which an empty result would mislead."""
     if not anyway and (reason := why_unsuitable(scan)):
-        raise Unsuitable(f"{scan.name}: the models need a chest CT angiogram, but {reason}.")
+        raise InputError(
+            f"{scan.name}: the models need a chest CT angiogram, but {reason}. "
+            "To run them all the same, use --anyway, or Run anyway in the viewer."
+        )
     z, y, x = (slice(0, size) for size in scan.geometry.shape)
     return scan.thorax.box if scan.thorax else (z, y, x)
 
@@ -53,6 +53,7 @@ class Search:
 
     def __init__(self, hu: NDArray[np.int16], spacing: Triple, box: Box, model: Model):
         self.box = box
+        self.seconds: dict[str, float] = defaultdict(float)
         self._hu, self._spacing, self._model = hu, spacing, model
         depth, height, width = hu.shape
         self.votes = Votes.empty(model.card.selectable, (depth, height, width))
@@ -80,7 +81,7 @@ class Search:
         threads: int | None = None,
     ) -> Generator[Progress, None, None]:
         """Search what `members` have not, outwards from slice `near`. Stop iterating to cancel."""
-        todo = self._plan(members, _GPU_SLICES if device.is_gpu else _CPU_SLICES, near)
+        todo = self._plan(members, _MOST_PLANES[device.is_gpu], near)
         started = (
             (z, who, submit(mark_slab, self._model, device.kind, who, self._cut(z), threads))
             for z, who in todo
@@ -91,7 +92,9 @@ class Search:
         warm_at = 0.0
         for done in work:
             z, who, future = in_flight.popleft()
-            marks = zip(who, outcome(future), strict=True)
+            marks = list(zip(who, outcome(future), strict=True))
+            for member, new in marks:
+                self.seconds[member] += new.seconds
             in_flight.extend(islice(started, 1))
             self.votes = self.votes.adding((m, self._growth[m].add(z, new)) for m, new in marks)
             # The first slab also starts the worker, so the pace is taken from the later ones.
@@ -102,14 +105,25 @@ class Search:
             yield Progress(self.votes, self._searched(), float(done / work[-1]), left)
 
     def _plan(self, members: Sequence[str], size: int, near: int) -> list[tuple[slice, list[str]]]:
-        depth = self.box[0]
-        slabs = [slice(z, min(z + size, depth.stop)) for z in range(depth.start, depth.stop, size)]
-        slabs.sort(key=lambda z: abs((z.start + z.stop - 1) / 2 - near))
+        """Cut the search into slabs that end on planes, so that two share at most one."""
+        depth, step = self.box[0], self._model.card.encoding.slices_per_plane(self._spacing)
+        near = min(max(near, depth.start), depth.stop - 1)
+        edges, reach, planes = {depth.start, depth.stop}, 0, 1
+        middle = -(-near // step) * step + 1
+        while reach < depth.stop - depth.start + step:
+            edges |= {middle + reach, middle - step - reach}
+            reach, planes = reach + step * min(3 * planes, size), min(3 * planes, size)
+        slabs = [
+            slice(*ends)
+            for ends in pairwise(sorted(z for z in edges if depth.start <= z <= depth.stop))
+        ]
+        slabs.sort(key=lambda z: max(z.start - near, near - z.stop + 1))
         waiting = [(z, [m for m in members if self._growth[m].pending[z].any()]) for z in slabs]
         return [(z, who) for z, who in waiting if who]
 
     def _cut(self, z: slice) -> Slab:
-        return Slab.cut(self._hu, self._spacing, (z, *self.box[1:]), self._model.card.encoding)
+        card = self._model.card
+        return Slab.cut(self._hu, self._spacing, (z, *self.box[1:]), card.encoding, card.stride)
 
     def _searched(self) -> dict[str, float]:
         return {m: 1 - float(g.pending[self.box[0]].mean()) for m, g in self._growth.items()}

@@ -6,59 +6,108 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Box, Shape, Triple
 from napari_pe.segmentation.encoding import Encoding, Floats
+
+_TILE = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Slab:
     """The voxels that are needed to segment `box` of a scan of `scan_shape`.
 
-    `hu` is that box plus `before` slices of context in front of it, and as many as exist after.
+    `hu` is that box with its surroundings, from the voxel `corner`. The networks see `planes`, and
+    the `pixels` of a grid over the whole slice. These lie on the same lattice wherever a slab is
+    cut, so a crop gives what the whole slice would.
     """
 
     hu: NDArray[np.int16]
-    before: int
+    corner: Shape
+    planes: range
+    pixels: tuple[range, range]
     box: Box
     scan_shape: Shape
     spacing: Triple
     encoding: Encoding
 
     @classmethod
-    def cut(cls, hu: NDArray[np.int16], spacing: Triple, box: Box, encoding: Encoding) -> "Slab":
-        z, y, x = box
-        context = math.ceil(np.abs(encoding.offsets_mm).max() / spacing[0])
-        first = max(0, z.start - context)
-        depth, height, width = hu.shape
-        voxels = hu[first : z.stop + context, y, x]
-        return cls(voxels, z.start - first, box, (depth, height, width), spacing, encoding)
+    def cut(
+        cls, hu: NDArray[np.int16], spacing: Triple, box: Box, encoding: Encoding, stride: int
+    ) -> "Slab":
+        """`stride` is the networks', which the pixels' start and number are multiples of."""
+        z, step = box[0], encoding.slices_per_plane(spacing)
+        planes = range(z.start // step * step, z.stop - 1 + step, step)
+        context = math.ceil(np.abs(encoding.offsets_mm).max() / spacing[0] + (step - 1) / 2)
+        needed, pixels = [slice(max(0, planes[0] - context), planes[-1] + context + 1)], []
+        for side, mm in zip(box[1:], spacing[1:], strict=True):
+            voxels = encoding.pixel_size(hu.shape, spacing) / mm
+            start, stop = int(side.start / voxels / stride), math.ceil(side.stop / voxels / stride)
+            pixels.append(range(start * stride, stop * stride))
+            needed.append(slice(int(pixels[-1][0] * voxels), int(pixels[-1][-1] * voxels) + 2))
+        corner, (depth, height, width) = (
+            (needed[0].start, needed[1].start, needed[2].start),
+            hu.shape,
+        )
+        grid, shape = (pixels[0], pixels[1]), (depth, height, width)
+        return cls(hu[tuple(needed)], corner, planes, grid, box, shape, spacing, encoding)
 
-    def encode(self, multiple: int) -> Floats:
-        """Return the input, (slice, channel, y, x), padded to sides that `multiple` divides."""
-        planes: NDArray[Any] = self.hu
-        for axis in (1, 2):
-            step = self.encoding.pixel_mm / self.spacing[axis]
-            size = math.ceil(self.hu.shape[axis] / step / multiple) * multiple
-            planes = _interpolate(planes, np.arange(size) * step, axis)
-        slices = self.before + np.arange(self.box[0].stop - self.box[0].start)
-        levels = slices[:, None] + self.encoding.offsets_mm / self.spacing[0]
-        stacks = _interpolate(planes, levels.ravel(), 0)
-        return self.encoding.window(stacks.reshape(*levels.shape, *planes.shape[1:]))
+    def _voxels_a_pixel(self, axis: int) -> float:
+        return self.encoding.pixel_size(self.scan_shape, self.spacing) / self.spacing[axis]
+
+    def encode(self) -> Floats:
+        """Return the input, (plane, channel, y, x)."""
+        step = self.planes.step
+        wanted = np.array(self.planes)[:, None] + self.encoding.offsets_mm / self.spacing[0]
+        levels, level_of = np.unique(wanted.round(4) - self.corner[0], return_inverse=True)
+        reach = np.arange(step) - (step - 1) / 2
+        planes: Any = sum(_interpolate(self.hu, levels + by, 0) for by in reach) / step
+        for axis, pixels in enumerate(self.pixels, 1):
+            places = np.array(pixels) * self._voxels_a_pixel(axis) - self.corner[axis]
+            planes = _interpolate(planes, places, axis)
+        return np.asarray(self.encoding.window(planes[level_of.reshape(wanted.shape)]))
 
     def decode(self, logits: Floats, above: float) -> tuple[Mask, Floats]:
-        """Return the scan's voxels whose `logits` (slice, y, x) exceed `above`, with these."""
-        marked = np.flatnonzero(logits.max(axis=(1, 2)) > above)
-        logits = logits[marked]
-        for axis in (2, 1):
-            step = self.spacing[axis] / self.encoding.pixel_mm
-            logits = _interpolate(logits, np.arange(self.hu.shape[axis]) * step, axis)
-        over = np.flatnonzero(logits > above)
-        z, y, x = np.unravel_index(over, logits.shape)
-        where = marked[z] + self.box[0].start, y + self.box[1].start, x + self.box[2].start
-        indices = np.asarray(np.ravel_multi_index(where, self.scan_shape))
-        return Mask(self.scan_shape, indices), logits.ravel()[over]
+        """Return the scan's voxels whose `logits` (plane, y, x) exceed `above`, with these.
+
+        Only the surroundings of such logits are interpolated, as they are a tiny share.
+        """
+        z, y, x = (np.arange(side.start, side.stop) for side in self.box)
+        places = [(z - self.planes[0]) / self.planes.step]
+        places += [
+            at / self._voxels_a_pixel(a) - self.pixels[a - 1][0] for a, at in ((1, y), (2, x))
+        ]
+        places = [np.minimum(at, size - 1) for at, size in zip(places, logits.shape, strict=True)]
+        indices, values = [np.zeros(0, np.int64)], [np.zeros(0, np.float32)]
+        for region in _regions(logits > above):
+            part, starts = logits[tuple(slice(max(0, r.start - 1), r.stop + 1) for r in region)], []
+            for axis, (at, side) in enumerate(zip(places, region, strict=True)):
+                start, stop = (
+                    np.searchsorted(at, side.start - 1, "right"),
+                    np.searchsorted(at, side.stop),
+                )
+                part = _interpolate(part, at[start:stop] - max(0, side.start - 1), axis)
+                starts.append(start + self.box[axis].start)
+            where = np.nonzero(part > above)
+            values.append(part[where])
+            indices.append(
+                np.ravel_multi_index(tuple(np.add(where, np.c_[starts])), self.scan_shape)
+            )
+        unique, firsts = np.unique(np.concatenate(indices), return_index=True)
+        return Mask(self.scan_shape, unique), np.concatenate(values)[firsts]
+
+
+def _regions(hot: NDArray[np.bool_]) -> list[tuple[slice, ...]]:
+    """Return boxes that together hold all the true values."""
+    z, y, x = np.unravel_index(np.flatnonzero(hot), hot.shape)
+    tiles = np.zeros((len(hot), hot.shape[1] // _TILE + 1, hot.shape[2] // _TILE + 1), bool)
+    tiles[z, y // _TILE, x // _TILE] = True
+    return [
+        (planes, *(slice(side.start * _TILE, side.stop * _TILE) for side in sides))
+        for planes, *sides in ndimage.find_objects(ndimage.label(tiles)[0])
+    ]
 
 
 def _interpolate(array: NDArray[Any], positions: NDArray[Any], axis: int) -> Floats:
@@ -68,6 +117,8 @@ def _interpolate(array: NDArray[Any], positions: NDArray[Any], axis: int) -> Flo
     low = positions.astype(int)
     weight = (positions - low).astype(np.float32).reshape(-1, *[1] * (array.ndim - axis - 1))
     below = array.take(low, axis).astype(np.float32, copy=False)
+    if not weight.any():
+        return np.asarray(below)
     above = array.take(np.minimum(low + 1, last), axis).astype(np.float32, copy=False)
     above -= below
     above *= weight

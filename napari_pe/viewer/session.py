@@ -250,7 +250,8 @@ class Session(QObject):
         return self.voxel_in_view[0]
 
     def _wake(self) -> Device:
-        return outcome(self._workers.submit(wake, self._wanted_device))
+        members = self.model.card.member_names
+        return outcome(self._workers.submit(wake, self._wanted_device, self.model, members))
 
     def _on_device(self, device: Device) -> None:
         self.device = device

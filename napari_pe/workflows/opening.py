@@ -59,6 +59,19 @@ def sources_of(
     ]
 
 
+def labelled_sources(cohort: Path) -> list[Source]:
+    """Return a cohort's studies, each of which must have a truth."""
+    sources = [replace(s, truth=s.truth or find_truth(s.path)) for s in find_studies(cohort)]
+    test_set = [s for s in sources if s.path.parent.name == "imagesTs" and not s.truth]
+    sources = [source for source in sources if source not in test_set] or sources
+    if lacking := [source.path for source in sources if not source.truth]:
+        raise InputError(
+            f"{lacking[0]}: no mask was found for it. Expected the layout of FUMPE, CAD-PE or "
+            "nnU-Net, NAME-truth beside each scan, or a table with the columns scan and mask."
+        )
+    return sources
+
+
 def open_source(source: Source) -> Opened:
     return open_scan(source.path, source.truth, series=source.series)
 

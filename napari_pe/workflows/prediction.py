@@ -1,5 +1,7 @@
 """A finished search, and the files that it is saved as."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,16 +14,19 @@ from napari_pe.base.files import VersionedFile
 from napari_pe.base.software import SOFTWARE
 from napari_pe.consensus.failures import Failure
 from napari_pe.consensus.votes import Votes
+from napari_pe.imaging.dicom.tags import read_tags
 from napari_pe.imaging.frame import to_source
 from napari_pe.imaging.itk import write_volume
 from napari_pe.imaging.scan import Scan
 from napari_pe.imaging.suitability import why_unsuitable
 from napari_pe.review.cautions import cautions
+from napari_pe.review.exports.dicom_sources import check_dicom
 from napari_pe.review.study import Origin, Study
 from napari_pe.segmentation.model import Model
 from napari_pe.workflows.opening import describe
 
 RESULT, RUN, MEMBERS, TRUTH, SEG = "result.json", "run.json", "members.npz", "truth.npz", "seg.dcm"
+ALWAYS = ("mask.nii.gz", "votes.nii.gz", MEMBERS)
 
 
 class Result(VersionedFile):
@@ -49,11 +54,16 @@ class Result(VersionedFile):
 class Run(VersionedFile):
     """`run.json`: what is particular to one machine and one run, apart from the result."""
 
+    identity: str
     origin: Origin
     path: str | None
     series: str | None
     seconds: dict[str, float]
     """Each member's share of the search's time."""
+    patient: str = ""
+    """A hash of the patient's ID, by which two scans of one patient are known."""
+    key: str = ""
+    """A hash of a cohort job's inputs, by which it is known to be finished."""
 
 
 def origin_of(model: Model, scan: Scan) -> Origin:
@@ -118,26 +128,34 @@ class Prediction:
         self.write(folder, dicom_seg=dicom_seg)
         return folder
 
-    def write(self, folder: Path, *, dicom_seg: bool = False) -> None:
+    def write(self, folder: Path, *, dicom_seg: bool = False, key: str = "") -> None:
         study, scan = self.study, self.study.scan
         if study.share_searched < 1:
             raise InputError("The search is not finished, so there is no result to save.")
         result = self.result()
         if dicom_seg:
-            from napari_pe.review.exports.dicom import write_prediction
-
-            write_prediction(folder / SEG, study)
-        # The record goes first and comes back last: it never describes other files than its own.
-        for stale in (RESULT, TRUTH, *([] if dicom_seg else [SEG])):
-            (folder / stale).unlink(missing_ok=True)
-        for name, labels in (("mask", self.mask.view(np.uint8)), ("votes", self.votes)):
-            write_volume(folder / f"{name}.nii.gz", to_source(labels, scan), scan.source)
+            check_dicom(scan)
+        retire(folder)
+        Run(
+            identity=scan.identity,
+            origin=study.origin,
+            path=str(scan.path) if scan.path else None,
+            series=scan.series,
+            seconds=self.seconds or {},
+            patient=read_tags(scan).patient_key,
+            key=key,
+        ).save(folder / RUN)
+        with ThreadPoolExecutor() as pool:
+            paths = folder / "mask.nii.gz", folder / "votes.nii.gz"
+            labels = (to_source(array, scan) for array in (self.mask.view(np.uint8), self.votes))
+            list(pool.map(write_volume, paths, labels, [scan.source] * 2))
         study.finished.save(folder / MEMBERS)
         if study.truth is not None:
             Votes.from_masks({"truth": study.truth}).save(folder / TRUTH)
-        path = str(scan.path) if scan.path else None
-        run = Run(origin=study.origin, path=path, series=scan.series, seconds=self.seconds or {})
-        run.save(folder / RUN)
+        if dicom_seg:
+            from napari_pe.review.exports.dicom import write_prediction
+
+            write_prediction(folder / SEG, study)
         result.save(folder / RESULT)
 
     def _against_truth(self) -> dict[str, int | float | None] | None:
@@ -158,7 +176,14 @@ def own_folder(out: Path, name: str, identity: str) -> Path:
     plain, unique = out / name, out / f"{name}-{identity[:8]}"
     if unique.exists():
         return unique
-    try:
+    with suppress(InputError):
+        return plain if Run.load(plain / RUN).identity == identity else unique
+    with suppress(InputError):
         return plain if Result.load(plain / RESULT).study.get("identity") == identity else unique
-    except InputError:
-        return unique if plain.is_file() or any(plain.glob("*")) else plain
+    return unique if plain.is_file() or any(plain.glob("[!.]*")) else plain
+
+
+def retire(folder: Path) -> None:
+    """Begin to replace a result. Its record comes back last, so it never describes other files."""
+    for name in (RESULT, TRUTH, SEG):
+        (folder / name).unlink(missing_ok=True)

@@ -1,17 +1,15 @@
 """From a cohort to a model folder."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
-
 from napari_pe.base.errors import InputError
+from napari_pe.base.files import existing
+from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.phantom import make_phantom
-from napari_pe.imaging.scan import Scan
 from napari_pe.segmentation.model import Model
-from napari_pe.segmentation.search import searchable_box
 from napari_pe.segmentation.training.ensemble import Report, train_ensemble
-from napari_pe.segmentation.training.pack import About, Case, cases_in
+from napari_pe.segmentation.training.pack import Case, cases_in
 from napari_pe.segmentation.training.recipe import Recipe
 
 
@@ -19,18 +17,21 @@ def train(
     cohort: str | Path,
     out: str | Path,
     *,
-    recipe: Recipe | str | Path = "starter",
+    recipe: Recipe | str | Path = "default",
+    settings: Iterable[str] = (),
+    start: Model | str | Path | None = None,
     work: str | Path | None = None,
     credit: str = "",
     device: str = "auto",
     report: Report = lambda stage, done, total: None,
 ) -> Model:
-    """Train an ensemble on a cohort in FUMPE's layout, or on a pack, and pick its K*.
+    """Train an ensemble on a labelled cohort, a folder of reviews or a pack, and pick its K*.
 
-    `work` (by default `<out>-work`) holds the pack, the folds and the checkpoints. The same call
-    carries on after an interruption. `credit` goes into the card, for the data's source and terms.
+    `settings` change the recipe, as in `["seed=1"]`. `start` is a model to fine-tune, or "starter".
+    `work` (by default `<out>-work`) holds the pack, the folds, the losses and the checkpoints. The
+    same call carries on after an interruption. `credit` goes into the card.
     """
-    cohort, out = Path(cohort).expanduser().resolve(), Path(out).expanduser().resolve()
+    cohort, out = existing(cohort), Path(out).expanduser().resolve()
     work = out.with_name(f"{out.name}-work") if work is None else Path(work).expanduser().resolve()
     if any(out.glob("*")) or out.is_file():
         raise InputError(f"{out}: already exists. Choose a new folder, so that nothing is lost.")
@@ -39,58 +40,52 @@ def train(
             f"{work}: holds patient images, so it must not be inside the model folder."
         )
     recipe = recipe if isinstance(recipe, Recipe) else Recipe.named(recipe)
-    patients = cases_in(cohort) or _pack_fumpe(cohort, work / "pack", report)
+    if start is not None and not isinstance(start, Model):
+        start = Model.load(None if start == "starter" else start)
+    recipe = (_fitted_to(recipe, start) if start else recipe).changed(settings)
+    crop = recipe.encoding.slice_pixels is None
+    if not (patients := cases_in(cohort)):
+        # Imported here so that training from a pack runs where the readers are not installed.
+        from napari_pe.workflows.packing import pack_cohort
+
+        patients = pack_cohort(cohort, work / "pack", report, crop=crop)
+    if not crop and any(case.about.cropped for case in patients):
+        raise InputError(f"{cohort}: this pack is cropped, but the recipe needs whole slices.")
     phantoms = []
     for done, seed in enumerate(recipe.phantom_seeds, 1):
-        phantoms.append(_pack_phantom(seed, work / "phantoms" / str(seed)))
+        folder = work / "phantoms" / f"{seed}{'-crowded' * recipe.crowded_phantoms}"
+        if not (case := Case(folder)).exists:
+            phantom = make_phantom(seed, crowded=recipe.crowded_phantoms)
+            case = Case.of(phantom.scan, Mask.from_dense(phantom.truth), folder, crop=crop)
+        phantoms.append(case)
         report("Generating phantoms", done, len(recipe.phantom_seeds))
     return train_ensemble(
-        patients, phantoms, recipe, out=out, work=work, credit=credit, device=device, report=report
+        patients,
+        phantoms,
+        recipe,
+        base=start,
+        out=out,
+        work=work,
+        credit=credit,
+        device=device,
+        report=report,
     )
 
 
-def _pack_fumpe(cohort: Path, pack: Path, report: Callable[[str, int, int], None]) -> list[Case]:
-    # Imported here so that training from a pack runs where SimpleITK is not installed.
-    from napari_pe.imaging.masks import read_mask
-    from napari_pe.imaging.read import read_scan
-    from napari_pe.imaging.studies import find_truth
-
-    folders = sorted(folder for folder in cohort.glob("CT_scans/[!.]*") if folder.is_dir())
-    if not folders:
-        raise InputError(f"{cohort}: expected CT_scans/NAME/ and GroundTruth/NAME.mat, or a pack.")
-    cases: dict[str, Case] = {}
-    for done, folder in enumerate(folders, 1):
-        scan = read_scan(folder)
-        if (truth := find_truth(folder)) is None:
-            raise InputError(f"{folder}: its mask GroundTruth/{folder.name}.mat is missing.")
-        for name, other in cases.items():
-            if scan.resembles(other.about.fingerprint):
-                raise InputError(f"{folder}: the same scan as {name}, so it could not be left out.")
-        cases[folder.name] = _pack(scan, read_mask(truth, scan), pack / folder.name)
-        report("Reading scans", done, len(folders))
-    return list(cases.values())
-
-
-def _pack_phantom(seed: int, folder: Path) -> Case:
-    if Case(folder).exists:
-        return Case(folder)
-    phantom = make_phantom(seed)
-    return _pack(phantom.scan, phantom.truth, folder)
-
-
-def _pack(scan: Scan, truth: np.ndarray, folder: Path) -> Case:
-    """Crop a scan to its thorax, but keep any truth beyond that, where it counts as missed."""
-    searched = searchable_box(scan)
-    crop, inner = [], []
-    for axis, where in zip(searched, np.nonzero(truth), strict=True):
-        start, stop = where.min(initial=axis.start), where.max(initial=axis.stop - 1) + 1
-        crop.append(slice(start, stop))
-        inner.append((int(axis.start - start), int(axis.stop - start)))
-    about = About(
-        name=scan.name,
-        identity=f"{scan.identity}-{np.flatnonzero(truth).sum()}",
-        spacing=scan.geometry.spacing,
-        searched=(inner[0], inner[1], inner[2]),
-        fingerprint=scan.fingerprint,
-    )
-    return Case.write(folder, about, scan.hu[tuple(crop)], truth[tuple(crop)])
+def _fitted_to(recipe: Recipe, model: Model) -> Recipe:
+    """Give a recipe the networks and the input of the model that it is to fine-tune."""
+    card = model.card
+    backbones = {
+        name: {"architecture": one, "imagenet": False} for name, one in card.backbones.items()
+    }
+    names = {f"{backbone}-{optimiser}" for backbone in backbones for optimiser in recipe.optimisers}
+    if lacking := sorted(names - set(card.member_names)):
+        raise InputError(f"{card.name}: has no member {lacking[0]}, which the recipe would train.")
+    own: dict[str, object] = {
+        "backbones": backbones,
+        "encoding": card.encoding,
+        "thresholds": card.thresholds,
+    }
+    own["triage"] = recipe.triage if recipe.triage and recipe.triage.member in names else None
+    own["patch_pixels"] = -(-(card.encoding.slice_pixels or recipe.patch_pixels) // 32) * 32
+    return Recipe.model_validate(dict(recipe) | own)

@@ -51,3 +51,17 @@ def test_pat031_from_dropping_the_folder_to_dragging_k(user, fumpe):
     assert float(panel.truth.cells["scan", "dice"].text()) > 0.5
     worker = sum(child.memory_info().rss for child in psutil.Process().children())
     assert worker < 1.5e9
+
+    # Both jobs, on the real scan.
+    user.press("N", "O", "O", "O", "O")
+    panel.lesions.table.picked.emit(largest := panel.lesions.table.rows[0])
+    assert (largest.side, truth[user.desk.navigation.voxel]) == ("both", True)
+    user.press("A", "L", "N", "R", "Ctrl+1", "Ctrl+Return", *"." * 9)
+    assert user.cells(panel.lesions)[0][1:3] == ["accepted", "both"]
+    assert user.session.review.lesions.having("accepted")[0].volume_mm3 == largest.volume_mm3
+    user.press("F")
+    assert user.cells(panel.hunt)[0][1] == "missed"
+    assert truth[user.desk.navigation.voxel]
+    user.press("G")
+    z = user.session.slice_in_view
+    assert study.scores.overlap(10, z).dice < 0.2

@@ -7,12 +7,14 @@ import psutil
 import pytest
 from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
 from qtpy.QtGui import QDropEvent
+from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QFileDialog
 
-from napari_pe import predict
+from napari_pe import make_phantom, predict
 from napari_pe.segmentation.model import STARTER
 from napari_pe.viewer.launch import show_panel
 from napari_pe.viewer.overlays import FUSED, TRUTH
+from napari_pe.viewer.panel.series_picker import SeriesPicker
 from tests.files import write, write_dicom
 
 A, B = "MobileNetV2-Adam", "MobileNetV2-SGDM"
@@ -66,8 +68,9 @@ def test_cancel_keeps_what_is_done_says_so_and_run_finishes_it(user, slab_files)
     )
     user.run()
     study.fusion_changed.disconnect(stop)
-    assert members.status.text() == "Stopped at 33%"
-    assert "only 33%" in user.panel.vote.partial.text()
+    assert members.status.text() == f"Stopped at {int(100 * study.share_searched)}%"
+    assert 0 < study.share_searched < 1
+    assert f"only {int(100 * study.share_searched)}%" in user.panel.vote.partial.text()
     assert not user.panel.vote.save_button.isEnabled()
     user.run()
     assert (members.status.text(), study.share_searched) == ("Done", 1)
@@ -154,7 +157,9 @@ def test_another_model_loads_the_same_way_and_clears_the_old_votes(user, slab_fi
     folder = shutil.copytree(STARTER, tmp_path / "own")
     card = user.session.model.card
     two = tuple(member for member in card.members if member.name in (A, B))
-    card.model_copy(update={"name": "own", "members": two, "k_star": 2}).save(folder / "card.json")
+    card.model_copy(update={"name": "own", "members": two, "triage": None, "k_star": 2}).save(
+        folder / "card.json"
+    )
     user.drop(slab_files[0])
     user.run(only=[A])
     user.session.load_model(folder)
@@ -192,3 +197,58 @@ def test_the_sample_is_marked_synthetic_and_shows_in_3d(user):
     user.viewer.dims.ndisplay = 2
     assert user.letters() == "APRL"
     assert not user.viewer.layers[TRUTH].editable
+
+
+def test_a_folder_with_two_series_asks_which(user, coarse, tmp_path):
+    for number, name, step in ((3, "<b>Lung</b>", 2), (7, "CTPA", 1)):
+
+        def tags(file, z, number=number, name=name):
+            file.SeriesNumber, file.SeriesDescription = number, name
+            file.StudyInstanceUID = "1.2.3"
+
+        hu, order = coarse.scan.hu + number, range(0, 25, step)
+        write_dicom(
+            tmp_path / str(number),
+            coarse.scan,
+            hu=hu,
+            order=order,
+            uid=f"1.2.3.{number}",
+            edit=tags,
+        )
+    drop_on_panel(user, tmp_path)
+    picker = user.panel.findChild(SeriesPicker)
+    assert (
+        picker.listed.item(0).text()
+        == "Series 3 (<b>Lung</b>, 13 slices, 20 mm apart, 4.00 mm pixels)"
+    )
+    QTest.keyClick(picker, Qt.Key.Key_Return)
+    user.wait()
+    assert np.array_equal(user.session.study.scan.hu, coarse.scan.hu + 7)
+    assert "series 7 CTPA" in user.panel.study.details.text()
+
+
+def test_a_scan_without_contrast_is_refused_until_the_reader_insists(user, tmp_path):
+    scan = make_phantom(3, spacing=(4, 2, 2), contrast_hu=45).scan
+    user.drop(write(tmp_path / "plain.nii", scan.hu, scan))
+    user.run(only=[A])
+    assert "hold no contrast" in user.panel.study.error.text()
+    assert (user.session.study.voters, user.panel.members.run_button.text()) == ((), "Run anyway")
+    user.run()
+    assert user.panel.vote.finding.text().endswith("on an unsuitable scan")
+
+
+def test_an_earlier_models_votes_stay_until_the_reader_runs_this_one(
+    user, made_up, store, tmp_path
+):
+    study = made_up.review(store).study
+    study.use_model(
+        made_up.origin.model_copy(update={"name": "old", "identity": "ab"}), made_up.votes
+    )
+    store.save_votes(made_up.scan.identity, study.origin, made_up.votes)
+    store.save_view(study, shown=True)
+    user.drop(write(tmp_path / "ct.nii", made_up.scan.hu, made_up.scan))
+    assert user.panel.members.model.text().startswith("old: ")
+    user.press("N", "A", "F5")
+    user.wait()
+    assert user.session.study.origin.name == "starter"
+    assert user.session.review.lesions.summary().startswith("1 accepted (4.80 mL)")

@@ -130,6 +130,8 @@ def _parse(path: Path, header: pydicom.Dataset, raw: bytes) -> list[Frame]:
         return []
     count, size = int(header.get("NumberOfFrames") or 1), (int(header.Rows), int(header.Columns))
     check_size(path, (count, *size))
+    if count > MAX_FILES:
+        raise InputError(f"{path}: over the limit of {MAX_FILES:,} frames.")
     uid = str(header.get("SeriesInstanceUID", ""))
     frames, rescales = [], set()
     for index in range(count):

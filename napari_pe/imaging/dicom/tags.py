@@ -1,5 +1,6 @@
 """What a series' header says of its study and patient."""
 
+import hashlib
 import re
 import warnings
 from dataclasses import dataclass
@@ -23,6 +24,12 @@ class Tags:
     @property
     def patient(self) -> str:
         return ", ".join(filter(None, (self.patient_name, self.patient_id)))
+
+    @property
+    def patient_key(self) -> str:
+        """A hash of the ID, unless that is an anonymiser's, which many patients share."""
+        shared = re.fullmatch(r"[0x]*|anon\D*|unknown|none|patient", self.patient_id, re.I)
+        return "" if shared else hashlib.sha256(self.patient_id.encode()).hexdigest()[:16]
 
     @property
     def examination(self) -> str:

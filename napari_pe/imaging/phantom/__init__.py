@@ -10,6 +10,7 @@ from napari_pe.imaging.geometry import Geometry, Triple
 from napari_pe.imaging.phantom import chest
 from napari_pe.imaging.phantom.canvas import Canvas
 from napari_pe.imaging.phantom.clots import place_clots
+from napari_pe.imaging.phantom.crowd import crowd_of_clots, paint_mimics
 from napari_pe.imaging.phantom.vessels import paint_trees, paint_trunks
 from napari_pe.imaging.scan import AIR_HU, Scan
 
@@ -31,9 +32,16 @@ class Phantom:
 
 
 def make_phantom(
-    seed: int = 0, *, spacing: Triple = (1.25, 0.8, 0.8), contrast_hu: float | None = None
+    seed: int = 0,
+    *,
+    spacing: Triple = (1.25, 0.8, 0.8),
+    contrast_hu: float | None = None,
+    crowded: bool = False,
 ) -> Phantom:
-    """Generate a phantom. The seed sets its vessels, clots, noise and, by default, contrast."""
+    """Generate a phantom. The seed sets its vessels, clots, noise and, by default, contrast.
+
+    A `crowded` one has about fifty clots, most of them small, and many nodes and opacities.
+    """
     rng = np.random.default_rng(seed)
     shape = np.round(_EXTENT_MM / spacing).astype(int)
     geometry = Geometry.upright(tuple(shape), spacing, _CENTRE_MM - (shape - 1) / 2 * spacing)
@@ -49,7 +57,12 @@ def make_phantom(
 
     levels = np.zeros(geometry.shape, np.uint8)
     clot_hu = rng.uniform(35, 70)
-    for level, solid in place_clots(arteries, rng):
+    if crowded:
+        paint_mimics(canvas, arteries, rng)
+    for level, solid in crowd_of_clots(arteries, rng) if crowded else ():
+        box, covered = canvas.paint_within(solid, clot_hu + rng.uniform(-10, 25))
+        levels[box][covered] = 1 + LEVELS.index(level)
+    for level, solid in () if crowded else place_clots(arteries, rng):
         canvas.paint(solid, clot_hu)
         box, distance = canvas.measure(solid)
         levels[box][distance <= 0] = 1 + LEVELS.index(level)

@@ -65,6 +65,20 @@ class Canvas:
         cover = np.clip(0.5 - distance / self.geometry.spacing[1], 0, 1)
         self.hu[box] += cover * (float(hu) - self.hu[box])
 
+    def paint_under(self, solid: Solid, hu: float) -> None:
+        """Paint in place of lung and fat alone, sparing airways and all that is denser."""
+        box, distance = self.measure(solid)
+        cover = np.clip(0.5 - distance / self.geometry.spacing[1], 0, 1) * (self.hu[box] > -950)
+        self.hu[box] += cover * np.maximum(float(hu) - self.hu[box], 0)
+
+    def paint_within(self, solid: Solid, hu: float) -> tuple[Box, NDArray[np.bool_]]:
+        """Paint in place of what is denser alone, and return the voxels that this covered."""
+        box, distance = self.measure(solid)
+        covered = (distance <= 0) & (self.hu[box] > hu)
+        cover = np.clip(0.5 - distance / self.geometry.spacing[1], 0, 1)
+        self.hu[box] += cover * np.minimum(float(hu) - self.hu[box], 0)
+        return box, covered
+
     def paint_path(self, points: ArrayLike, radius: float, hu: float) -> None:
         path = np.asarray(points, float)
         for start, end in pairwise(path):

@@ -20,13 +20,17 @@ _VALID = {
 }
 
 
+def check_dicom(scan: Scan) -> None:
+    if not scan.headers:
+        raise InputError(f"{scan.name}: DICOM export needs a scan that was read from DICOM.")
+
+
 def source_images(scan: Scan) -> list[Dataset]:
     """Return the headers with absent tags empty, and an anonymiser's invalid values emptied.
 
     UIDs stay as they are, even placeholders, so that the export files with its scan.
     """
-    if not scan.headers:
-        raise InputError(f"{scan.name}: DICOM export needs a scan that was read from DICOM.")
+    check_dicom(scan)
     images = [read_header(raw)[0] for raw in scan.headers]
     with warnings.catch_warnings(action="ignore"):
         for i, image in enumerate(images):

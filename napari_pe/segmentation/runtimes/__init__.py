@@ -1,7 +1,7 @@
 """Running members on a slab. This happens in the worker process, which keeps the last model."""
 
-from collections.abc import Sequence
-from importlib import import_module
+import time
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from napari_pe.base.workers import usable_cores
@@ -13,8 +13,10 @@ from napari_pe.segmentation.slabs import Slab
 
 
 class Runtime(Protocol):
-    def logits(self, members: Sequence[str], inputs: Floats) -> list[Floats]:
-        """Map inputs (slice, channel, y, x) to each member's logits (slice, y, x)."""
+    def load(self, members: Sequence[str]) -> None: ...
+
+    def logits(self, members: Sequence[str], inputs: Floats) -> Iterator[Floats]:
+        """Map inputs (plane, channel, y, x) to each member's logits (plane, y, x), in turn."""
 
 
 _loaded: dict[tuple[str, str, int | None], Runtime] = {}
@@ -24,19 +26,29 @@ def mark_slab(
     model: Model, device: str, members: Sequence[str], slab: Slab, threads: int | None = None
 ) -> list[Marks]:
     """Return each member's marks on a slab."""
+    runtime = _runtime(model, device, threads)
+    inputs, marks = slab.encode(), []
+    before = time.perf_counter()
+    for logits in runtime.logits(members, inputs):
+        now = time.perf_counter()
+        marks.append(Marks.from_logits(slab, logits, model.card.thresholds, now - before))
+        before = now
+    return marks
+
+
+def wake(wanted: str, model: Model, members: Sequence[str]) -> Device:
+    """Choose the device and load the members, so that a worker can do both ahead of need."""
+    device = choose_device(wanted)
+    _runtime(model, device.kind, None).load(members)
+    return device
+
+
+def _runtime(model: Model, device: str, threads: int | None) -> Runtime:
     key = (model.identity, device, threads)
     if key not in _loaded:
         _loaded.clear()
         _loaded[key] = _start(model, device, threads or usable_cores())
-    logits = _loaded[key].logits(members, slab.encode(model.card.stride))
-    return [Marks.from_logits(slab, member, model.card.thresholds) for member in logits]
-
-
-def wake(wanted: str) -> Device:
-    """Choose the device and import its runtime, so that a worker can do both ahead of need."""
-    device = choose_device(wanted)
-    import_module(f"{__name__}.{'onnx_cpu' if device.kind == 'cpu' else 'pytorch'}")
-    return device
+    return _loaded[key]
 
 
 def _start(model: Model, device: str, threads: int) -> Runtime:

@@ -21,9 +21,13 @@ class Device:
         return self.kind in ("cuda", "mps")
 
 
-def choose_device(wanted: str = "auto") -> Device:
+def check_device(wanted: str) -> None:
     if wanted not in DEVICES:
         raise InputError(f"Unknown device {wanted!r}. Choose from: {', '.join(DEVICES)}.")
+
+
+def choose_device(wanted: str = "auto") -> Device:
+    check_device(wanted)
     if wanted == "reference":
         return Device("reference", "CPU, plain PyTorch")
     if wanted == "cpu" or (wanted == "auto" and not _may_have_gpu()):

@@ -1,7 +1,7 @@
 """The CPU runtime: ONNX Runtime in fp32, with one slice on each core."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -24,18 +24,16 @@ ort.create_and_register_allocator(
 )
 
 
-def assemble(model: Model, member: str, shape: tuple[int, ...]) -> bytes:
-    """Return a member as an ONNX model for inputs of one shape: its weights in its backbone."""
+def assemble(model: Model, member: str) -> bytes:
+    """Return a member as an ONNX model: its weights in its backbone."""
     network = onnx.load_model_from_string(
         graph_path(model.folder, model.backbone_of(member)).read_bytes()
     )
     weights = load_file(weights_path(model.folder, member))
-    slices, *parameters = network.graph.input
+    _, *parameters = network.graph.input
     for parameter in parameters:
         values = weights[parameter.name].astype(np.float32)
         network.graph.initializer.append(onnx.numpy_helper.from_array(values, parameter.name))
-    for dimension, size in zip(slices.type.tensor_type.shape.dim, shape, strict=True):
-        dimension.dim_value = size
     del network.graph.input[1:]
     return bytes(network.SerializeToString())
 
@@ -44,14 +42,14 @@ class OnnxRuntime:
     def __init__(self, model: Model, threads: int):
         self._model = model
         self._pool = ThreadPoolExecutor(threads)
-        self._shape: tuple[int, ...] = ()
         self._sessions: dict[str, ort.InferenceSession] = {}
 
-    def logits(self, members: Sequence[str], inputs: Floats) -> list[Floats]:
-        if self._shape != (1, *inputs.shape[1:]):
-            self._shape, self._sessions = (1, *inputs.shape[1:]), {}
+    def load(self, members: Sequence[str]) -> None:
         new = [member for member in members if member not in self._sessions]
         self._sessions.update(zip(new, self._pool.map(self._session, new), strict=True))
+
+    def logits(self, members: Sequence[str], inputs: Floats) -> Iterator[Floats]:
+        self.load(members)
         running = [
             [
                 self._pool.submit(self._sessions[m].run, None, {"slices": one[None]})
@@ -59,7 +57,8 @@ class OnnxRuntime:
             ]
             for m in members
         ]
-        return [np.stack([one.result()[0][0, 0] for one in member]) for member in running]
+        while running:
+            yield np.stack([one.result()[0][0, 0] for one in running.pop(0)])
 
     def _session(self, member: str) -> ort.InferenceSession:
         options = ort.SessionOptions()
@@ -70,7 +69,7 @@ class OnnxRuntime:
         options.add_session_config_entry("session.use_env_allocators", "1")
         options.add_session_config_entry("session.set_denormal_as_zero", "1")
         try:
-            network = assemble(self._model, member, self._shape)
+            network = assemble(self._model, member)
             return ort.InferenceSession(network, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # Protobuf and ONNX Runtime share no base class for these.
             path = graph_path(self._model.folder, self._model.backbone_of(member))

@@ -1,6 +1,6 @@
 """The PyTorch runtime: half precision on CUDA and MPS, and the fp32 reference on the CPU."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from safetensors.torch import load_file
@@ -29,14 +29,20 @@ class TorchRuntime:
         self._half = device != "cpu" if half is None else half
         self._networks: dict[str, Network] = {}
 
-    def logits(self, members: Sequence[str], inputs: Floats) -> list[Floats]:
-        slices = torch.from_numpy(inputs).to(self._device, memory_format=torch.channels_last)
+    def load(self, members: Sequence[str]) -> None:
         for member in members:
             if member not in self._networks:
-                self._networks[member] = load_network(self._model, member).to(self._device)
-        with torch.inference_mode():
-            return [self._run(self._networks[member], slices).numpy() for member in members]
+                self._networks[member] = load_network(self._model, member).to(
+                    self._device, memory_format=torch.channels_last
+                )  # type: ignore[call-overload]
 
+    def logits(self, members: Sequence[str], inputs: Floats) -> Iterator[Floats]:
+        self.load(members)
+        slices = torch.from_numpy(inputs).to(self._device, memory_format=torch.channels_last)
+        for member in members:
+            yield self._run(self._networks[member], slices).numpy()
+
+    @torch.inference_mode()
     def _run(self, network: Network, slices: torch.Tensor) -> torch.Tensor:
         try:
             with torch.autocast(self._device, torch.float16, enabled=self._half):

@@ -10,53 +10,59 @@ from napari_pe.segmentation.training.disease import CONTRAST_HU
 from napari_pe.segmentation.training.pack import Case
 from napari_pe.segmentation.training.recipe import Recipe
 
-_RANDOM_CENTRES = 100_000
+_CENTRES = 100_000
+"""So many of each kind are kept, however large the cohort is."""
 
 
 class Centres:
     """Voxels on which to centre patches, drawn by weight."""
 
     def __init__(self) -> None:
-        self._cases: list[Case] = []
-        self._voxels: list[NDArray[np.int64]] = []
-        self._cumulative: list[NDArray[np.floating]] = []
+        self.parts: list[tuple[int, NDArray[np.int64], float]] = []
+        """A case's number, voxels that are all as likely, and their weight together."""
 
-    def __bool__(self) -> bool:
-        return bool(self._cases)
+    def add(
+        self, case: int, voxels: NDArray[np.int64], weights: NDArray[np.floating], keep: int
+    ) -> None:
+        if total := float(weights.sum()):
+            quantiles = (np.arange(keep) + 0.5) * total / keep
+            self.parts.append((case, voxels[np.searchsorted(weights.cumsum(), quantiles)], total))
 
-    def add(self, case: Case, voxels: NDArray[np.int64], weights: NDArray[np.floating]) -> None:
-        if len(voxels):
-            self._cases.append(case)
-            self._voxels.append(voxels)
-            self._cumulative.append(weights.cumsum())
-
-    def add_by_section(self, case: Case, mask: Mask) -> None:
+    def add_by_section(self, case: int, mask: Mask, keep: int) -> None:
         """Add a mask so that small cross-sections are drawn nearly as often as large ones."""
         section = mask.components() * mask.shape[0] + mask.slice_numbers()
         _, inverse, sizes = np.unique(section, return_inverse=True, return_counts=True)
-        self.add(case, mask.indices, sizes[inverse] ** -0.7)
+        self.add(case, mask.indices, sizes[inverse] ** -0.7, keep)
 
-    def draw(self, rng: np.random.Generator) -> tuple[Case, NDArray[np.int64]]:
-        totals = np.array([cumulative[-1] for cumulative in self._cumulative])
-        i = rng.choice(len(totals), p=totals / totals.sum())
-        voxel = self._voxels[i][np.searchsorted(self._cumulative[i], rng.random() * totals[i])]
-        return self._cases[i], np.array(np.unravel_index(voxel, self._cases[i].hu.shape))
+    def draw(self, rng: np.random.Generator) -> tuple[int, int]:
+        totals = np.cumsum([total for _, _, total in self.parts])
+        case, voxels, _ = self.parts[np.searchsorted(totals, rng.random() * totals[-1])]
+        return case, int(voxels[rng.integers(len(voxels))])
 
 
 class Source:
     """A set of cases, with their centres of each kind in the recipe's mix."""
 
     def __init__(self, cases: Sequence[Case], recipe: Recipe, rng: np.random.Generator):
-        self.cases = cases
+        self.cases = list(cases)
         self._mix: dict[str, float] = recipe.mix.model_dump()
         self.centres = {kind: Centres() for kind in self._mix}
-        for case in cases:
-            self.centres["clot"].add_by_section(case, case.clot)
-            voxels = rng.integers(case.hu.size, size=_RANDOM_CENTRES // len(cases) + 1)
-            hu = case.hu.reshape(-1)[voxels]
-            self.centres["anywhere"].add(case, voxels, np.ones(len(voxels)))
-            self.centres["contrast"].add(case, voxels, (hu > CONTRAST_HU) + 1e-6)
+        for i, case in enumerate(cases):
+            keep = _CENTRES // len(cases) + 1
+            self.centres["clot"].add_by_section(i, case.clot, keep)
+            voxels = np.sort(rng.integers(case.hu.size, size=keep))
+            self.centres["anywhere"].add(i, voxels, np.ones(keep), keep)
+            self.centres["contrast"].add(
+                i, voxels, 1.0 * (case.hu.reshape(-1)[voxels] > CONTRAST_HU), keep
+            )
+
+    def add_false_alarms(self, case: Case, mask: Mask) -> None:
+        self.centres["false_alarm"].add_by_section(self.cases.index(case), mask, 64)
 
     def draw(self, rng: np.random.Generator) -> tuple[Case, NDArray[np.int64]]:
-        shares = np.array([share * bool(self.centres[kind]) for kind, share in self._mix.items()])
-        return self.centres[rng.choice(list(self._mix), p=shares / shares.sum())].draw(rng)
+        shares = np.cumsum(
+            [share * bool(self.centres[kind].parts) for kind, share in self._mix.items()]
+        )
+        kind = list(self._mix)[np.searchsorted(shares, rng.random() * shares[-1], "right")]
+        case, voxel = self.centres[kind].draw(rng)
+        return self.cases[case], np.array(np.unravel_index(voxel, self.cases[case].hu.shape))

@@ -2,24 +2,27 @@
 
 import shutil
 from collections.abc import Callable, Sequence
-from concurrent.futures import as_completed
+from concurrent.futures import FIRST_EXCEPTION, wait
 from functools import partial
 from pathlib import Path
 
 from napari_pe.base.errors import InputError
 from napari_pe.base.files import VersionedFile
 from napari_pe.base.workers import Workers, outcome, usable_cores
-from napari_pe.consensus.votes import Votes
+from napari_pe.imaging.scan import resemble
 from napari_pe.segmentation.card import Card, Member, Patient
-from napari_pe.segmentation.model import CARD, Model, graph_path, weights_path
+from napari_pe.segmentation.model import CARD, Model
 from napari_pe.segmentation.runtimes.devices import choose_device
+from napari_pe.segmentation.training import splits
+from napari_pe.segmentation.training.curves import SUFFIX, Curves, share_done, write_losses
 from napari_pe.segmentation.training.jobs import Trainer
 from napari_pe.segmentation.training.pack import Case
-from napari_pe.segmentation.training.recipe import Recipe
-from napari_pe.segmentation.training.validation import split, validate
+from napari_pe.segmentation.training.plan import Job, Plan
+from napari_pe.segmentation.training.recipe import TRIAGE, Recipe
+from napari_pe.segmentation.training.validation import Validation
 
-Report = Callable[[str, int, int], None]
-"""Called with a stage's name, its finished jobs and all its jobs."""
+Report = Callable[[str, float, int], None]
+"""Called with a stage's name, its finished jobs with their fractions, and all its jobs."""
 
 _MAX_CPU_WORKERS = 8
 
@@ -29,6 +32,7 @@ class _Inputs(VersionedFile):
 
     recipe: Recipe
     cases: tuple[str, ...]
+    base: str = ""
 
 
 def train_ensemble(
@@ -36,6 +40,7 @@ def train_ensemble(
     phantoms: Sequence[Case],
     recipe: Recipe,
     *,
+    base: Model | None,
     out: Path,
     work: Path,
     credit: str,
@@ -43,113 +48,120 @@ def train_ensemble(
     report: Report,
 ) -> Model:
     """Train into `work`, carrying on from whatever is finished there, and write the model `out`."""
-    if sum(bool(len(case.clot)) for case in patients) < 2:
+    if sum(bool(splits.clot_voxels(own)) for own in splits.by_patient(patients)) < 2:
         raise InputError("Training needs at least two patients with clot, to leave one out for K*.")
-    _claim(work, _Inputs(recipe=recipe, cases=tuple(c.about.identity for c in patients)))
+    identities = tuple(case.about.identity for case in patients)
+    _claim(work, _Inputs(recipe=recipe, cases=identities, base=base.identity if base else ""))
     with Workers() as probe:
         chosen = outcome(probe.submit(choose_device, device))
-    # Several single-threaded trainings use a CPU better than one with many threads.
-    count = 1 if chosen.is_gpu else min(usable_cores(), _MAX_CPU_WORKERS)
-    trainer = Trainer(recipe, [case.folder for case in phantoms], chosen, usable_cores() // count)
 
-    folds = {work / f"fold-{i}": fold for i, fold in enumerate(split(patients, recipe.max_folds))}
-    seen = {folder: [c for c in patients if c not in fold] for folder, fold in folds.items()}
-    seen[work / "final"] = list(patients)
-    votes = {c: f / f"{c.folder.name}.votes.npz" for f, fold in folds.items() for c in fold}
-    graphs = {
-        graph_path(work / "graphs", name): partial(trainer.export, backbone=name)
-        for name in recipe.backbones
+    final, tested = work / "final", list[Case]()
+    if recipe.test_share:
+        trained, tested = splits.set_aside(patients, recipe.test_share, recipe.seed)
+        seen, scored = {final: trained}, {final: list(patients)}
+    else:
+        scored = {
+            work / f"fold-{i}": f for i, f in enumerate(splits.folds(patients, recipe.max_folds))
+        }
+        seen = {folder: [c for c in patients if c not in fold] for folder, fold in scored.items()}
+        seen[final] = list(patients)
+    # What the base model knows is not left out, whichever fold it is in.
+    known = [p.fingerprint for p in base.card.patients] if base else []
+    votes = {
+        case: folder / f"{case.folder.name}.votes.npz"
+        for folder, cases in scored.items()
+        for case in cases
+        if not any(resemble(case.about.fingerprint, other) for other in known)
     }
+    # Several single-threaded trainings use a CPU better than one with many threads.
+    jobs = len(seen) * len(recipe.optimisers)
+    count = 1 if chosen.is_gpu else min(usable_cores(), _MAX_CPU_WORKERS, jobs)
+    trainer = Trainer(recipe, [case.folder for case in phantoms], chosen, usable_cores() // count)
+    plan, describe = Plan(trainer, work, seen, base), partial(_card, recipe, phantoms, base)
     with Workers(count) as workers:
         run = partial(_run, workers, report)
-        warm = _warm_ups(trainer, work)
-        run("Warming up on phantoms", warm)
-        run("Training members", _trainings(trainer, seen, work if warm else None))
+        run("Warming up on phantoms", plan.warm_up())
+        run("Training members", plan.members())
+        run("Distilling the triage model", plan.triage())
+        write_losses(work)
         if not chosen.is_gpu:
-            run("Exporting graphs", graphs)
-        for folder in folds:
-            _assemble(folder, folder, work, _card(folder.name, recipe, seen[folder], phantoms))
-        run(
-            "Scoring left-out patients",
-            {
-                path: partial(trainer.predict, model=path.parent, patient=case.folder)
-                for case, path in votes.items()
-            },
-        )
-        run("Exporting graphs", graphs)
+            run("Exporting graphs", plan.graphs())
+        for folder in scored:
+            _assemble(folder, folder, work, describe(folder, seen[folder]))
+        run("Scoring patients", plan.predictions(votes))
+        run("Exporting graphs", plan.graphs())
 
-    k_star, held_out = validate([(case, Votes.load(votes[case])) for case in patients])
-    card = _card(out.name, recipe, patients, phantoms)
-    card = card.model_copy(update={"k_star": k_star, "held_out": held_out, "credit": credit})
-    _assemble(out, work / "final", work, card)
+    card = describe(final, seen[final])
+    validation, tested = Validation(card, votes), [case for case in tested if case in votes]
+    k_star, held_out = validation.on_split(tested) if recipe.test_share else validation.on_folds()
+    credit = "\n".join(filter(None, (base.card.credit if base else "", credit)))
+    facts = {"name": out.name, "k_star": k_star, "held_out": held_out, "credit": credit}
+    _assemble(out, final, work, card.model_copy(update=facts))
     return Model.load(out)
 
 
 def _claim(work: Path, inputs: _Inputs) -> None:
-    path = work / "inputs.json"
-    if path.exists() and _Inputs.load(path) != inputs:
-        raise InputError(f"{work}: holds a run with another recipe or cohort. Use another folder.")
+    """The thresholds alone may change, as no weights depend on them."""
+    if (path := work / "inputs.json").exists() and (before := _Inputs.load(path)) != inputs:
+        same = before.recipe.model_copy(update={"thresholds": inputs.recipe.thresholds})
+        if before.model_copy(update={"recipe": same}) != inputs:
+            raise InputError(
+                f"{work}: holds a run with another recipe or cohort. Use another folder."
+            )
+        for stale in work.glob("*/*.votes.npz"):
+            stale.unlink()
     inputs.save(path)
 
 
-def _run(workers: Workers, report: Report, stage: str, jobs: dict[Path, partial[None]]) -> None:
-    futures = [workers.submit(job, path) for path, job in jobs.items() if not path.exists()]
-    if futures:
-        report(stage, len(jobs) - len(futures), len(jobs))
-    for done, future in enumerate(as_completed(futures), len(jobs) - len(futures) + 1):
-        outcome(future)
-        report(stage, done, len(jobs))
+def _run(workers: Workers, report: Report, stage: str, jobs: list[Job]) -> None:
+    running = {workers.submit(j.run): j for j in jobs if not all(p.exists() for p in j.outputs)}
+    while running:
+        for future in wait(running, 2, FIRST_EXCEPTION).done:
+            outcome(future)
+            del running[future]
+        begun = sum(0.99 * share_done(job.log) for job in running.values() if job.log)
+        report(stage, len(jobs) - len(running) + begun, len(jobs))
 
 
-def _warm_ups(trainer: Trainer, work: Path) -> dict[Path, partial[None]]:
-    recipe = trainer.recipe
-    first = next(iter(recipe.optimisers))
-    return {
-        weights_path(work / "warm-up", backbone): partial(
-            trainer.train, member=member, stage=recipe.warm_up, patients=[], start=None
-        )
-        for member, (backbone, optimiser) in recipe.members.items()
-        if optimiser == first and recipe.warm_up.steps and trainer.phantoms
+def _card(
+    recipe: Recipe,
+    phantoms: Sequence[Case],
+    base: Model | None,
+    folder: Path,
+    patients: Sequence[Case],
+) -> Card:
+    def known(before: tuple[Patient, ...], cases: Sequence[Case]) -> tuple[Patient, ...]:
+        new = [
+            c.about
+            for c in cases
+            if not any(resemble(c.about.fingerprint, p.fingerprint) for p in before)
+        ]
+        return (*before, *(Patient(name=one.name, fingerprint=one.fingerprint) for one in new))
+
+    steps = {
+        m: n for log in folder.glob(f"[!.]*{SUFFIX}") for m, n in Curves.load(log).kept.items()
     }
 
+    def member(name: str, like: str) -> Member:
+        backbone, optimiser = recipe.members[like]
+        taken = steps.get(name, recipe.training.steps)
+        return Member(name=name, backbone=backbone, optimiser=optimiser, steps=taken)
 
-def _trainings(
-    trainer: Trainer, seen: dict[Path, list[Case]], warmed: Path | None
-) -> dict[Path, partial[None]]:
-    return {
-        weights_path(folder, member): partial(
-            trainer.train,
-            member=member,
-            stage=trainer.recipe.training,
-            patients=[case.folder for case in cases],
-            start=warmed and weights_path(warmed / "warm-up", backbone),
-        )
-        for folder, cases in seen.items()
-        for member, (backbone, _) in trainer.recipe.members.items()
-    }
-
-
-def _card(name: str, recipe: Recipe, patients: Sequence[Case], phantoms: Sequence[Case]) -> Card:
-    def known(cases: Sequence[Case]) -> tuple[Patient, ...]:
-        return tuple(Patient(name=c.about.name, fingerprint=c.about.fingerprint) for c in cases)
-
+    random = [name for name, backbone in recipe.backbones.items() if not backbone.imagenet]
+    notes = tuple(f"{name} started from random weights, not from ImageNet's." for name in random)
     return Card(
-        name=name,
+        name=folder.name,
         encoding=recipe.encoding,
         thresholds=recipe.thresholds,
         backbones={name: backbone.architecture for name, backbone in recipe.backbones.items()},
-        members=tuple(
-            Member(name=member, backbone=backbone, optimiser=optimiser, steps=recipe.training.steps)
-            for member, (backbone, optimiser) in recipe.members.items()
-        ),
-        k_star=1,
-        patients=known(patients),
-        phantoms=known(phantoms),
-        notes=tuple(
-            f"{name} started from random weights, not from ImageNet's."
-            for name, backbone in recipe.backbones.items()
-            if not backbone.imagenet
-        ),
+        members=tuple(member(name, name) for name in recipe.members),
+        triage=member(TRIAGE, recipe.triage.member) if recipe.triage else None,
+        k_star=base.card.k_star if base and base.card.k_star <= len(recipe.members) else 1,
+        patients=known(base.card.patients if base else (), patients),
+        phantoms=known(base.card.phantoms if base else (), phantoms),
+        notes=(*base.card.notes, f"Fine-tuned from {base.card.name} ({base.identity}).")
+        if base
+        else notes,
     )
 
 

@@ -1,105 +1,127 @@
-"""Training one network."""
+"""Training several networks through one stage. They share their patches, which are dear to cut."""
 
 import math
+import time
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import torch
-from torch import nn
 
-from napari_pe.base.errors import PEError
+from napari_pe.base.files import replacing
 from napari_pe.segmentation.networks import Network
-from napari_pe.segmentation.slabs import Slab
-from napari_pe.segmentation.training.centres import Source
+from napari_pe.segmentation.training.appearance import inputs_of, vary
+from napari_pe.segmentation.training.curves import Curves, Points
+from napari_pe.segmentation.training.feed import Batch, Feed
+from napari_pe.segmentation.training.learner import Learner
 from napari_pe.segmentation.training.pack import Case
-from napari_pe.segmentation.training.patches import cut_patch
-from napari_pe.segmentation.training.recipe import Optimiser, Recipe, Stage
+from napari_pe.segmentation.training.recipe import Recipe, Stage
+from napari_pe.segmentation.training.splits import set_aside
 
-_WARM_UP_SHARE = 0.05
-_MAX_GRADIENT_NORM = 2.0
-_FALSE_ALARM_LOGIT = -1.5
-"""Mining also collects what the member nearly marks."""
-
-
-def fit(
-    network: Network,
-    *,
-    recipe: Recipe,
-    stage: Stage,
-    optimiser: Optimiser,
-    patients: Sequence[Case],
-    phantoms: Sequence[Case],
-    rng: np.random.Generator,
-    device: str,
-) -> None:
-    """Train `network` in place for one stage of the recipe."""
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    real, synthetic = Source(patients, recipe, rng), Source(phantoms, recipe, rng)
-    phantom_share = stage.phantom_share if patients and phantoms else float(bool(phantoms))
-    stepper = _stepper(network, optimiser)
-    schedule = torch.optim.lr_scheduler.LambdaLR(stepper, lambda i: _rate_factor(i, stage.steps))
-    rounds = stage.mining_rounds
-    mining_steps = {stage.steps * (i + 1) // (rounds + 2) for i in range(rounds)}
-
-    for step in range(stage.steps):
-        if step in mining_steps:
-            for source, share in ((real, 1 - phantom_share), (synthetic, phantom_share)):
-                _mine(network, source, round(share * recipe.mining_slices), recipe, rng, device)
-        sources = [synthetic if rng.random() < phantom_share else real for _ in range(recipe.batch)]
-        patches = [cut_patch(*source.draw(rng), recipe, rng) for source in sources]
-        inputs, targets = (torch.from_numpy(np.stack(part)) for part in zip(*patches, strict=True))
-        logits = network.train()(inputs.to(device, memory_format=torch.channels_last))
-        loss = _loss(logits, targets.to(device))
-        if not loss.isfinite():
-            raise PEError(f"Training diverged at step {step}. Lower the recipe's learning rate.")
-        stepper.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
-        nn.utils.clip_grad_norm_(network.parameters(), _MAX_GRADIENT_NORM)
-        stepper.step()
-        schedule.step()
+_STEPS_A_POINT = 50
+_CHECKPOINT_EVERY = 20
+"""A checkpoint is written once training has taken so many times as long as writing the last."""
 
 
-def _stepper(network: Network, optimiser: Optimiser) -> torch.optim.Optimizer:
-    weights, rate, decay = network.parameters(), optimiser.rate, optimiser.weight_decay
-    if optimiser.kind == "adam":
-        return torch.optim.AdamW(weights, rate, weight_decay=decay, fused=True)
-    return torch.optim.SGD(weights, rate, momentum=0.9, weight_decay=decay, fused=True)
+@dataclass
+class Fit:
+    """With `teachers`, the targets are their mean answer. `log` is the path of the `Curves`."""
 
+    learners: dict[str, Learner]
+    recipe: Recipe
+    stage: Stage
+    log: Path
+    seed: int
+    device: str
+    threads: int
+    teachers: Sequence[Network] = ()
+    _training: dict[str, Points] = field(default_factory=dict)
+    _validation: dict[str, Points] = field(default_factory=dict)
 
-def _rate_factor(step: int, steps: int) -> float:
-    done = (step + 1) / (steps + 1)
-    return min(1, done / _WARM_UP_SHARE) * (1 + math.cos(math.pi * done)) / 2
+    @property
+    def checkpoint(self) -> Path:
+        return self.log.with_suffix(".checkpoint")
 
+    def run(self, patients: Sequence[Case], phantoms: Sequence[Case]) -> None:
+        """Train, from the checkpoint if there is one. The result is the same either way."""
+        recipe, stage, stopping = self.recipe, self.stage, self.stage.early_stopping
+        checks: list[Batch] = []
+        if stopping:
+            patients, aside = set_aside(patients, stopping.share, recipe.seed)
+            checking = Feed(recipe, aside, (), 0, self.seed, self.device)
+            cut = checking.batches(range(stopping.batches), self.threads) if aside else ()
+            checks = [(inputs_of(hu, recipe), targets) for hu, targets in cut]
+        feed = Feed(recipe, patients, phantoms, stage.phantom_share, self.seed, self.device)
+        epoch = sum(len(case.hu) for case in patients or phantoms) / recipe.batch
+        steps = min(stage.steps, math.ceil(stage.epochs * epoch)) if stage.epochs else stage.steps
+        mining = {steps * (i + 1) // (stage.mining_rounds + 2) for i in range(stage.mining_rounds)}
+        every = stopping.every_steps if stopping else _STEPS_A_POINT
+        done, due = self._resume(feed), 0.0
 
-def _loss(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-    """Cross-entropy plus the batch's Dice loss, in which patches with little clot weigh more."""
-    marked, pixels = logits.sigmoid(), (1, 2, 3)
-    clot = targets.sum(pixels)
-    weight = (clot + 100).rsqrt()
-    shared = (weight * (marked * targets).sum(pixels)).sum()
-    dice = (2 * shared + 1) / ((weight * (marked.sum(pixels) + clot)).sum() + 1)
-    return 1 - dice + 2 * nn.functional.binary_cross_entropy_with_logits(logits, targets)
+        for start, stop in pairwise(sorted({*range(0, steps, every), *mining, steps})):
+            active = {name: one for name, one in self.learners.items() if not one.stopped}
+            if start < done or not active:
+                continue
+            if start in mining:
+                feed.mine([*self.teachers] or [one.network for one in active.values()], start)
+            batches = enumerate(feed.batches(range(start, stop), self.threads), start)
+            losses = np.mean([self._step(active, *batch, i, steps) for i, batch in batches], axis=0)
+            for (name, learner), loss in zip(active.items(), losses.tolist(), strict=True):
+                self._training.setdefault(name, []).append((stop, loss))
+                if stopping and checks:
+                    checked = learner.validate(checks, stopping.patience_epochs * epoch)
+                    self._validation.setdefault(name, []).append((stop, checked))
+            if (began := time.monotonic()) > due and stop < steps:
+                self._save(feed, stop)
+                due = time.monotonic() + _CHECKPOINT_EVERY * (time.monotonic() - began)
+            self._write_log(stop, steps)
+        for learner in self.learners.values():
+            learner.finish()
+        self._write_log(steps, steps)
 
+    def _step(
+        self,
+        active: dict[str, Learner],
+        hu: torch.Tensor,
+        targets: torch.Tensor,
+        step: int,
+        steps: int,
+    ) -> list[float]:
+        generator, losses = torch.Generator(self.device).manual_seed(self.seed + step), []
+        for learner in active.values():
+            inputs = inputs_of(vary(hu, self.recipe, generator), self.recipe)
+            if self.teachers:
+                with torch.no_grad():
+                    targets = torch.stack([t(inputs) for t in self.teachers]).mean(0).sigmoid()
+            losses.append(learner.learn(inputs, targets, (step + 1) / (steps + 1)))
+        return losses
 
-@torch.no_grad()
-def _mine(
-    network: Network,
-    source: Source,
-    slices: int,
-    recipe: Recipe,
-    rng: np.random.Generator,
-    device: str,
-) -> None:
-    """Run the network on random whole slices, and add its false alarms to the source's centres."""
-    network.eval()
-    for _ in range(slices):
-        case = source.cases[int(rng.integers(len(source.cases)))]
-        depth, y, x = case.searched
-        z = int(rng.integers(depth.start, depth.stop))
-        slab = Slab.cut(case.hu, case.about.spacing, (slice(z, z + 1), y, x), recipe.encoding)
-        inputs = torch.from_numpy(slab.encode(network.stride))
-        logits = network(inputs.to(device, memory_format=torch.channels_last))
-        marked, _ = slab.decode(logits[:, 0].cpu().numpy(), _FALSE_ALARM_LOGIT)
-        component = marked.components()
-        false = np.bincount(component, marked.inside(case.clot)) == 0
-        source.centres["false_alarm"].add_by_section(case, marked.where(false[component]))
+    def _write_log(self, done: int, steps: int) -> None:
+        kept = {name: learner.steps for name, learner in self.learners.items()}
+        lines = {"training": self._training, "validation": self._validation}
+        Curves.model_validate({"done": done, "steps": steps, "kept": kept, **lines}).save(self.log)
+
+    def _save(self, feed: Feed, done: int) -> None:
+        mined = [
+            [
+                (case, voxels.tolist(), total)
+                for case, voxels, total in s.centres["false_alarm"].parts
+            ]
+            for s in feed.sources
+        ]
+        learners = {name: learner.state_dict() for name, learner in self.learners.items()}
+        with replacing(self.checkpoint) as scratch, scratch.open("wb") as file:
+            torch.save((done, learners, mined, self._training, self._validation), file)
+
+    def _resume(self, feed: Feed) -> int:
+        if not self.checkpoint.exists():
+            return 0
+        saved = torch.load(self.checkpoint, "cpu", weights_only=True)
+        done, learners, mined, self._training, self._validation = saved
+        for name, learner in self.learners.items():
+            learner.load_state_dict(learners[name])
+        for source, parts in zip(feed.sources, mined, strict=True):
+            source.centres["false_alarm"].parts = [(c, np.array(v), total) for c, v, total in parts]
+        return int(done)

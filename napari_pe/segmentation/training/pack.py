@@ -1,8 +1,9 @@
 """A pack: training cases as plain arrays, one folder each, cropped to the thorax."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +11,11 @@ from numpy.typing import NDArray
 from napari_pe.base.files import VersionedFile
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Box, Triple
+from napari_pe.imaging.scan import Scan
+from napari_pe.segmentation.search import searchable_box
 
 _ABOUT = "case.json"
+_MAPPED_ARRAYS = 32
 
 
 class About(VersionedFile):
@@ -21,6 +25,11 @@ class About(VersionedFile):
     searched: tuple[tuple[int, int], tuple[int, int], tuple[int, int]]
     """Start and stop, per axis, of the part of the arrays that inference searches."""
     fingerprint: tuple[int, ...] = ()
+    cropped: bool = True
+    patient: str = ""
+    """What one patient's scans share, or empty if nothing says whose scan it is."""
+    stamp: str = ""
+    """Of the files that it was read from."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,27 @@ class Case:
     """One scan and its truth, in the patient frame and mapped from disk."""
 
     folder: Path
+
+    @classmethod
+    def of(cls, scan: Scan, truth: Mask, folder: Path, *, crop: bool, **about: Any) -> "Case":
+        """Crop a scan to its thorax, but keep any truth beyond that, where it counts as missed."""
+        searched = searchable_box(scan, anyway=scan.thorax is not None and not scan.unsuitable)
+        kept, inner = [], []
+        places = np.unravel_index(truth.indices, truth.shape)
+        for axis, where, size in zip(searched, places, truth.shape, strict=True):
+            start, stop = where.min(initial=axis.start), where.max(initial=axis.stop - 1) + 1
+            kept.append(slice(start, stop) if crop else slice(0, size))
+            inner.append((int(axis.start - kept[-1].start), int(axis.stop - kept[-1].start)))
+        facts = About(
+            name=scan.name if scan.path is None else folder.name,
+            identity=f"{scan.identity}-{truth.indices.sum()}",
+            spacing=scan.geometry.spacing,
+            searched=(inner[0], inner[1], inner[2]),
+            fingerprint=scan.fingerprint,
+            cropped=crop,
+            **about,
+        )
+        return cls.write(folder, facts, scan.hu[tuple(kept)], np.asarray(truth)[tuple(kept)])
 
     @classmethod
     def write(
@@ -48,13 +78,13 @@ class Case:
     def about(self) -> About:
         return About.load(self.folder / _ABOUT)
 
-    @cached_property
+    @property
     def hu(self) -> NDArray[np.int16]:
-        return np.asarray(np.load(self.folder / "hu.npy", mmap_mode="r"))
+        return _mapped(self.folder / "hu.npy", self.about.identity)
 
-    @cached_property
+    @property
     def truth(self) -> NDArray[np.bool_]:
-        return np.asarray(np.load(self.folder / "truth.npy", mmap_mode="r"))
+        return _mapped(self.folder / "truth.npy", self.about.identity)
 
     @cached_property
     def clot(self) -> Mask:
@@ -68,3 +98,9 @@ class Case:
 
 def cases_in(pack: Path) -> list[Case]:
     return [Case(about.parent) for about in sorted(pack.glob(f"*/{_ABOUT}"))]
+
+
+@lru_cache(_MAPPED_ARRAYS)
+def _mapped(path: Path, identity: str) -> NDArray[Any]:
+    """Only the last few stay mapped, so memory does not grow with the cohort."""
+    return np.asarray(np.load(path, mmap_mode="r"))

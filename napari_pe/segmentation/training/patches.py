@@ -1,37 +1,34 @@
-"""Cutting an augmented training patch out of a case."""
+"""Cutting a training patch out of a case, bent and turned, and with made-up disease."""
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from napari_pe.segmentation.encoding import Floats
-from napari_pe.segmentation.training.disease import consolidate, swell_nodes
+from napari_pe.segmentation.training.disease import cloud, consolidate, swell_nodes
 from napari_pe.segmentation.training.pack import Case
 from napari_pe.segmentation.training.recipe import Recipe
 
-_BLOOD_HU = 70
+
+def planes_of(recipe: Recipe) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """Return a patch's offsets in mm, and the index among them of 0 and then of each channel's."""
+    offsets, plane_of = np.unique([0, *recipe.encoding.offsets_mm], return_inverse=True)
+    return offsets, plane_of
 
 
 def cut_patch(
     case: Case, voxel: NDArray[np.int64], recipe: Recipe, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """Return an augmented input (channel, y, x) near `voxel` and its target (1, y, x)."""
-    change = recipe.augmentation
-    offsets, plane_of = np.unique([0, *recipe.encoding.offsets_mm], return_inverse=True)
+    """Return HU (plane, y, x) near `voxel`, and their target (1, y, x)."""
+    change, (offsets, plane_of) = recipe.augmentation, planes_of(recipe)
     points = _lattice(case, voxel, offsets, recipe, rng)
     hu, target = _sample(case.hu, points), _sample(case.truth, points[:, plane_of[:1]])
     if rng.random() < change.node_share:
         hu = swell_nodes(hu, target, rng)
     if rng.random() < change.consolidation_share:
         hu = consolidate(hu, rng)
-    enhanced = np.maximum(hu - _BLOOD_HU, 0)
-    hu += enhanced * (_log_uniform(change.enhancement, rng) - 1) + rng.normal(0, change.shift_hu)
-    if rng.random() < 0.5:
-        noise = ndimage.gaussian_filter(rng.standard_normal(hu.shape, np.float32), (0, 0.6, 0.6))
-        hu += noise * (rng.uniform(0, change.noise_hu) / noise.std())
-    return recipe.encoding.window(hu[plane_of[1:]]), target
+    return hu, target
 
 
 def _lattice(
@@ -45,21 +42,28 @@ def _lattice(
 
     The planes are tilted out of the axial one, which shows each clot in many new cross-sections.
     """
-    change, size = recipe.augmentation, recipe.patch_pixels
-    spin, heading = rng.uniform(0, 360, 2)
-    tilt = rng.uniform(0, change.tilt_degrees)
-    turn = Rotation.from_euler("xyx", [spin, tilt, heading], degrees=True).as_matrix()
-    zoom = _log_uniform(change.zoom, rng) * rng.uniform(0.9, 1.1, 3) * rng.choice([-1, 1], 3)
+    change, size, shape = recipe.augmentation, recipe.patch_pixels, case.hu.shape
+    spin, heading = rng.uniform(-1, 1, 2) * (change.spin_degrees, 180)
+    angles = spin - heading, rng.uniform(0, change.tilt_degrees), heading
+    turn = Rotation.from_euler("xyx", angles, degrees=True).as_matrix()
+    zoom = np.exp(rng.uniform(*np.log(change.zoom))) * np.array([1, 1, rng.choice([-1, 1])])
+    if recipe.encoding.slice_pixels:
+        anchor, middle, lift = (
+            np.array([voxel[0], *np.divide(shape[1:], 2)]),
+            np.full((2, 1), 0.5),
+            0.0,
+        )
+    else:
+        anchor, middle, lift = voxel, rng.uniform(0.2, 0.8, (2, 1)), rng.uniform(-1, 1)
+        zoom *= rng.uniform(0.9, 1.1, 3)
     to_voxels = turn / zoom / np.array(case.about.spacing)[:, None]
-    across = (np.arange(size) - size * rng.uniform(0.2, 0.8, (2, 1))) * recipe.encoding.pixel_mm
-    steps = (offsets_mm + rng.uniform(-1, 1), *across)
-    z, y, x = (np.outer(to_voxels[:, i], mm).astype(np.float32) for i, mm in enumerate(steps))
-    z += voxel[:, None]
-    return np.asarray(z[:, :, None, None] + (y[:, :, None] + x[:, None, :])[:, None])
-
-
-def _log_uniform(ends: tuple[float, float], rng: np.random.Generator) -> float:
-    return float(np.exp(rng.uniform(*np.log(ends))))
+    pixel_mm = recipe.encoding.pixel_size(shape, case.about.spacing)
+    across = np.mgrid[:size, :size].astype(np.float32) - size * middle[..., None]
+    if change.elastic_pixels:
+        across += change.elastic_pixels * cloud((2, size, size), 2, 4, rng)
+    in_plane = np.tensordot(to_voxels[:, 1:] * pixel_mm, across, 1).astype(np.float32)
+    through = (np.outer(to_voxels[:, 0], offsets_mm + lift) + anchor[:, None]).astype(np.float32)
+    return np.asarray(through[:, :, None, None] + in_plane[:, None])
 
 
 def _sample(volume: NDArray[np.generic], points: Floats) -> Floats:

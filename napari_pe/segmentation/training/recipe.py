@@ -1,15 +1,18 @@
 """A recipe: everything that decides how an ensemble is trained, as data."""
 
+import json
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, ValidationError, model_validator
 
 from napari_pe.base.errors import InputError
-from napari_pe.base.files import Record, VersionedFile
+from napari_pe.base.files import Record, VersionedFile, first_fault
 from napari_pe.segmentation.card import Architecture, Name, Thresholds
 from napari_pe.segmentation.encoding import Encoding
 
+TRIAGE = "Triage"
 _BUILT_IN = Path(__file__).parents[1] / "recipes"
 Range = tuple[float, float]
 
@@ -20,22 +23,39 @@ class Backbone(Record):
 
 
 class Optimiser(Record):
-    """Adam or SGD with momentum 0.9; the rate warms up, then falls on a cosine."""
+    """Adam, or SGD with momentum 0.9. A cosine schedule warms up first."""
 
     kind: Literal["adam", "sgdm"]
     rate: float = Field(gt=0)
     weight_decay: float = Field(ge=0)
+    decoupled: bool = True
+    """Whether Adam's decay is AdamW's, and not an L2 term of the loss."""
+    schedule: Literal["cosine", "constant"] = "cosine"
+    max_gradient_norm: float | None = 2.0
+
+
+class Loss(Record):
+    """The batch's Dice loss, plus these multiples of two losses per pixel."""
+
+    cross_entropy: float = Field(default=2, ge=0)
+    focal: float = Field(default=0, ge=0)
+    favour_small: bool = True
+    """Whether patches with little clot weigh more in the Dice loss."""
 
 
 class Augmentation(Record):
-    """Random changes to each patch, which is also turned in its plane and mirrored."""
+    """Random changes to each patch, which is also mirrored left to right."""
 
+    spin_degrees: float = 180
     tilt_degrees: float
     zoom: Range
+    elastic_pixels: float = Field(0, ge=0)
     enhancement: Range
     """A factor on the HU above unenhanced blood, as from a weaker or stronger bolus."""
     shift_hu: float
     noise_hu: float
+    scanner_share: float = 0
+    """The share of patches that get thicker slices, and a softer or sharper kernel."""
     node_share: float
     """The share of patches in which soft tissue is laid against the vessels, as by lymph nodes."""
     consolidation_share: float
@@ -51,40 +71,99 @@ class Mix(Record):
     anywhere: float = Field(gt=0)
 
 
+class EarlyStopping(Record):
+    """Some training patients are set aside, and each member keeps its best weights on them."""
+
+    share: float = Field(gt=0, lt=1)
+    every_steps: int = Field(gt=0)
+    patience_epochs: float = Field(gt=0)
+    batches: int = Field(gt=0)
+
+
 class Stage(Record):
+    """It ends after `steps` or `epochs`, whichever is sooner. An epoch is one patch a slice."""
+
     steps: int = Field(ge=0)
+    epochs: float | None = Field(None, gt=0)
     phantom_share: float = Field(ge=0, le=1)
     mining_rounds: int = Field(ge=0)
-    """How often the member searches its training scans for its own false alarms."""
+    """How often the members search their training scans for their own false alarms."""
+    early_stopping: EarlyStopping | None = None
+
+
+class Triage(Record):
+    """One more network, which learns the members' mean answer. It starts from `member`."""
+
+    member: str
+    stage: Stage
 
 
 class Recipe(VersionedFile):
-    """There is one member for each backbone with each optimiser."""
+    """There is one member for each backbone with each optimiser.
+
+    With `slice_pixels` in the encoding, a patch is a whole slice.
+    """
 
     encoding: Encoding
     thresholds: Thresholds
     backbones: dict[Name, Backbone] = Field(min_length=1)
     optimisers: dict[Name, Optimiser] = Field(min_length=1)
+    loss: Loss = Loss()
     warm_up: Stage
     """Run once per backbone with the first optimiser, on phantoms alone, so all folds share it."""
     training: Stage
+    triage: Triage | None = None
     batch: int = Field(gt=1)
     patch_pixels: int = Field(gt=0, multiple_of=16)
     mining_slices: int = Field(gt=0)
     mix: Mix
     augmentation: Augmentation
     phantom_seeds: tuple[int, ...]
+    crowded_phantoms: bool = False
     max_folds: int = Field(ge=2)
+    test_share: float = Field(0, ge=0, lt=1)
+    """If set there are no folds: this share of patients is tested on, and the rest choose K*."""
+    mixed_precision: Literal["on a GPU", "always", "never"] = "on a GPU"
+    fine_tuning_rate: float = Field(0.3, gt=0)
+    """A factor on the rates when training starts from a model."""
     seed: int = Field(ge=0)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.triage and self.triage.member not in self.members:
+            raise ValueError(f"the triage model starts from {self.triage.member}, not a member")
+        if any(self.patch_pixels % b.architecture.stride for b in self.backbones.values()):
+            raise ValueError("patch_pixels must be a multiple of each backbone's stride")
+        if not self.training.steps:
+            raise ValueError("training needs at least one step")
+        return self
 
     @classmethod
     def named(cls, name: str | Path) -> "Recipe":
         """Load a built-in recipe by its name, or any other by its path."""
-        built_in = {path.stem: path for path in _BUILT_IN.glob("*.json")}
+        built_in = {path.stem: path for path in sorted(_BUILT_IN.glob("*.json"))}
         path = built_in.get(str(name), Path(name))
         if not path.is_file():
             raise InputError(f"{name}: not a recipe file, nor one of: {', '.join(built_in)}.")
         return cls.load(path)
+
+    def changed(self, settings: Iterable[str]) -> "Recipe":
+        """Apply settings such as `training.steps=100`, whose values are JSON."""
+        content = self.model_dump(mode="json")
+        for setting in settings:
+            path, _, value = setting.partition("=")
+            *parents, last = path.strip().split(".")
+            try:
+                place = content
+                for parent in parents:
+                    place = place[parent]
+                place[last] = json.loads(value)
+            except (KeyError, TypeError, ValueError) as error:
+                raise InputError(f"{setting}: expected a recipe's field, =, and JSON.") from error
+        try:
+            return Recipe.model_validate(content)
+        except ValidationError as error:
+            raise InputError(f"The recipe's {first_fault(error)}.") from error
 
     @property
     def members(self) -> dict[str, tuple[str, str]]:

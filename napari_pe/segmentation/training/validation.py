@@ -1,41 +1,65 @@
-"""Folds, and what their out-of-fold votes say."""
+"""What the votes on left-out patients say: K*, and the card's figures."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
 
 from napari_pe.consensus.fusion import Fusion, majority
 from napari_pe.consensus.metrics import Scores, best_k
 from napari_pe.consensus.votes import Votes
-from napari_pe.segmentation.card import HeldOut
+from napari_pe.segmentation.card import Card, HeldOut
 from napari_pe.segmentation.training.pack import Case
 
 
-def split(cases: Sequence[Case], max_folds: int) -> list[list[Case]]:
-    """Deal the patients into folds in order of clot volume, so that each fold gets some clot."""
-    ranked = sorted(cases, key=lambda case: -len(case.clot))
-    count = min(len(cases), max_folds)
-    return [ranked[fold::count] for fold in range(count)]
+@dataclass(frozen=True)
+class Validation:
+    """Votes are read from their files one case at a time, so the cohort's size does not matter."""
 
+    card: Card
+    votes: Mapping[Case, Path]
 
-def validate(votes: Sequence[tuple[Case, Votes]]) -> tuple[int, tuple[HeldOut, ...]]:
-    """Return K* and each patient's figures, at the K that the other patients would choose."""
-    scores = [_scores(case, cast) for case, cast in votes]
-    fallback = majority(len(votes[0][1].members))
-    figures = []
-    for (case, cast), own in zip(votes, scores, strict=True):
-        k = best_k([other for other in scores if other is not own]) or fallback
-        figures.append(
-            HeldOut(
-                patient=case.about.name,
-                k=k,
-                clot_slice_dice=own.clot_slice_dice(k),
-                volume_dice=own.overlap(k).dice if len(case.clot) else None,
-                member_dice={m: _scores(case, cast, [m]).clot_slice_dice(1) for m in cast.members},
-                **vars(own.detection(k)),
+    def on_folds(self) -> tuple[int, tuple[HeldOut, ...]]:
+        """Return K*, and each case's figures at the K that the other patients would choose."""
+        curves = {case: self._scores(case).iou_by_k() for case in self.votes}
+
+        def k_without(left_out: Case) -> int:
+            same = (
+                c
+                for c in curves
+                if c is left_out or (c.about.patient and c.about.patient == left_out.about.patient)
             )
+            others = curves.keys() - set(same)
+            return self._best([curve for case, curve in curves.items() if case in others])
+
+        figures = tuple(self._figures(case, k_without(case)) for case in curves)
+        return self._best(list(curves.values())), figures
+
+    def on_split(self, tested: list[Case]) -> tuple[int, tuple[HeldOut, ...]]:
+        """Choose K* as the CIOF paper does, on the slices with clot of the training patients."""
+        trained = [case for case in self.votes if case not in tested]
+        k = self._best([self._scores(case).iou_by_k(per_slice=True) for case in trained])
+        return k, tuple(self._figures(case, k) for case in tested)
+
+    def _best(self, curves: list[np.ndarray | None]) -> int:
+        return best_k(curves) or majority(len(self.card.members))
+
+    def _figures(self, case: Case, k: int) -> HeldOut:
+        own = self._scores(case)
+        return HeldOut(
+            patient=case.about.name,
+            k=k,
+            clot_slice_dice=own.clot_slice_dice(k),
+            volume_dice=own.overlap(k).dice if len(own.truth) else None,
+            member_dice={m: self._scores(case, m).clot_slice_dice(1) for m in self.card.selectable},
+            **vars(own.detection(k)),
         )
-    return best_k(scores) or fallback, tuple(figures)
 
-
-def _scores(case: Case, votes: Votes, members: list[str] | None = None) -> Scores:
-    return Scores(Fusion(votes, members, voxel_mm3=math.prod(case.about.spacing)), case.clot)
+    def _scores(self, case: Case, member: str | None = None) -> Scores:
+        voters = [member] if member else self.card.member_names
+        fusion = Fusion(
+            Votes.load(self.votes[case]), voters, voxel_mm3=math.prod(case.about.spacing)
+        )
+        return Scores(fusion, case.clot)

@@ -1,0 +1,69 @@
+"""Commands that score a model on a labelled cohort."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from napari_pe.cli.options import (
+    AnywayOption,
+    DeviceOption,
+    KOption,
+    ModelOption,
+    SchedulerOption,
+    SettingsOption,
+)
+from napari_pe.cli.output import progress_bars, say_if_failed
+
+if TYPE_CHECKING:
+    from napari_pe.workflows.evaluate import Evaluation
+
+
+def evaluate(
+    cohort: Annotated[Path, typer.Argument(help="A folder or a table of scans with masks.")],
+    out: Annotated[Path, typer.Option(help="For the tables, the report and each study's result.")],
+    model: ModelOption = None,
+    masks: Annotated[Path | None, typer.Option(help="Score this folder of masks instead.")] = None,
+    k: KOption = None,
+    device: DeviceOption = "auto",
+    anyway: AnywayOption = False,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """Write the CIOF paper's tables and ours, as CSV files and one HTML report."""
+    from napari_pe.workflows import evaluate as workflow
+
+    with progress_bars(log=True) as report:
+        evaluation = workflow.evaluate(
+            cohort,
+            out,
+            model=model,
+            masks=masks,
+            k=k,
+            device=device,
+            anyway=anyway,
+            scheduler=scheduler,
+            report=report,
+            finished=say_if_failed,
+        )
+    _conclude(evaluation, out)
+
+
+def reproduce(
+    out: Annotated[Path, typer.Option(help="For the model and its evaluation.")],
+    cohort: Annotated[Path | None, typer.Option(help="FUMPE, if you have it already.")] = None,
+    settings: SettingsOption = None,
+    device: DeviceOption = "auto",
+) -> None:
+    """Download FUMPE from Kaggle, train the paper's ten, and write the paper's tables."""
+    from napari_pe.workflows import reproduce as workflow
+
+    with progress_bars(log=True) as report:
+        evaluation = workflow.reproduce(
+            out, cohort=cohort, settings=settings or (), device=device, report=report
+        )
+    _conclude(evaluation, out / "evaluation")
+
+
+def _conclude(evaluation: "Evaluation", out: Path) -> None:
+    typer.echo(f"{evaluation.text()}\nThe report is {out / 'report.html'}")
+    raise typer.Exit(int(bool(evaluation.failed)))

@@ -1,0 +1,70 @@
+"""Where a cohort's jobs run: here, or on a Dask cluster."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, CancelledError, ThreadPoolExecutor, wait
+from functools import partial
+from importlib.util import find_spec
+from itertools import islice
+from threading import Event
+
+from napari_pe.base.errors import PEError, WorkerError
+from napari_pe.segmentation.search import Progress
+from napari_pe.workflows.cohort_jobs import Files, Job
+
+Keyed = tuple[Job, str]
+Finished = Iterator[tuple[int, Callable[[], Files]]]
+"""A job's place, and what returns its files or raises its error. Each job comes once."""
+
+_LOCAL_THREADS = 2
+"""One study is read or written while another is searched."""
+
+
+def run_here(jobs: Sequence[Keyed], watch: Callable[[int, float], None]) -> Finished:
+    abandoned = Event()
+
+    def look(place: int, progress: Progress) -> None:
+        if abandoned.is_set():
+            raise PEError("Stopped.")
+        watch(place, progress.share)
+
+    with ThreadPoolExecutor(_LOCAL_THREADS) as pool:
+        started = (
+            (pool.submit(job.run, key, partial(look, i)), i) for i, (job, key) in enumerate(jobs)
+        )
+        running = dict(islice(started, _LOCAL_THREADS))
+        try:
+            while running:
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    running.update(islice(started, 1))
+                    yield running.pop(future), future.result
+        finally:
+            abandoned.set()
+
+
+def run_on_cluster(jobs: Sequence[Keyed], scheduler: str) -> Finished:
+    """Dask runs a lost worker's jobs again, and gives up on one that keeps killing workers."""
+    if not find_spec("distributed"):
+        raise PEError('Dask is not installed. In the project\'s folder: pip install ".[cluster]"')
+    import distributed
+
+    def files(future: distributed.Future) -> Files:
+        try:
+            return dict(future.result())
+        except distributed.KilledWorker as error:
+            raise WorkerError("Each worker that took this study died.") from error
+        except CancelledError as error:
+            raise WorkerError("The scheduler was lost. Run the same command again.") from error
+        finally:
+            future.release()
+
+    try:
+        client = distributed.Client(scheduler, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise PEError(f"{scheduler}: no Dask scheduler answers there.") from error
+    with client:
+        places = {
+            client.submit(job.run, key, remote=True, pure=False): i
+            for i, (job, key) in enumerate(jobs)
+        }
+        for future in distributed.as_completed(places, loop=client.loop):
+            yield places[future], partial(files, future)

@@ -1,0 +1,98 @@
+"""Reading a labelled cohort into a pack, one scan at a time."""
+
+import hashlib
+import tempfile
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from napari_pe.base.archives import is_zip, unpack
+from napari_pe.base.errors import InputError
+from napari_pe.imaging.dicom.tags import read_tags
+from napari_pe.imaging.read import read_scan
+from napari_pe.imaging.scan import resemble
+from napari_pe.imaging.studies import Source
+from napari_pe.review.marks import Marks
+from napari_pe.review.record import ReviewRecord
+from napari_pe.review.store import REVIEW, VIEW, Store
+from napari_pe.segmentation.training.ensemble import Report
+from napari_pe.segmentation.training.pack import Case
+from napari_pe.workflows.opening import Opened, labelled_sources, open_source
+
+
+@dataclass(frozen=True)
+class _Labelled:
+    source: Source
+    stamp: str
+    open: Callable[[], Opened]
+
+
+def pack_cohort(cohort: Path, pack: Path, report: Report, *, crop: bool) -> list[Case]:
+    """A scan that is packed already, from the same files, is not read again."""
+    pack.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=pack.parent) as scratch:
+        if is_zip(cohort):
+            unpack(cohort, Path(scratch))
+        studies = _reviewed(cohort) or [
+            _Labelled(s, s.stamp() + Source(s.truth or s.path).stamp(), partial(open_source, s))
+            for s in labelled_sources(Path(scratch) if is_zip(cohort) else cohort)
+        ]
+        names = Counter(study.source.name.casefold() for study in studies)
+        cases: list[Case] = []
+        for done, study in enumerate(studies, 1):
+            name = study.source.name + f"-{done}" * (names[study.source.name.casefold()] > 1)
+            case = _packed(study, pack / name, crop=crop)
+            for other in cases:
+                if resemble(case.about.fingerprint, other.about.fingerprint):
+                    raise InputError(
+                        f"{name}: the same scan as {other.about.name}, so it could not be left out."
+                    )
+            cases.append(case)
+            report("Reading scans", done, len(studies))
+    return cases
+
+
+def _packed(study: _Labelled, folder: Path, *, crop: bool) -> Case:
+    stamp = f"{study.stamp} {study.source.patient} {crop}"
+    stamp = hashlib.sha256(stamp.encode()).hexdigest()[:32]
+    if (case := Case(folder)).exists and case.about.stamp == stamp:
+        return case
+    opened = study.open()
+    assert opened.truth is not None
+    patient = study.source.patient or read_tags(opened.scan).patient_key
+    return Case.of(opened.scan, opened.truth, folder, crop=crop, patient=patient, stamp=stamp)
+
+
+def _reviewed(folder: Path) -> list[_Labelled]:
+    """Return the signed reviews that leave no doubt. Their accepted voxels are the truth."""
+    store, studies = Store(folder), []
+    kept = [
+        path.parent.name
+        for path in sorted(folder.glob(f"*/{REVIEW}"))
+        if path.with_name(VIEW).exists()
+    ]
+    for identity in kept:
+        record, view = store.review(identity), store.view(identity)
+        if not (record and record.signed and view.path):
+            continue
+        marks = Marks.from_runs(record.shape, record.marks)
+        clear = "positive" if marks.having("accepted") else "negative"
+        if record.conclusion == clear and not marks.having("unsure"):
+            source = Source(Path(view.path), series=view.series)
+            studies.append(
+                _Labelled(source, record.checksum, partial(_open_reviewed, source, record))
+            )
+    if kept and not studies:
+        raise InputError(
+            f"{folder}: no review is signed, with a clear conclusion and no unsure lesion."
+        )
+    return studies
+
+
+def _open_reviewed(source: Source, record: ReviewRecord) -> Opened:
+    scan = read_scan(source.path, source.series)
+    if scan.identity != record.identity:
+        raise InputError(f"{source.path}: not the scan that was reviewed. Open that one again.")
+    return Opened(scan, Marks.from_runs(record.shape, record.marks).having("accepted"))

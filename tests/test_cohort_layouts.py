@@ -1,0 +1,107 @@
+"""Finding studies and their masks, as cohorts are really laid out."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+from napari_pe import InputError, read_scan
+from napari_pe.imaging.studies import find_studies
+from napari_pe.workflows import packing
+from tests.files import write, write_dicom
+from tests.studies import LEFT, SADDLE, row_at
+
+
+def fumpe(root, i, scan, truth):
+    write_dicom(root / "FUMPE" / "CT_scans" / f"PAT00{i}", scan)
+    (root / "FUMPE" / "GroundTruth").mkdir(exist_ok=True)
+    savemat(root / "FUMPE" / "GroundTruth" / f"PAT00{i}.mat", {"Mask": truth.transpose(1, 2, 0)})
+    return root
+
+
+def kaggle_zip(root, *study):
+    return root / shutil.make_archive(root / "archive", "zip", fumpe(root / "unzipped", *study))
+
+
+def cad_pe(root, i, scan, truth):
+    write(root / "images" / f"00{i}.nrrd", scan.hu, scan)
+    write(root / "rs" / f"000{i}RefStd.nrrd", truth * np.uint8(7), scan)
+    return root
+
+
+def nnunet(root, i, scan, truth):
+    write(root / "imagesTr" / f"pe_{i}_0000.nii.gz", scan.hu, scan)
+    write(root / "imagesTs" / "pe_9_0000.nii.gz", scan.hu, scan)
+    write(root / "labelsTr" / f"pe_{i}.nii.gz", truth, scan)
+    (root / "dataset.json").write_text(json.dumps({"labels": {"background": 0, "clot": 1}}))
+    return root
+
+
+def table(root, i, scan, truth):
+    write(root / f"site {i}" / "ct.nii", scan.hu, scan)
+    write(root / f"site {i}" / "drawn.mha", truth, scan)
+    rows = "".join(f"site {n}\\ct.nii;site {n}/drawn.mha;{n}\n\n" for n in range(1, i + 1))
+    (root / "list.csv").write_text(f"\ufeffOur cohort\nScan path;MASK;Patient\n{rows}", "utf-8")
+    return root / "list.csv"
+
+
+def pack(cohort, tmp_path):
+    return packing.pack_cohort(cohort, tmp_path / "work" / "pack", lambda *_: None, crop=False)
+
+
+@pytest.mark.parametrize("layout", [fumpe, kaggle_zip, cad_pe, nnunet, table])
+def test_each_layout_pairs_every_scan_with_its_own_mask(coarse, tmp_path, layout, monkeypatch):
+    studies = [
+        (replace(coarse.scan, hu=coarse.scan.hu + 9 * i), np.roll(coarse.truth, i, 0))
+        for i in (1, 2)
+    ]
+    for i, study in enumerate(studies, 1):
+        cohort = layout(tmp_path / "in", i, *study)
+    cases = pack(cohort, tmp_path)
+    assert len({case.folder for case in cases}) == 2
+    for case, (scan, truth) in zip(cases, studies, strict=True):
+        assert np.array_equal(case.hu, scan.hu)
+        assert np.array_equal(case.truth, truth)
+    if layout is not kaggle_zip:
+        monkeypatch.setattr(packing, "open_source", pytest.fail)
+        assert pack(cohort, tmp_path) == cases
+
+
+def test_a_missing_mask_or_several_labels_are_named(coarse, tmp_path):
+    for i in (1, 2):
+        nnunet(tmp_path, i, coarse.scan, coarse.truth)
+    (tmp_path / "labelsTr" / "pe_2.nii.gz").unlink()
+    with pytest.raises(InputError, match=r"pe_2_0000\.nii\.gz: no mask"):
+        pack(tmp_path, tmp_path)
+    (tmp_path / "dataset.json").write_text('{"labels": {"background": 0, "artery": 1, "clot": 2}}')
+    with pytest.raises(InputError, match="has 3 labels"):
+        pack(tmp_path, tmp_path)
+
+
+def test_signed_reviews_train_on_what_the_reader_accepted(made_up, store, tmp_path):
+    review = made_up.review(
+        store, scan=read_scan(write(tmp_path / "ct.nii", made_up.scan.hu, made_up.scan))
+    )
+    store.save_view(review.study, shown=True)
+    review.judge(row_at(review, SADDLE), "accepted")
+    review.judge(row_at(review, LEFT), "rejected")
+    review.conclude("positive")
+    with pytest.raises(InputError, match="no review is signed"):
+        pack(store.root, tmp_path)
+    review.sign()
+    (case,) = pack(store.root, tmp_path)
+    assert np.array_equal(case.truth, made_up.mask(SADDLE))
+
+
+def test_a_studys_series_stay_together_and_placeholder_uids_join_nothing(coarse, tmp_path):
+    for folder, uid in {"a/1": "1.2.1", "a/2": "1.2.1", "b/x/DICOM": "0", "b/y/DICOM": "0"}.items():
+        write_dicom(tmp_path / folder, coarse.scan, uid=uid, order=range(3))
+    write(tmp_path / "c.nii.gz", coarse.scan.hu, coarse.scan)
+    write(tmp_path / "c_mask.nii.gz", coarse.truth, coarse.scan)
+    (tmp_path / "b" / "loop").symlink_to(tmp_path)
+    found = [source.path.relative_to(tmp_path).as_posix() for source in find_studies(tmp_path)]
+    assert found == ["a", "b/x/DICOM", "b/y/DICOM", "c.nii.gz"]
+    assert [source.path for source in find_studies(tmp_path / "a")] == [tmp_path / "a"]

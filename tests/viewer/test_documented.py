@@ -1,0 +1,26 @@
+"""The docs' commands that open a window."""
+
+import pytest
+
+from napari_pe import predict_cohort
+from napari_pe.viewer import launch
+from tests.commands import PAGES, commands_of, run
+from tests.test_docs import home  # noqa: F401
+
+VIEWS = sorted({tuple(c) for page in PAGES for c in commands_of(page) if c[1] == "view"})
+
+
+@pytest.mark.usefixtures("home")
+def test_each_opens_what_it_names(user, monkeypatch):
+    monkeypatch.setattr(launch, "open_window", lambda *_: user.panel)
+    monkeypatch.setattr(launch, "run", user.wait)
+    predict_cohort("studies", "evaluation", k=10)
+    assert len(VIEWS) >= 3
+    for command in VIEWS:
+        user.viewer.layers.clear()
+        run(list(command))
+        assert not user.session.error
+        if "--results" in command:
+            assert user.desk.hunt.cohort is not None
+        else:
+            assert user.session.study.veiled == ("--blind" in command)
