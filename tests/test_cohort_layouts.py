@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -101,6 +102,8 @@ def test_a_studys_series_stay_together_and_placeholder_uids_join_nothing(coarse,
         write_dicom(tmp_path / folder, coarse.scan, uid=uid, order=range(3))
     write(tmp_path / "c.nii.gz", coarse.scan.hu, coarse.scan)
     write(tmp_path / "c_mask.nii.gz", coarse.truth, coarse.scan)
+    write(tmp_path / "a" / "1" / "converted.nii", coarse.scan.hu, coarse.scan)
+    shutil.make_archive(tmp_path / "a" / "viewer", "zip", Path(__file__).parent, "viewer")
     (tmp_path / "b" / "loop").symlink_to(tmp_path)
     found = [source.path.relative_to(tmp_path).as_posix() for source in find_studies(tmp_path)]
     assert found == ["a", "b/x/DICOM", "b/y/DICOM", "c.nii.gz"]

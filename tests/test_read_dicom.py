@@ -157,3 +157,16 @@ def test_a_tilted_uneven_series_puts_each_pixel_where_its_header_says(data):
     expected = np.maximum(file.pixel_array[rows, columns] + file.RescaleIntercept, -1024)
     assert np.corrcoef(scan.hu[tuple(at.T)], expected)[0, 1] > 0.9
     assert len(scan.notes) == 2
+
+
+@pytest.mark.parametrize(("signed", "bits"), [(0, 12), (1, 12), (0, 16), (1, 16)])
+def test_plain_pixels_are_what_pydicom_reads_whatever_is_in_their_spare_bits(
+    coarse, tmp_path, signed, bits
+):
+    def noise(file, z):
+        file.PixelRepresentation, file.BitsStored, file.HighBit = signed, bits, bits - 1
+        file.PixelData = np.random.default_rng(z).bytes(len(file.PixelData))
+
+    scan = read_scan(write_dicom(tmp_path, coarse.scan, order=range(3), edit=noise))
+    stored = pydicom.dcmread(tmp_path / "D0002.dcm").pixel_array.astype(int)
+    assert np.array_equal(scan.hu[1], np.clip(stored - 1024, -1024, 32767))

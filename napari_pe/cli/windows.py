@@ -64,6 +64,8 @@ def view(
     try:
         opened = source and source()  # Now, so that a refusal needs no window.
     except SeveralSeries:
+        if truth or series:
+            raise
         opened = None
     panel = _window(model, device, reviews, reader)
     desk, session = panel.desk, panel.session

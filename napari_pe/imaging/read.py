@@ -3,7 +3,6 @@
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +33,7 @@ def read_scan(path: str | Path, series: str | int | None = None) -> Scan:
     try:
         if path.is_file() and (suffix := volume_suffix(path)):
             values, source, description = read_volume(path)
-            scan = _scan(values, source, path, path.name[: -len(suffix)])
+            scan = _scan(as_hu(values), source, path, path.name[: -len(suffix)])
             return replace(scan, synthetic=description == SYNTHETIC_MARK)
         return _read_zip(path, series) if is_zip(path) else _read_dicom(path, series)
     except OSError as error:
@@ -79,11 +78,10 @@ def _read_dicom(path: Path, series: str | None) -> Scan:
     )
 
 
-def _scan(values: NDArray[Any], source: Geometry, path: Path, name: str) -> Scan:
+def _scan(hu: NDArray[np.int16], source: Geometry, path: Path, name: str) -> Scan:
     geometry = patient_frame(source)
     check_size(path, geometry.shape)
     notes, unsuitable = [], None
-    hu = as_hu(values)
     if hu.min() > _CT_REACHES_BELOW_HU:
         unsuitable = f"its values run from {hu.min()} to {hu.max()}, so they are not HU of a chest"
     if is_sheared(source):

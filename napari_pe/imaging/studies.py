@@ -4,6 +4,8 @@ import hashlib
 import json
 import os
 import re
+import zipfile
+import zlib
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,7 +45,8 @@ class Source:
         if volume_suffix(path) in (".nhdr", ".mhd"):
             files = [file for file in path.parent.iterdir() if file.name.startswith(self.name)]
         else:
-            files = [path] if volume_suffix(path) or is_zip(path) else files_under(path)
+            alone = volume_suffix(path) or is_zip(path) or path.suffix.lower() == ".mat"
+            files = [path] if alone else files_under(path)
         stats = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in sorted(files)]
         digest = hashlib.sha256(repr((stats, self.series, path.is_file() and path.name)).encode())
         for file in files[len(files) // 2 :][:1]:
@@ -89,10 +92,11 @@ def find_studies(path: str | Path) -> list[Source]:
         if "result.json" in names or "review.json" in names:
             continue
         files = [here / name for name in names if name[0] != "."]
-        whole = [file for file in files if volume_suffix(file) or is_zip(file)]
-        found += [file for file in whole if not _MASK_NAME.fullmatch(Source(file).name)]
+        whole = {file for file in files if volume_suffix(file) or is_zip(file)}
         if (study := _study_in(here, [file for file in files if file not in whole])) is not None:
             by_study[study].append(here)
+        else:  # Beside DICOM files, these would be conversions of them.
+            found += filter(_may_be_scan, whole)
         if len(found) + len(by_study) > MAX_STUDIES:
             raise InputError(f"{path}: over the limit of {MAX_STUDIES:,} studies.")
     holders = [folder for folders in by_study.values() for folder in folders]
@@ -103,6 +107,19 @@ def find_studies(path: str | Path) -> list[Source]:
     if not found or (len(found) == 1 and found[0].is_dir() and not find_truth(found[0])):
         return [Source(path)]
     return [Source(study) for study in sorted(found, key=name_order)]
+
+
+def _may_be_scan(file: Path) -> bool:
+    """A zip is one if it holds DICOM, or is damaged, so that reading it names the fault."""
+    if not is_zip(file):
+        return not _MASK_NAME.fullmatch(Source(file).name)
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return any(
+                archive.open(entry).read(132)[128:] == b"DICM" for entry in archive.infolist()
+            )
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, OSError, EOFError):
+        return True
 
 
 def _study_in(folder: Path, files: list[Path]) -> str | None:

@@ -52,6 +52,7 @@ def sources_of(
         for p in paths
         for s in (find_studies(p) if Path(p).expanduser().exists() else [Source(Path(p))])
     ]
+    truth = truth and truth.expanduser().absolute()
     if truth and len(found) > 1:
         raise InputError("--truth is the mask of one scan, but several scans were given.")
     return [

@@ -48,7 +48,7 @@ def test_each_change_gives_a_score_whose_bars_add_up(user, section):
 
 
 def test_the_masks_share_shows_once_confirmed_and_no_form_reaches_the_next_study(
-    user, section, slab, slab_files, tmp_path
+    user, section, slab, tmp_path
 ):
     user.drop(write(tmp_path / "phantom.nii", slab[0].hu, slab[0]))
     user.desk.open_files([MADE_UP.with_name("findings.csv")])
@@ -64,7 +64,7 @@ def test_the_masks_share_shows_once_confirmed_and_no_form_reaches_the_next_study
     choose(user, section, "Motion", "Yes")
     assert not section.mask_share.isVisible()
 
-    user.drop(slab_files[0])
+    user.drop(write(tmp_path / "ct.nii", slab[0].hu + 1, slab[0]))
     user.wait()
     assert section.score.text().startswith("No score")
     assert "no UID or folder name of its own" in section.error.text()

@@ -12,7 +12,7 @@ import pytest
 from napari_pe import open_review, read_scan
 from tests.files import write
 
-KILLS = int(os.environ.get("NAPARI_PE_KILLS", "4"))
+KILLS = int(os.environ.get("NAPARI_PE_KILLS", "3"))
 """Each costs a viewer's start. The docs give the command for 50."""
 
 

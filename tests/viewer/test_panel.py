@@ -249,6 +249,7 @@ def test_an_earlier_models_votes_stay_until_the_reader_runs_this_one(
     user.drop(write(tmp_path / "ct.nii", made_up.scan.hu, made_up.scan))
     assert user.panel.members.model.text().startswith("old: ")
     user.press("N", "A", "F5")
+    user.session.tick([A])
     user.wait()
     assert user.session.study.origin.name == "starter"
     assert user.session.review.lesions.summary().startswith("1 accepted (4.80 mL)")

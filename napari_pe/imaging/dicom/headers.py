@@ -13,22 +13,31 @@ from typing import Any
 import pydicom
 from pydicom.misc import is_dicom
 from pydicom.tag import Tag
-from pydicom.uid import UID
+from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from napari_pe.base.archives import MAX_FILES
 from napari_pe.base.errors import InputError
 from napari_pe.imaging.itk import check_size
 
+_TAG_BYTES = {ExplicitVRLittleEndian: 12, ImplicitVRLittleEndian: 8}
 _NOT_SCANS = ("SEG", "RTDOSE")
 _PHASE = ("AcquisitionNumber", "TemporalPositionIdentifier")
+_LAYOUT = (
+    "BitsAllocated",
+    "PhotometricInterpretation",
+    "BitsStored",
+    "HighBit",
+    "PixelRepresentation",
+)
 _KEYWORDS = [
     *("SOPClassUID", "ImageType", "Modality", "SeriesDescription", "SeriesInstanceUID"),
     *("SeriesNumber", "ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing"),
     *("NumberOfFrames", "Rows", "Columns", "RescaleSlope", "RescaleIntercept"),
     *("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"),
-    *("InstanceNumber", *_PHASE),
+    *("InstanceNumber", *_PHASE, *_LAYOUT),
 ]
 _TAGS = list(map(Tag, _KEYWORDS))
+_SHARED, _PER_FRAME = Tag("SharedFunctionalGroupsSequence"), Tag("PerFrameFunctionalGroupsSequence")
 
 
 @dataclass(frozen=True)
@@ -58,6 +67,17 @@ class Frame:
     number: tuple[int, int]
     phase: str
     header: bytes
+    plain: "Plain | None"
+
+
+@dataclass(frozen=True)
+class Plain:
+    """Uncompressed 16-bit pixels, which start at `offset` and need no decoder."""
+
+    offset: int
+    signed: bool
+    spare_bits: int
+    intercept: int
 
 
 def find_frames(path: Path) -> list[Frame]:
@@ -158,6 +178,7 @@ def _parse(path: Path, header: pydicom.Dataset, raw: bytes) -> list[Frame]:
                 number=(int(header.get("InstanceNumber") or 0), index),
                 phase=repr([header.get(keyword) for keyword in _PHASE]),
                 header=raw,
+                plain=_plain(header, len(raw)) if count == 1 else None,
             )
         )
         rescale = _holder(header, index, "PixelValueTransformation")
@@ -167,8 +188,22 @@ def _parse(path: Path, header: pydicom.Dataset, raw: bytes) -> list[Frame]:
     return frames
 
 
+def _plain(header: pydicom.Dataset, length: int) -> Plain | None:
+    allocated, photometric, stored, high, signed = map(header.get, _LAYOUT)
+    tag_bytes = _TAG_BYTES.get(header.file_meta.TransferSyntaxUID)
+    slope, intercept = header.get("RescaleSlope"), header.get("RescaleIntercept")
+    usual = (allocated, photometric, slope) == (16, "MONOCHROME2", 1) and high == (stored or 0) - 1
+    if not (
+        usual and tag_bytes and intercept is not None and -4096 <= intercept <= 0 == intercept % 1
+    ):
+        return None
+    return Plain(length + tag_bytes, bool(signed), 16 - stored, int(intercept))
+
+
 def _holder(header: pydicom.Dataset, index: int, group: str) -> Any:
     """Return where a frame's tags are: an enhanced file's functional group, or the top level."""
+    if _SHARED not in header and _PER_FRAME not in header:
+        return header
     own = header.get("PerFrameFunctionalGroupsSequence", [])[index : index + 1]
     for groups in (*own, *header.get("SharedFunctionalGroupsSequence", [])):
         if groups.get(f"{group}Sequence"):
