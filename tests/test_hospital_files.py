@@ -209,4 +209,19 @@ def test_a_real_angiogram_runs_when_thick_tight_or_long(fumpe):
     belly = np.where(ndimage.binary_fill_holes(scan.hu[0] > -400), np.int16(40), scan.hu[0])
     long = regridded(scan, np.concatenate([np.broadcast_to(belly, (200, 512, 512)), scan.hu]))
     assert why_unsuitable(long) is None
-    assert 180 <= long.thorax.box[0].start <= 200 + box[0].start
+    assert 160 <= long.thorax.box[0].start <= 200 + box[0].start
+
+
+@pytest.mark.parametrize(
+    "airless",
+    [np.s_[:, 85:], np.s_[:15]],
+    ids=["both backs", "45 mm of both bases"],
+)
+def test_the_search_covers_lung_that_holds_no_air(airless):
+    scan = make_phantom(3, spacing=(3, 2, 2)).scan
+    lung = (
+        (scan.hu > -950) & (scan.hu < -700) & ndimage.binary_erosion(scan.hu > -950, iterations=2)
+    )
+    hu = scan.hu.copy()
+    hu[airless][(lung | ((hu < -200) & ndimage.binary_dilation(lung, iterations=3)))[airless]] = 40
+    assert lung[regridded(scan, hu).thorax.box].sum() > 0.995 * lung.sum()

@@ -47,17 +47,17 @@ def test_the_small_copy_is_the_sample_and_says_that_it_is_synthetic():
 
 def test_the_search_covers_a_lung_that_holds_no_air(sample):
     hu, spacing = sample.scan.hu, sample.scan.geometry.spacing
-    whole = find_thorax(hu, spacing)
+    whole = find_thorax(hu, spacing).box
     assert sample.truth[whole].sum() == sample.truth.sum()
     assert hu[whole].size < 0.7 * hu.size
     filled = hu.copy()
     left = filled[:, whole[1], hu.shape[2] // 2 : whole[2].stop]
     left[left < 30] = 30
-    assert abs(find_thorax(filled, spacing)[2].stop - whole[2].stop) < 10
+    assert abs(find_thorax(filled, spacing).box[2].stop - whole[2].stop) < 10
 
 
 def test_lungs_are_found_in_a_tight_field_of_view_and_not_in_a_solid_body(sample):
     tight = sample.scan.hu[:, 35:285, 85:340]
-    box = find_thorax(tight, sample.scan.geometry.spacing)
+    box = find_thorax(tight, sample.scan.geometry.spacing).box
     assert (box[2].start, box[2].stop) == (0, tight.shape[2])
     assert find_thorax(np.maximum(tight, 0), sample.scan.geometry.spacing) is None

@@ -12,6 +12,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from napari_pe.base.errors import InputError
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
+
 
 def existing(path: str | Path) -> Path:
     """Return `path` as an absolute one, refusing it if nothing is there."""

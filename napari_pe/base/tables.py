@@ -14,7 +14,6 @@ from napari_pe.base.errors import InputError
 from napari_pe.base.files import replacing
 
 MAX_ROWS, MAX_COLUMNS, MAX_BYTES = 5_000_000, 500, 10**9
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
 _MAX_WORKBOOK_BYTES = 10**8
 _SEPARATORS = ";\t|,"
 _HEAD_LINES = 60

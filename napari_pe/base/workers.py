@@ -18,6 +18,8 @@ import psutil
 from napari_pe.base.errors import WorkerError
 
 T = TypeVar("T")
+Reporter = Callable[[str, float, float], None]
+"""Called with a stage's name, how many of its jobs are done, with fractions, and their number."""
 _IDLE_SECONDS = 900
 """After this long without work a process exits, which frees its memory and its GPU's."""
 # loky would take a worker that has grown by 300 MB for a leak, and restart it without its model.

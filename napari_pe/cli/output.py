@@ -1,7 +1,7 @@
 """Refusals and progress bars, both on standard error."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ from rich.progress import (
 from napari_pe.base.errors import explain
 
 if TYPE_CHECKING:
+    from napari_pe.base.workers import Reporter
     from napari_pe.workflows.cohort import Outcome
 
 
@@ -35,7 +36,7 @@ def say_if_failed(outcome: "Outcome") -> None:
 
 
 @contextmanager
-def progress_bars(*, log: bool = False) -> Iterator[Callable[[str, float, float], None]]:
+def progress_bars(*, log: bool = False) -> Iterator["Reporter"]:
     """Yield a function of (name, done, total) that keeps one bar for each name.
 
     Where there is no terminal to draw on, `log` prints a line for each tenth instead.

@@ -8,6 +8,7 @@ from typer import Option
 
 from napari_pe.base.errors import InputError
 from napari_pe.cli.output import progress_bars
+from napari_pe.tabular import budget
 
 app = typer.Typer(no_args_is_help=True, help="Train, use and evaluate the tabular ensemble.")
 
@@ -32,8 +33,8 @@ def train(
     group: Group = None,
     keep_leaks: KeepLeaks = False,
     recipe: Recipe = "default",
-    evaluations: Evaluations = 60,
-    seconds: Seconds = 60,
+    evaluations: Evaluations = budget.EVALUATIONS,
+    seconds: Seconds = budget.SECONDS,
     seed: int = 0,
     credit: Annotated[str, Option(help="The data's source and terms, for the card.")] = "",
 ) -> None:
@@ -64,8 +65,8 @@ def evaluate(
     group: Group = None,
     keep_leaks: KeepLeaks = False,
     recipe: Recipe = "default",
-    evaluations: Evaluations = 60,
-    seconds: Seconds = 60,
+    evaluations: Evaluations = budget.EVALUATIONS,
+    seconds: Seconds = budget.SECONDS,
     seed: int = 0,
     repeats: Annotated[int, Option(help="How often to deal the five folds.")] = 2,
 ) -> None:

@@ -14,12 +14,11 @@ from pydicom.misc import is_dicom
 
 from napari_pe.base.archives import is_zip
 from napari_pe.base.errors import InputError
-from napari_pe.base.files import existing
+from napari_pe.base.files import TABLE_SUFFIXES, existing
 from napari_pe.imaging.dicom.headers import files_under, name_order, read_header, valid_uid
 from napari_pe.imaging.itk import FORMATS, volume_suffix
 
 MAX_STUDIES = 100_000
-_LISTS = (".csv", ".tsv", ".xlsx", ".xlsm")
 _MASK_FOLDER = re.compile(r"groundtruth|rs|labelst[rs]|masks?|labels?", re.I)
 _MASK_NAME = re.compile(r"(.*[-_. ])?(mask|truth|gt|seg|segmentation|labels?|votes|reviewed)", re.I)
 _SAMPLED_BYTES = 2**20
@@ -77,7 +76,7 @@ def find_studies(path: str | Path) -> list[Source]:
     """Return the studies of a folder or of a table of paths. Anything else is one study."""
     path = existing(path)
     if path.is_file():
-        return _listed(path) if path.suffix.lower() in _LISTS else [Source(path)]
+        return _listed(path) if path.suffix.lower() in TABLE_SUFFIXES else [Source(path)]
     found: list[Path] = []
     by_study: dict[str, list[Path]] = defaultdict(list)
     for place, folders, names in os.walk(path, followlinks=True):

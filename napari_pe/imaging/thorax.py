@@ -13,8 +13,9 @@ _AIR_BELOW_HU = -400
 _PARENCHYMA_ABOVE_HU = -950
 _SMALLEST_LUNG_SECTION_MM2 = 2500.0
 _SMALLEST_SHARE_OF_LARGEST_LUNG = 0.05
-# Reaches past the aerated lung, into collapsed or consolidated lung at its edge.
 _MARGIN_MM = (15.0, 8.0, 5.0)
+# Lung collapses and consolidates most at the back and at the bases, and often on both sides.
+_AIRLESS_BASE_MM, _AIRLESS_BACK_MM, _THINNEST_BACK_MM = 30.0, 50.0, 35.0
 _CUT_OFF_SHARE = 0.33
 # Ribs, spine and great veins have lung on one side at most.
 _SURROUNDINGS_MM, _SURROUNDED_SHARE = 27.0, 0.6
@@ -55,6 +56,9 @@ def find_thorax(hu: NDArray[np.int16], spacing: Triple) -> Thorax | None:
     cut_off = bool(sections[[0, -1]].max() > _CUT_OFF_SHARE * sections.max())
     midline = np.average(np.arange(trunk.shape[2]), weights=trunk[spans[0]].sum(axis=(0, 1)))
     low[2], high[2] = min(low[2], 2 * midline - high[2]), max(high[2], 2 * midline - low[2])
+    back = np.median([np.flatnonzero(trunk[z].any(axis=1)).max(initial=0) for z in spans[0]])
+    high[1] += np.clip((back - high[1]) * mm[1] - _THINNEST_BACK_MM, 0, _AIRLESS_BACK_MM) / mm[1]
+    low[0] -= _AIRLESS_BASE_MM / mm[0]
     margin = np.array(_MARGIN_MM) / spacing
     starts = np.maximum(0, np.floor(low * step - margin)).astype(int).tolist()
     stops = np.minimum(hu.shape, np.ceil((high + 1) * step + margin)).astype(int).tolist()

@@ -10,7 +10,7 @@ from napari.utils.notifications import show_info
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QApplication
 
-from napari_pe.base.tables import SUFFIXES
+from napari_pe.base.files import TABLE_SUFFIXES
 from napari_pe.imaging.studies import Source, find_studies
 from napari_pe.segmentation.model import Model
 from napari_pe.viewer.annotations import Annotations
@@ -65,7 +65,7 @@ class Desk(QObject):
 
     def open_files(self, paths: list[Path]) -> None:
         """Open a scan, perhaps with its mask; a mask; a table of findings; or a worklist."""
-        for table in (tables := [path for path in paths if path.suffix.lower() in SUFFIXES]):
+        for table in (tables := [path for path in paths if path.suffix.lower() in TABLE_SUFFIXES]):
             self.findings.open_table(table)
         images, study = [path for path in paths if path not in tables], self.session.study
 

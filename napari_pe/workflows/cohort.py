@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from napari_pe.base.errors import InputError, PEError, explain
 from napari_pe.base.files import existing, replacing
+from napari_pe.base.workers import Reporter
 from napari_pe.consensus.fusion import SPECK_MM3
 from napari_pe.imaging.studies import Source
 from napari_pe.segmentation.model import STARTER, Model
@@ -21,7 +22,6 @@ from napari_pe.workflows.predict import Request
 from napari_pe.workflows.prediction import ALWAYS, RESULT, RUN, Result, Run, own_folder, retire
 
 SUMMARY = "summary.csv"
-Report = Callable[[str, float, int], None]
 _FIGURES = ("candidates", "volume_ml", "k", "in_training_set", "unsuitable")
 _AGAINST_TRUTH = ("dice", "true_lesions", "hit_lesions", "false_lesions")
 
@@ -54,7 +54,7 @@ def predict_cohort(
     anyway: bool = False,
     dicom_seg: bool = False,
     scheduler: str | None = None,
-    report: Report = lambda stage, done, total: None,
+    report: Reporter = lambda stage, done, total: None,
     finished: Callable[[Outcome], None] = lambda outcome: None,
 ) -> list[Outcome]:
     """Predict every study under some paths, and write each one's result and `summary.csv`.
@@ -76,7 +76,7 @@ def run_cohort(
     jobs: Sequence[Job],
     out: Path,
     scheduler: str | None,
-    report: Report,
+    report: Reporter,
     finished: Callable[[Outcome], None],
 ) -> list[Outcome]:
     out.mkdir(parents=True, exist_ok=True)
@@ -96,7 +96,7 @@ def run_cohort(
 
 
 def _outcomes(
-    jobs: Sequence[Job], out: Path, scheduler: str | None, report: Report
+    jobs: Sequence[Job], out: Path, scheduler: str | None, report: Reporter
 ) -> Iterator[tuple[int, Outcome]]:
     whole = {run.key: folder for folder, run in _whole_results(out)}
     todo: dict[int, Keyed] = {}

@@ -11,10 +11,11 @@ from napari_pe.base.archives import is_zip
 from napari_pe.base.errors import InputError
 from napari_pe.base.files import existing
 from napari_pe.base.tables import write_table
+from napari_pe.base.workers import Reporter
 from napari_pe.imaging.itk import FORMATS
 from napari_pe.imaging.studies import Source
 from napari_pe.segmentation.model import Model
-from napari_pe.workflows.cohort import Outcome, Report, run_cohort, searches
+from napari_pe.workflows.cohort import Outcome, run_cohort, searches
 from napari_pe.workflows.cohort_jobs import Importing, Job
 from napari_pe.workflows.evaluation import tables
 from napari_pe.workflows.evaluation.report import HEADINGS, figure_text, write_report
@@ -55,7 +56,7 @@ def evaluate(
     device: str = "auto",
     anyway: bool = False,
     scheduler: str | None = None,
-    report: Report = lambda stage, done, total: None,
+    report: Reporter = lambda stage, done, total: None,
     finished: Callable[[Outcome], None] = lambda outcome: None,
 ) -> Evaluation:
     """Score a model, or the folder `masks` from any tool. Write CSV files and `report.html`.
@@ -104,7 +105,7 @@ def _mask_in(folder: Path, source: Source) -> Path:
     return file
 
 
-def _tables(results: dict[Path, Source], report: Report) -> dict[str, pd.DataFrame]:
+def _tables(results: dict[Path, Source], report: Reporter) -> dict[str, pd.DataFrame]:
     """One scan of a patient in the training set makes all of that patient's scans trained on."""
     runs = {folder: Run.load(folder / RUN) for folder in results}
     patients = {f: source.patient or runs[f].patient or f.name for f, source in results.items()}

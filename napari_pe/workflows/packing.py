@@ -10,6 +10,7 @@ from pathlib import Path
 
 from napari_pe.base.archives import is_zip, unpack
 from napari_pe.base.errors import InputError
+from napari_pe.base.workers import Reporter
 from napari_pe.imaging.dicom.tags import read_tags
 from napari_pe.imaging.read import read_scan
 from napari_pe.imaging.scan import resemble
@@ -17,7 +18,6 @@ from napari_pe.imaging.studies import Source
 from napari_pe.review.marks import Marks
 from napari_pe.review.record import ReviewRecord
 from napari_pe.review.store import REVIEW, VIEW, Store
-from napari_pe.segmentation.training.ensemble import Report
 from napari_pe.segmentation.training.pack import Case
 from napari_pe.workflows.opening import Opened, labelled_sources, open_source
 
@@ -29,7 +29,7 @@ class _Labelled:
     open: Callable[[], Opened]
 
 
-def pack_cohort(cohort: Path, pack: Path, report: Report, *, crop: bool) -> list[Case]:
+def pack_cohort(cohort: Path, pack: Path, report: Reporter, *, crop: bool) -> list[Case]:
     """A scan that is packed already, from the same files, is not read again."""
     pack.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=pack.parent) as scratch:

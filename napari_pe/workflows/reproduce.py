@@ -5,8 +5,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from napari_pe.base.errors import PEError
+from napari_pe.base.workers import Reporter
 from napari_pe.segmentation.model import CARD
-from napari_pe.workflows.cohort import Report
 from napari_pe.workflows.evaluate import Evaluation, evaluate
 from napari_pe.workflows.train import train
 
@@ -20,7 +20,7 @@ def reproduce(
     cohort: str | Path | None = None,
     settings: Iterable[str] = (),
     device: str = "auto",
-    report: Report = lambda stage, done, total: None,
+    report: Reporter = lambda stage, done, total: None,
 ) -> Evaluation:
     """Download FUMPE unless `cohort` is it, train the `paper` recipe, and evaluate. It resumes."""
     out, cohort = Path(out).expanduser(), cohort or _download()

@@ -1,12 +1,13 @@
 """Training and evaluating the tabular ensemble on a table."""
 
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from napari_pe.base.errors import InputError
 from napari_pe.base.tables import TableLike, as_table
+from napari_pe.base.workers import Reporter
 from napari_pe.tabular.card import leak_notice
 from napari_pe.tabular.evaluation.folds import FOLDS, cross_validate, held_out_figures
 from napari_pe.tabular.model import TabularModel
@@ -16,7 +17,6 @@ from napari_pe.tabular.training.intake import take_in
 from napari_pe.tabular.training.space import Tuning
 from napari_pe.tabular.training.stacking import Stacking
 
-Report = Callable[[str, float, float], None]
 """Called with a stage's name, how much of it is done, and its size."""
 _CHECKPOINTS = ".checkpoints"
 
@@ -31,7 +31,7 @@ def train_tabular(
     keep_leaks: bool = False,
     tuning: Tuning = Tuning(),
     credit: str = "",
-    report: Report = lambda stage, done, total: None,
+    report: Reporter = lambda stage, done, total: None,
 ) -> TabularModel:
     """Audit a table for leaks, measure the ensemble by nested folds, then train it on all rows.
 
@@ -67,7 +67,7 @@ def evaluate_tabular(
     keep_leaks: bool = False,
     tuning: Tuning = Tuning(),
     repeats: int = 2,
-    report: Report = lambda stage, done, total: None,
+    report: Reporter = lambda stage, done, total: None,
 ) -> list[str]:
     """Write the paper's comparisons to `out` as HTML and CSV, and return the conclusions."""
     from napari_pe.tabular.evaluation.methods import compare

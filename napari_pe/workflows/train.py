@@ -5,10 +5,11 @@ from pathlib import Path
 
 from napari_pe.base.errors import InputError
 from napari_pe.base.files import existing
+from napari_pe.base.workers import Reporter
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.phantom import make_phantom
 from napari_pe.segmentation.model import Model
-from napari_pe.segmentation.training.ensemble import Report, train_ensemble
+from napari_pe.segmentation.training.ensemble import train_ensemble
 from napari_pe.segmentation.training.pack import Case, cases_in
 from napari_pe.segmentation.training.recipe import Recipe
 
@@ -23,7 +24,7 @@ def train(
     work: str | Path | None = None,
     credit: str = "",
     device: str = "auto",
-    report: Report = lambda stage, done, total: None,
+    report: Reporter = lambda stage, done, total: None,
 ) -> Model:
     """Train an ensemble on a labelled cohort, a folder of reviews or a pack, and pick its K*.
 

@@ -1,14 +1,14 @@
 """A whole training run: warm-up, the folds that choose K*, and the final members."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, wait
 from functools import partial
 from pathlib import Path
 
 from napari_pe.base.errors import InputError
 from napari_pe.base.files import VersionedFile
-from napari_pe.base.workers import Workers, outcome, usable_cores
+from napari_pe.base.workers import Reporter, Workers, outcome, usable_cores
 from napari_pe.imaging.scan import resemble
 from napari_pe.segmentation.card import Card, Member, Patient
 from napari_pe.segmentation.model import CARD, Model
@@ -20,9 +20,6 @@ from napari_pe.segmentation.training.pack import Case
 from napari_pe.segmentation.training.plan import Job, Plan
 from napari_pe.segmentation.training.recipe import TRIAGE, Recipe
 from napari_pe.segmentation.training.validation import Validation
-
-Report = Callable[[str, float, int], None]
-"""Called with a stage's name, its finished jobs with their fractions, and all its jobs."""
 
 _MAX_CPU_WORKERS = 8
 
@@ -45,7 +42,7 @@ def train_ensemble(
     work: Path,
     credit: str,
     device: str,
-    report: Report,
+    report: Reporter,
 ) -> Model:
     """Train into `work`, carrying on from whatever is finished there, and write the model `out`."""
     if sum(bool(splits.clot_voxels(own)) for own in splits.by_patient(patients)) < 2:
@@ -113,7 +110,7 @@ def _claim(work: Path, inputs: _Inputs) -> None:
     inputs.save(path)
 
 
-def _run(workers: Workers, report: Report, stage: str, jobs: list[Job]) -> None:
+def _run(workers: Workers, report: Reporter, stage: str, jobs: list[Job]) -> None:
     running = {workers.submit(j.run): j for j in jobs if not all(p.exists() for p in j.outputs)}
     while running:
         for future in wait(running, 2, FIRST_EXCEPTION).done:

@@ -8,6 +8,7 @@ from napari_pe.tabular.evaluation.folds import Scored
 from napari_pe.tabular.evaluation.methods import ENSEMBLE, FLOOR, HARD, RANDOM, UNTUNED, Comparison
 from napari_pe.tabular.learners import LEARNERS
 from napari_pe.tabular.training.dataset import Dataset
+from napari_pe.tabular.training.stacking import total_log_loss
 
 _BINS = 10
 _SIGNIFICANT = 0.05
@@ -99,10 +100,9 @@ def _measures(scored: Scored, threshold: float, method: str) -> dict[str, float]
     called, rows = scored.scores >= threshold, scored.totals.sum()
     hit, false = scored.positives[called].sum(), scored.negatives[called].sum()
     positives, negatives = scored.positives.sum(), scored.negatives.sum()
-    chance, bins = np.clip(scored.scores, 1e-12, 1 - 1e-12), calibration(scored)
+    chance, bins = scored.scores, calibration(scored)
     calibrated = {
-        "Log loss": -(scored.positives @ np.log(chance) + scored.negatives @ np.log1p(-chance))
-        / rows,
+        "Log loss": total_log_loss(chance, scored.positives, scored.negatives) / rows,
         "Brier": (scored.positives @ (1 - chance) ** 2 + scored.negatives @ chance**2) / rows,
         "Calibration error": bins["Rows"] @ (bins["Score"] - bins["Observed"]).abs() / rows,
         "Mean score": chance @ scored.totals / rows,

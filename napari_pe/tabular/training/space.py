@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_pe.base.errors import InputError
+from napari_pe.tabular import budget
 from napari_pe.tabular.learners import LEARNERS
 from napari_pe.tabular.training.mpa import Position
 
@@ -60,8 +61,8 @@ class Tuning:
     """Each search stops at `evaluations` or after `seconds` of fitting, whichever comes first."""
 
     recipe: str = "default"
-    evaluations: int = 60
-    seconds: float = 60
+    evaluations: int = budget.EVALUATIONS
+    seconds: float = budget.SECONDS
     seed: int = 0
 
     def __post_init__(self) -> None:

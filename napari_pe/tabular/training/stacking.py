@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -101,8 +102,7 @@ class Stacking:
             scores[own] = self._fit_stacker(logits, chosen[STACKER], 1.0 - own).score(logits[own])
         if self._tuning.fitness == "accuracy":
             return float(np.where(scores >= 0.5, self.negatives, self.positives).sum())
-        scores = np.clip(scores, 1e-12, 1 - 1e-12)
-        return float(-self.positives @ np.log(scores) - self.negatives @ np.log1p(-scores))
+        return total_log_loss(scores, self.positives, self.negatives)
 
     def _fit_stacker(self, logits: Logits, settings: Settings, used: Counts) -> Stacker:
         """Fit without class weights, which would inflate every score."""
@@ -136,3 +136,8 @@ class Stacking:
         if self._work:
             with replacing(self._work / f"{key}.npz") as scratch:
                 np.savez(scratch, logits=logits, seconds=seconds)
+
+
+def total_log_loss(scores: NDArray[Any], positives: NDArray[Any], negatives: NDArray[Any]) -> float:
+    scores = np.clip(scores, 1e-12, 1 - 1e-12)
+    return float(-positives @ np.log(scores) - negatives @ np.log1p(-scores))

@@ -6,7 +6,7 @@ import numpy as np
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QGridLayout
 
-from napari_pe.base.tables import SUFFIXES
+from napari_pe.base.files import TABLE_SUFFIXES
 from napari_pe.tabular.card import leak_notice
 from napari_pe.tabular.learners import LEARNERS
 from napari_pe.tabular.schema import range_cautions
@@ -134,6 +134,6 @@ class FindingsSection(Section):
         if self.findings.table:
             self.findings.open_table(None)
             return
-        kinds = f"Tables ({' '.join('*' + suffix for suffix in SUFFIXES)});;All files (*)"
+        kinds = f"Tables ({' '.join('*' + suffix for suffix in TABLE_SUFFIXES)});;All files (*)"
         if path := QFileDialog.getOpenFileName(self, "Open a table of findings", "", kinds)[0]:
             self.findings.open_table(Path(path))
