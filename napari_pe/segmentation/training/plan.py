@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -47,7 +47,9 @@ class Plan:
             networks = {
                 m: self._start(m, b) for m, (b, own) in recipe.members.items() if own == name
             }
-            jobs += [self._train(f, name, networks, optimiser, recipe.training) for f in self.seen]
+            plan = replace(self, trainer=replace(self.trainer, recipe=recipe.seen_by(name)))
+            stage = plan.trainer.recipe.training
+            jobs += [plan._train(folder, name, networks, optimiser, stage) for folder in self.seen]
         return jobs
 
     def triage(self) -> list[Job]:

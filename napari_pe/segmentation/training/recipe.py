@@ -32,6 +32,8 @@ class Optimiser(Record):
     """Whether Adam's decay is AdamW's, and not an L2 term of the loss."""
     schedule: Literal["cosine", "constant"] = "cosine"
     max_gradient_norm: float | None = 2.0
+    sees: dict[Literal["spin_degrees", "node_share", "phantom_share"], float] = {}  # noqa: RUF012
+    """How its members' patches differ from the others', so that they make other mistakes."""
 
 
 class Loss(Record):
@@ -164,6 +166,13 @@ class Recipe(VersionedFile):
             return Recipe.model_validate(content)
         except ValidationError as error:
             raise InputError(f"The recipe's {first_fault(error)}.") from error
+
+    def seen_by(self, optimiser: str) -> "Recipe":
+        """Return the recipe as it is for one optimiser's members."""
+        return self.changed(
+            f"{'training' if name == 'phantom_share' else 'augmentation'}.{name}={value}"
+            for name, value in self.optimisers[optimiser].sees.items()
+        )
 
     @property
     def members(self) -> dict[str, tuple[str, str]]:
