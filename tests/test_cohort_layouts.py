@@ -108,3 +108,10 @@ def test_a_studys_series_stay_together_and_placeholder_uids_join_nothing(coarse,
     found = [source.path.relative_to(tmp_path).as_posix() for source in find_studies(tmp_path)]
     assert found == ["a", "b/x/DICOM", "b/y/DICOM", "c.nii.gz"]
     assert [source.path for source in find_studies(tmp_path / "a")] == [tmp_path / "a"]
+
+
+def test_a_tables_patient_and_series_mean_the_same_however_they_are_typed(tmp_path):
+    rows = "scan,series,patient\na.zip,12.0,Case 7\nb.zip,,CASE\u00a07\nc.zip,1.2.0,007\n"
+    (tmp_path / "list.csv").write_text(rows, "utf-8")
+    found = [(source.series, source.patient) for source in find_studies(tmp_path / "list.csv")]
+    assert found == [("12", "case 7"), (None, "case 7"), ("1.2.0", "007")]

@@ -135,3 +135,10 @@ def test_k_keeps_its_share_among_fewer_voters():
 def test_k_outside_the_voters_is_refused(k):
     with pytest.raises(InputError, match="from 1 to 2"):
         Fusion(votes_of([np.ones((1, 1, 1))] * 2), voxel_mm3=1).fuse(k)
+
+
+def test_k_leaves_the_majority_only_as_far_as_the_patients_agree():
+    curves = [np.array([0.50, 0.46, 0.44, 0.1]), np.array([0.70, 0.68, 0.64, 0.1])]
+    assert (best_k(curves), best_k(curves, towards=3)) == (1, 3)
+    assert best_k(curves * 4, towards=3) == 2
+    assert best_k(curves * 50, towards=3) == 1

@@ -124,10 +124,21 @@ class Scores:
         return Detection(len(hit), int(hit.sum()), int(false.sum()))
 
 
-def best_k(curves: Sequence[NDArray[np.float64] | None]) -> int | None:
-    """Return the K with the best mean of the patients' `iou_by_k`. A tie goes to the lower K."""
-    with_clot = [curve for curve in curves if curve is not None]
-    return int(np.mean(with_clot, axis=0).argmax()) + 1 if with_clot else None
+def best_k(curves: Sequence[NDArray[np.float64] | None], towards: int | None = None) -> int | None:
+    """Return the K with the best mean of the patients' `iou_by_k`. A tie goes to the lower K.
+
+    With few patients the best is mostly chance. So, given `towards`, return the K nearest to that
+    among those within one standard error of the best.
+    """
+    with_clot = np.array([curve for curve in curves if curve is not None])
+    if not len(with_clot):
+        return None
+    means = with_clot.mean(axis=0)
+    if towards is None or len(with_clot) < 2:
+        return int(means.argmax()) + 1
+    error = with_clot[:, means.argmax()].std(ddof=1) / np.sqrt(len(with_clot))
+    good = np.flatnonzero(means >= means.max() - error) + 1
+    return int(good[np.abs(good - towards).argmin()])
 
 
 def mean(values: Sequence[float | None]) -> float | None:

@@ -152,6 +152,10 @@ def _listed(path: Path) -> list[Source]:
     def place(cell: str) -> Path:
         return Path(os.path.normpath(path.parent / Path(cell.replace("\\", "/")).expanduser()))
 
+    def label(cell: str) -> str:
+        """A column of numbers with a gap is often saved as 12.0."""
+        return re.sub(r"^(\d+)\.0$", r"\1", " ".join(cell.casefold().split()))
+
     scans, masks = cells("scan", "image", "ct"), cells("mask", "truth", "label")
     if not any(scans):
         table.require("scan")
@@ -159,7 +163,7 @@ def _listed(path: Path) -> list[Source]:
         raise InputError(f"{path}, row {table.cells.index[scans.index('')]}: no scan is named.")
     rows = zip(scans, masks, cells("series"), cells("patient", "patientid"), strict=True)
     return [
-        Source(place(scan), place(mask) if mask else None, series or None, patient)
+        Source(place(scan), place(mask) if mask else None, label(series) or None, label(patient))
         for scan, mask, series, patient in rows
     ]
 

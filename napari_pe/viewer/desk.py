@@ -22,7 +22,7 @@ from napari_pe.viewer.selection import Selection
 from napari_pe.viewer.session import Session
 from napari_pe.viewer.tools import Tools
 from napari_pe.viewer.worklist import Worklist
-from napari_pe.workflows.opening import open_dropped, open_scan
+from napari_pe.workflows.opening import open_dropped
 from napari_pe.workflows.reviewing import export_review
 
 
@@ -41,6 +41,7 @@ class Desk(QObject):
         self.findings = Findings(session)
         self.hunt = Hunt(session, self.navigation)
         self.worklist = Worklist(session)
+        self._dropped: list[Path] = []
         self.listing, self.exporting = Lane(), Lane()
         for lane in (self.listing, self.exporting):
             lane.failed.connect(session.fail)
@@ -73,7 +74,7 @@ class Desk(QObject):
             if len(studies) > 1:
                 self.worklist.start(studies)
             else:
-                found = [source.path for source in studies] or images
+                self._dropped = found = [source.path for source in studies] or images
                 self.session.open(partial(open_dropped, found, study.scan if study else None))
 
         if len(images) == 1 and images[0].is_dir():
@@ -88,7 +89,8 @@ class Desk(QObject):
             entry.source = replace(entry.source, series=series)
             self.worklist.open(entry)
         else:
-            self.session.open(partial(open_scan, path, series=series))
+            dropped = self._dropped if path in self._dropped else [path]
+            self.session.open(partial(open_dropped, dropped, None, series))
 
     def export(self, out: Path, *, identified: bool) -> None:
         if (review := self.session.review) and not self.exporting.busy:

@@ -98,7 +98,9 @@ def open_truth(truth: NDArray[Any] | str | Path, scan: Scan) -> Mask:
     return Mask.from_dense(truth)
 
 
-def open_dropped(paths: Sequence[Path], current: Scan | None) -> Opened | Mask:
+def open_dropped(
+    paths: Sequence[Path], current: Scan | None, series: str | None = None
+) -> Opened | Mask:
     """Open files that the user did not label: a scan, one with its mask, or a mask of `current`."""
     scans: list[Scan] = []
     masks: list[Path] = []
@@ -107,7 +109,7 @@ def open_dropped(paths: Sequence[Path], current: Scan | None) -> Opened | Mask:
         if path.suffix.lower() == ".mat" or is_segmentation(path):
             masks.append(path)
         elif path not in seen:
-            scan = read_scan(path)
+            scan = read_scan(path, series)
             seen.update(scan.files)
             if scan.unsuitable and looks_like_mask(scan.hu):
                 masks.append(path)

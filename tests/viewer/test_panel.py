@@ -199,7 +199,7 @@ def test_the_sample_is_marked_synthetic_and_shows_in_3d(user):
     assert not user.viewer.layers[TRUTH].editable
 
 
-def test_a_folder_with_two_series_asks_which(user, coarse, tmp_path):
+def test_a_folder_with_two_series_asks_which(user, coarse, tmp_path, tmp_path_factory):
     for number, name, step in ((3, "<b>Lung</b>", 2), (7, "CTPA", 1)):
 
         def tags(file, z, number=number, name=name):
@@ -215,7 +215,8 @@ def test_a_folder_with_two_series_asks_which(user, coarse, tmp_path):
             uid=f"1.2.3.{number}",
             edit=tags,
         )
-    drop_on_panel(user, tmp_path)
+    mask = write(tmp_path_factory.mktemp("masks") / "mask.nii", coarse.truth, coarse.scan)
+    drop_on_panel(user, tmp_path, mask)
     picker = user.panel.findChild(SeriesPicker)
     assert (
         picker.listed.item(0).text()
@@ -224,6 +225,7 @@ def test_a_folder_with_two_series_asks_which(user, coarse, tmp_path):
     QTest.keyClick(picker, Qt.Key.Key_Return)
     user.wait()
     assert np.array_equal(user.session.study.scan.hu, coarse.scan.hu + 7)
+    assert np.array_equal(user.session.study.truth, coarse.truth)
     assert "series 7 CTPA" in user.panel.study.details.text()
 
 

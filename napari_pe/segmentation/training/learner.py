@@ -11,6 +11,8 @@ from napari_pe.segmentation.networks import Network
 from napari_pe.segmentation.training.recipe import Loss, Optimiser, Recipe
 
 _WARM_UP_SHARE = 0.05
+_SMALL_PIXELS = 30
+"""Patches with more clot than this count about equally in a Dice loss that favours small ones."""
 
 
 class Learner:
@@ -97,9 +99,9 @@ def _stepper(network: Network, optimiser: Optimiser) -> torch.optim.Optimizer:
 def _loss(logits: torch.Tensor, targets: torch.Tensor, terms: Loss) -> torch.Tensor:
     marked, pixels = logits.sigmoid(), (1, 2, 3)
     clot = targets.sum(pixels)
-    weight = (clot + 100).rsqrt() if terms.favour_small else torch.ones_like(clot)
+    weight = (clot / _SMALL_PIXELS + 1) ** (-0.9 * terms.favour_small)
     shared = (weight * (marked * targets).sum(pixels)).sum()
-    dice = (2 * shared + 1) / ((weight * (marked.sum(pixels) + clot)).sum() + 1)
+    dice = (2 * shared + 10) / ((weight * (marked.sum(pixels) + clot)).sum() + 10)
     entropy = nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
     factor = terms.cross_entropy + (terms.focal * (marked - targets) ** 2 if terms.focal else 0)
     return 1 - dice + (factor * entropy).mean()

@@ -41,9 +41,6 @@ class Plan:
     def members(self) -> list[Job]:
         recipe, jobs = self.trainer.recipe, []
         for name, optimiser in recipe.optimisers.items():
-            if self.base:
-                rate = optimiser.rate * recipe.fine_tuning_rate
-                optimiser = optimiser.model_copy(update={"rate": rate})
             networks = {
                 m: self._start(m, b) for m, (b, own) in recipe.members.items() if own == name
             }
@@ -93,6 +90,8 @@ class Plan:
         teachers: tuple[Start, ...] = (),
     ) -> Job:
         log, patients = folder / f"{name}{SUFFIX}", [c.folder for c in self.seen.get(folder, ())]
+        factor = stage.rate_factor * (self.trainer.recipe.fine_tuning_rate if self.base else 1)
+        optimiser = optimiser.model_copy(update={"rate": optimiser.rate * factor})
         run = partial(self.trainer.train, log, networks, optimiser, stage, patients, teachers)
         return Job(run, [weights_path(folder, network) for network in networks], log)
 

@@ -91,6 +91,7 @@ class Stage(Record):
     mining_rounds: int = Field(ge=0)
     """How often the members search their training scans for their own false alarms."""
     early_stopping: EarlyStopping | None = None
+    rate_factor: float = Field(1, gt=0)
 
 
 class Triage(Record):

@@ -40,11 +40,16 @@ class Validation:
     def on_split(self, tested: list[Case]) -> tuple[int, tuple[HeldOut, ...]]:
         """Choose K* as the CIOF paper does, on the slices with clot of the training patients."""
         trained = [case for case in self.votes if case not in tested]
-        k = self._best([self._scores(case).iou_by_k(per_slice=True) for case in trained])
+        curves = [self._scores(case).iou_by_k(per_slice=True) for case in trained]
+        k = best_k(curves) or self._majority
         return k, tuple(self._figures(case, k) for case in tested)
 
+    @property
+    def _majority(self) -> int:
+        return majority(len(self.card.members))
+
     def _best(self, curves: list[np.ndarray | None]) -> int:
-        return best_k(curves) or majority(len(self.card.members))
+        return best_k(curves, towards=self._majority) or self._majority
 
     def _figures(self, case: Case, k: int) -> HeldOut:
         own = self._scores(case)
