@@ -1,7 +1,7 @@
 """The viewer's start, a K step, scrolling and memory, in a 1920 x 1080 window.
 
-Steps are timed until the canvas is ready to draw. Drawing is the same for both sides, and without
-a graphics card it would drown them. speed.py runs this.
+A K step is timed until the lesion list is painted and the canvas is ready to draw, and its peer
+until the latter. speed.py runs this.
 """
 
 import gc
@@ -16,7 +16,7 @@ from dataclasses import replace
 import numpy as np
 import psutil
 from common import gigabytes, large_phantom, median_seconds, row, seconds
-from qtpy.QtWidgets import QApplication
+from qtpy.QtWidgets import QApplication, QOpenGLWidget
 from scipy import ndimage
 
 from napari_pe import Model, Scan
@@ -27,11 +27,13 @@ from napari_pe.viewer.launch import open_window
 from napari_pe.workflows.opening import open_scan
 
 START = """
-import os, napari
+import os, napari, psutil
 from qtpy.QtWidgets import QApplication
 viewer = napari.Viewer()
 {}
 QApplication.processEvents()
+for child in psutil.Process().children():
+    child.kill()
 os._exit(0)
 """
 starts = [
@@ -62,7 +64,7 @@ def wait() -> None:
     QApplication.processEvents()
 
 
-def show(scan: Scan, truth: np.ndarray, votes: Votes | None = None) -> None:
+def show(scan: Scan, truth: np.ndarray | None, votes: Votes | None = None) -> None:
     session.open(lambda: open_scan(scan, truth))
     wait()
     if votes:
@@ -70,10 +72,8 @@ def show(scan: Scan, truth: np.ndarray, votes: Votes | None = None) -> None:
 
 
 def step(action: Callable[[int], object], repeats: int = 20) -> float:
-    """Time an action, and then the painting of our panel."""
-
     def once(i: int) -> float:
-        taken = seconds(lambda: (action(i), panel.repaint()))
+        taken = seconds(lambda: action(i))
         QApplication.processEvents()
         return taken
 
@@ -88,6 +88,8 @@ def k_step(name: str, truth: np.ndarray) -> None:
     def choose(_: int) -> None:
         session.review._forget_lesions()
         study.choose_k(next(ks))
+        panel.truth.refresh()
+        panel.lesions.table.grab()
 
     ours, votes = step(choose), study.fusion.vote_map()
     plain = viewer.add_labels(np.zeros_like(votes), scale=session.layers.ct.scale, units="mm")
@@ -103,22 +105,25 @@ def k_step(name: str, truth: np.ndarray) -> None:
     viewer.layers.remove(plain)
 
 
+def scrolling() -> tuple[float, float]:
+    """Return the seconds until a slice is ready to draw, and until it and our panel are drawn."""
+    middle, canvas = session.slice_in_view, panel.window().findChild(QOpenGLWidget)
+
+    def scroll(i: int) -> None:
+        viewer.dims.set_current_step(0, middle + i % 10 - 5)
+
+    return step(scroll), step(lambda i: (scroll(i), canvas.grabFramebuffer(), panel.grab()))
+
+
 scan, truth = large_phantom(300)
+show(scan, None)
+alone = scrolling()
 show(scan, truth)
 session.run()
 wait()
 votes, run_peak = session.study.finished, peak
-middle = session.slice_in_view
-ours = step(lambda i: viewer.dims.set_current_step(0, middle + i % 10 - 5))
-session.layers.set_hidden(True)
-row(
-    "scrolling, against the CT alone",
-    scan.name,
-    ours,
-    step(lambda i: viewer.dims.set_current_step(0, middle + i % 10 - 5)),
-    cost=True,
-)
-session.layers.set_hidden(False)
+for until, *times in zip(("until ready to draw", "with drawing"), scrolling(), alone, strict=True):
+    row("scrolling, against the CT alone", until, *times, cost=True)
 
 after = []
 for i in range(1, 21):

@@ -68,9 +68,14 @@ def picture(
 ) -> NDArray[np.uint8]:
     """Return (row, column, RGB). `window` is the HU of black and of white."""
     scaled = (plane - np.float32(window[0])) * np.float32(255 / max(window[1] - window[0], 1e-3))
-    rgb = np.clip(scaled, 0, 255).astype(np.uint8)[..., None].repeat(3, axis=2)
+    return tinted(np.dstack([np.clip(scaled, 0, 255).astype(np.uint8)] * 3), overlays)
+
+
+def tinted(rgb: NDArray[np.uint8], overlays: Sequence[Overlay]) -> NDArray[np.uint8]:
+    """Return a copy of a picture with overlays on it."""
+    rgb = rgb.copy()
     for overlay in overlays:
-        rows, columns = np.nonzero(overlay.labels)
+        rows, columns = np.divmod(np.flatnonzero(overlay.labels > 0), rgb.shape[1])
         if overlay.outline:
             padded = np.pad(overlay.labels, 1)
             around = [padded[rows + y, columns + x] for y, x in ((0, 1), (2, 1), (1, 0), (1, 2))]

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,8 @@ _KEYWORDS = [
     *("InstanceNumber", *_PHASE, *_LAYOUT),
 ]
 _TAGS = list(map(Tag, _KEYWORDS))
+_OWN = {int(Tag("ImagePositionPatient")), int(Tag("InstanceNumber"))}
+_META = Tag("MediaStorageSOPClassUID"), Tag("TransferSyntaxUID")
 _SHARED, _PER_FRAME = Tag("SharedFunctionalGroupsSequence"), Tag("PerFrameFunctionalGroupsSequence")
 
 
@@ -72,7 +74,7 @@ class Frame:
 
 @dataclass(frozen=True)
 class Plain:
-    """Uncompressed 16-bit pixels, which start at `offset` and need no decoder."""
+    """Uncompressed 16-bit pixels, which start `offset` after the header and need no decoder."""
 
     offset: int
     signed: bool
@@ -82,12 +84,13 @@ class Plain:
 
 def find_frames(path: Path) -> list[Frame]:
     """Return the images under a folder, or beside a file, in the order of their files' names."""
-    if path.is_file() and not _frames(path):
+    if path.is_file() and not _frames(path, {}):
         raise InputError(
             f"{path}: not a scan. Expected DICOM, a zip of it, NIfTI (.nii, .nii.gz), NRRD or "
             "MetaImage (.mha)."
         )
-    return [frame for file in files_under(path) for frame in _frames(file)]
+    known: dict[str, list[Frame]] = {}
+    return [frame for file in files_under(path) for frame in _frames(file, known)]
 
 
 def files_under(path: Path) -> list[Path]:
@@ -134,12 +137,29 @@ def name_order(path: Path) -> list[str | int]:
     return [int(part) if i % 2 else part for i, part in enumerate(parts)]
 
 
-def _frames(path: Path) -> list[Frame]:
-    """Return a file's images; none for a stray file, a report or a DICOMDIR."""
+def _frames(path: Path, known: dict[str, list[Frame]]) -> list[Frame]:
+    """Return a file's images; none for a stray file, a report or a DICOMDIR.
+
+    Converting tags is half of a header's cost, so files that differ only in their place and number
+    share the rest through `known`.
+    """
     if not is_dicom(path) and path.suffix.lower() != ".dcm":
         return []
     with _damage_named(path):
-        return _parse(path, *read_header(path, _TAGS))
+        header, raw = read_header(path, _TAGS)
+        if _SHARED in header or _PER_FRAME in header:
+            return _parse(path, header, raw)
+        meta = map(header.file_meta.get_item, _META)
+        rest = (one for one in header.values() if int(one.tag) not in _OWN)
+        key = repr([path.parent, *(one and (int(one.tag), one.value) for one in (*meta, *rest))])
+        if key not in known:
+            known[key] = _parse(path, header, raw)
+        position = tuple(map(float, header.get("ImagePositionPatient") or ()))
+        number = int(header.get("InstanceNumber") or 0)
+        return [
+            replace(like, path=path, position=position, number=(number, like.index), header=raw)
+            for like in known[key]
+        ]
 
 
 def _parse(path: Path, header: pydicom.Dataset, raw: bytes) -> list[Frame]:
@@ -178,7 +198,7 @@ def _parse(path: Path, header: pydicom.Dataset, raw: bytes) -> list[Frame]:
                 number=(int(header.get("InstanceNumber") or 0), index),
                 phase=repr([header.get(keyword) for keyword in _PHASE]),
                 header=raw,
-                plain=_plain(header, len(raw)) if count == 1 else None,
+                plain=_plain(header) if count == 1 else None,
             )
         )
         rescale = _holder(header, index, "PixelValueTransformation")
@@ -188,7 +208,7 @@ def _parse(path: Path, header: pydicom.Dataset, raw: bytes) -> list[Frame]:
     return frames
 
 
-def _plain(header: pydicom.Dataset, length: int) -> Plain | None:
+def _plain(header: pydicom.Dataset) -> Plain | None:
     allocated, photometric, stored, high, signed = map(header.get, _LAYOUT)
     tag_bytes = _TAG_BYTES.get(header.file_meta.TransferSyntaxUID)
     slope, intercept = header.get("RescaleSlope"), header.get("RescaleIntercept")
@@ -197,7 +217,7 @@ def _plain(header: pydicom.Dataset, length: int) -> Plain | None:
         usual and tag_bytes and intercept is not None and -4096 <= intercept <= 0 == intercept % 1
     ):
         return None
-    return Plain(length + tag_bytes, bool(signed), 16 - stored, int(intercept))
+    return Plain(tag_bytes, bool(signed), 16 - stored, int(intercept))
 
 
 def _holder(header: pydicom.Dataset, index: int, group: str) -> Any:

@@ -40,9 +40,8 @@ def decode_file(frame: Frame) -> NDArray[np.int16]:
     """Return a file's HU as (frame, row, column). GDCM decodes all but the plainest."""
     if plain := frame.plain:
         count = frame.series.size[0] * frame.series.size[1]
-        stored = np.fromfile(
-            frame.path, "<i2" if plain.signed else "<u2", count, offset=plain.offset
-        )
+        start = len(frame.header) + plain.offset
+        stored = np.fromfile(frame.path, "<i2" if plain.signed else "<u2", count, offset=start)
         if len(stored) == count:
             stored = stored << plain.spare_bits >> plain.spare_bits
             return as_hu(np.add(stored, plain.intercept, dtype=np.int32)).reshape(

@@ -34,7 +34,9 @@ class PlaneView(QWidget):
         if rgb is not None:
             rows, columns, _ = rgb.shape
             kind = QImage.Format.Format_RGB888
-            self._image = QImage(rgb.tobytes(), columns, rows, 3 * columns, kind).copy()
+            self._image = QImage(
+                np.ascontiguousarray(rgb).data, columns, rows, 3 * columns, kind
+            ).copy()
             row, column = ((rows - 1) / 2, (columns - 1) / 2) if centre is None else centre
             self._mm, self._centre = (mm[0], mm[1]), (row, column)
             self._span_mm, self._flipped = span_mm, flipped

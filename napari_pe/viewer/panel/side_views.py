@@ -4,7 +4,7 @@ import numpy as np
 from qtpy.QtCore import QEvent, QLineF, QPointF, Qt
 from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPen, QWheelEvent
 
-from napari_pe.review.pictures import ENDS, PLANES, WINDOWS, cut, picture
+from napari_pe.review.pictures import ENDS, PLANES, WINDOWS, cut, picture, tinted
 from napari_pe.viewer import colours
 from napari_pe.viewer.annotations import GAP_MM
 from napari_pe.viewer.desk import Desk
@@ -28,6 +28,8 @@ class SideView(PlaneView):
         super().__init__()
         self._session, self._navigation, self._which = desk.session, desk.navigation, which
         self._index: int | None = None
+        self._grey = np.zeros((0, 0, 3), np.uint8)
+        self._grey_of: tuple[object, ...] = ()
         self.setMinimumSize(180, 140)
         self.setMouseTracking(True)
         self.setToolTip("Click to move the crosshair, and scroll to page")
@@ -53,9 +55,12 @@ class SideView(PlaneView):
         letters = (rows[::-1] if axis else rows) + columns
         self.labels = dict(zip(_EDGES, letters, strict=True))
         self.labels[_AT.AlignTop | _AT.AlignLeft] = PLANES[axis] + " MIP" * views.mip
-        plane = cut(study.scan.hu, axis, index, round(views.mip * MIP_MM / 2 / spacing[axis]))
+        reach = round(views.mip * MIP_MM / 2 / spacing[axis])
+        if (wanted := (study.scan.identity, axis, index, reach, *views.window)) != self._grey_of:
+            self._grey = picture(cut(study.scan.hu, axis, index, reach), views.window)
+            self._grey_of = wanted
         self.show_picture(
-            picture(plane, views.window, layers.on_plane(axis, index)),
+            tinted(self._grey, layers.on_plane(axis, index)),
             np.delete(spacing, axis).tolist(),
             np.delete(views.focus, axis).tolist() if views.focus else None,
             _ZOOMED_MM if views.focus else None,
