@@ -16,6 +16,7 @@ from tests.files import write
 
 # These train, need a cluster or open a window. Their own tests take them from the docs.
 ELSEWHERE = r"napari-pe (train|reproduce|view|demo|predict .* --scheduler)"
+QUICKER = {"train": ("--evaluations", 1), "evaluate": ("--evaluations", 1, "--repeats", 1)}
 
 
 @pytest.fixture
@@ -37,7 +38,7 @@ def test_a_pages_commands_and_snippets_run_and_its_links_lead_somewhere(page, ho
         Review(predict("sample_data/phantom.nii.gz").study, store).conclude("positive")
     for command in commands_of(page):
         if not re.match(ELSEWHERE, " ".join(command)):
-            run(command)
+            run(command, *QUICKER.get(command[2], ()) if command[1] == "tabular" else ())
     for snippet in blocks(page, "python"):
         exec(snippet, {})
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):

@@ -84,7 +84,7 @@ def test_a_model_folder_cannot_run_code(own, tmp_path):
         Model.load(own)
     assert not (tmp_path / "ran").exists()
     card = json.loads((own / "card.json").read_text())
-    card["backbones"]["ResNet18"]["architecture"]["encoder"] = "tu-local-dir:/elsewhere"
+    card["backbones"]["ResNet18"]["encoder"] = "tu-local-dir:/elsewhere"
     (own / "card.json").write_text(json.dumps(card))
     with pytest.raises(InputError, match="encoder"):
         Model.load(own)

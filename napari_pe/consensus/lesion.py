@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from napari_pe.consensus.fusion import Fusion, at_least
 from napari_pe.consensus.mask import Mask
@@ -39,9 +40,13 @@ class Lesion:
 
     @cached_property
     def centre(self) -> Shape:
-        """A voxel of the lesion, in the middle of its largest axial section."""
-        apart = np.square(self.widest - self.widest.mean(axis=0)).sum(axis=1)
-        z, y, x = self.widest[apart.argmin()].tolist()
+        """The deepest voxel of the largest axial section, which may be bent or in pieces."""
+        places = (self.widest - self.widest.min(axis=0) + 1)[:, 1:]
+        section = np.zeros(places.max(axis=0) + 2, bool)
+        section[tuple(places.T)] = True
+        depth = ndimage.distance_transform_edt(section)[tuple(places.T)]
+        apart = np.square(places - places.mean(axis=0)).sum(axis=1)
+        z, y, x = self.widest[np.lexsort((apart, -depth))[0]].tolist()
         return z, y, x
 
     @cached_property
