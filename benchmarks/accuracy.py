@@ -42,21 +42,22 @@ def left_out() -> Iterator[tuple[Model, int, Study]]:
 
 
 def phantoms() -> None:
-    print("| Phantoms | under 20 mm³ | 20 to 100 | 100 to 1000 | more | False lesions a scan |")
+    print("| Phantoms | K | under 20 mm³ | 20 to 100 | 100 to 1000 | more | False lesions a scan |")
     for name, seeds, crowded in (
         ("plain", range(101, 106), False),
         ("crowded", range(101, 104), True),
     ):
-        sizes, hits, false = [], [], []
-        for phantom in (make_phantom(seed, crowded=crowded) for seed in seeds):
-            study = predict(phantom.scan, model=model, truth=phantom.truth).study
-            hit, wrong = study.scores.matches(study.k)
-            sizes += list(np.bincount(study.scores.true_components) * study.fusion.voxel_mm3)
-            hits += list(hit)
-            false.append(wrong.sum())
+        made = (make_phantom(seed, crowded=crowded) for seed in seeds)
+        scores = [predict(one.scan, model=model, truth=one.truth).study.scores for one in made]
+        sizes = np.concatenate(
+            [np.bincount(s.true_components) * s.fusion.voxel_mm3 for s in scores]
+        )
         bins = np.digitize(sizes, (20, 100, 1000))
-        cells = (f"{np.sum(hits, where=bins == i)} of {(bins == i).sum()}" for i in range(4))
-        print(f"| {len(seeds)} {name} | {' | '.join(cells)} | {np.mean(false):.1f} |", flush=True)
+        for k in sorted({model.card.k_star, 3, 1}, reverse=True):
+            hits, false = map(np.concatenate, zip(*(s.matches(k) for s in scores), strict=True))
+            cells = [f"{hits[bins == i].sum()} of {(bins == i).sum()}" for i in range(4)]
+            cells.append(f"{false.sum() / len(seeds):.1f}")
+            print(f"| {len(seeds)} {name} | {k} | {' | '.join(cells)} |", flush=True)
 
 
 def regridded(spacing: tuple[float, float, float], scan: Scan, truth: np.ndarray) -> Study:

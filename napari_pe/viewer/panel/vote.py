@@ -63,7 +63,7 @@ class VoteSection(Section):
         self.legend = Legend()
         self.k_star_button = button(
             "K*",
-            "The K that did best on left-out patients; scaled when not all members vote",
+            "The K that was chosen on left-out patients; scaled when not all members vote",
             lambda: self._choose(None),
         )
         self.majority_button = button("Majority", "More than half of the voters", self._majority)
