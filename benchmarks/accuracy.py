@@ -104,7 +104,7 @@ def scanners() -> None:
 
 
 def fidelity() -> None:
-    print("| Scan | Dice of the fused masks | Lowest of a member's | True lesions lost |")
+    print("| Scan | Dice of the fused masks | Within our box | True lesions lost | Clot lost, % |")
     phantom = make_phantom(101, crowded=True)
     studies = [*left_out(), (model, model.card.k_star, (phantom.scan, phantom.truth))]
     with Workers() as workers:
@@ -114,11 +114,15 @@ def fidelity() -> None:
             search = Search(scan.hu, scan.geometry.spacing, whole, own)
             *_, last = search.run(members, workers.submit, choose_device("reference"))
             plain = Fusion(last.votes, members, voxel_mm3=scan.geometry.voxel_mm3)
-            pairs = [(fast.fusion.fuse(k), plain.fuse(k))]
-            pairs += [(fast.votes.of(member), last.votes.of(member)) for member in members]
-            fused, *alone = (2 * a.inside(b).sum() / (len(a) + len(b)) for a, b in pairs)
+            ours, theirs = np.asarray(fast.fusion.fuse(k)), np.asarray(plain.fuse(k))
+            dice = (
+                2 * (ours & theirs)[part].sum() / (ours[part].sum() + theirs[part].sum())
+                for part in (..., scan.thorax.box)
+            )
             lost = Scores(plain, fast.truth).matches(k)[0] & ~fast.scores.matches(k)[0]
-            print(f"| {scan.name} | {fused:.3f} | {min(alone):.3f} | {lost.sum()} |", flush=True)
+            clot = 100 * (theirs & ~ours)[truth].mean()
+            cells = (scan.name, *(f"{one:.3f}" for one in dice), str(lost.sum()), f"{clot:.1f}")
+            print(f"| {' | '.join(cells)} |", flush=True)
 
 
 {"phantoms": phantoms, "scanners": scanners, "fidelity": fidelity}[sys.argv[1]]()

@@ -167,3 +167,21 @@ def test_a_prone_scans_seg_is_on_the_same_anatomy_and_fits_no_other_scan(made_up
         read_mask(tmp_path / "seg.dcm", replace(scan, geometry=moved, source=moved))
     with pytest.raises(InputError, match="read from DICOM"):
         prediction_of(nifti, Mask.empty(scan.hu.shape)).write(tmp_path, dicom_seg=True)
+
+
+def test_a_signed_review_exports_what_was_signed_whatever_is_shown_since(read, tmp_path):
+    def exported(review):
+        folder = export_review(review, tmp_path / "out")
+        mask = sitk.GetArrayFromImage(sitk.ReadImage(str(folder / "reviewed.nii.gz")))
+        return (folder / "lesions.csv").read_text("utf-8"), np.flatnonzero(mask).tolist()
+
+    signed, study = exported(read), read.study
+    study.tick(study.voters[:4])
+    study.choose_k(1)
+    read.store.save_view(study, shown=True)
+    assert len(read.lesions.having("unreviewed")) > 1
+    assert exported(read) == exported(open_review(study.scan)) == signed
+    study.use_model(study.origin.model_copy(update={"identity": "abc"}))
+    assert exported(read) == signed
+    read.withdraw_signature()
+    assert exported(read) != signed

@@ -242,3 +242,10 @@ def test_failures_by_lesion_slice_and_voxel(review, made_up):
     assert np.array_equal(voxels.paint(labels) == 2, made_up.mask(TINY, UNSEEN))
     review.study.choose_k(2)
     assert [f.kind for f in review.study.failures.lesions] == ["missed", "false"]
+
+
+def test_a_search_that_is_half_done_cannot_be_signed(review):
+    review.conclude("positive")
+    review.study.set_votes(review.study.votes, dict.fromkeys(review.study.voters, 0.5))
+    with pytest.raises(InputError, match="not finished"):
+        review.sign()

@@ -144,7 +144,16 @@ def test_fine_tuning_starts_from_the_model_and_holds_out_none_that_it_knew(model
     card = Model.load(home / "tuned").card
     assert [patient.name for patient in card.patients] == ["P1", "P2", "P3"]
     assert [row.patient for row in card.held_out] == ["P3"]
+    assert len(list((home / "tuned-work").glob("fold-*"))) == 1
     assert card.held_out[0].member_dice["Tiny-Adam"] > 0.1
+
+
+def test_the_docs_quick_trial_runs(home):
+    shutil.copytree(home / "FUMPE", home / "studies")
+    tiny = [text for text in SMALL if text.startswith(("encoding", "backbones", "patch"))]
+    with chdir(home):
+        run(documented("napari-pe train studies"), *options(tiny))
+    assert [member.steps for member in Model.load(home / "trial").card.members] == [50, 50]
 
 
 def test_training_neither_overwrites_a_model_nor_mixes_runs(model, home):
@@ -154,7 +163,7 @@ def test_training_neither_overwrites_a_model_nor_mixes_runs(model, home):
         train(
             home / "FUMPE", home / "other", work=home / "my-model-work", settings=[*SMALL, "seed=1"]
         )
-    with pytest.raises(InputError, match="bacth: Extra inputs"):
+    with pytest.raises(InputError, match=r"no field bacth there.*batch"):
         train(home / "FUMPE", home / "other", settings=["bacth=2"])
 
 

@@ -31,6 +31,13 @@ class Event(Record):
         return self.time.strftime("%Y-%m-%d %H:%M %z")
 
 
+class Signature(Event):
+    """It also holds the rest of what decides the unreviewed rows."""
+
+    members: tuple[str, ...]
+    speck_mm3: float
+
+
 class Caliper(Record):
     """Its ends are (z, y, x) in patient space, in mm."""
 
@@ -63,7 +70,7 @@ class ReviewRecord(VersionedFile):
     findings: dict[str, float | str | None] = {}  # noqa: RUF012
     """By the name of the form's field: a number, a choice's label, or None for missing."""
     findings_checked: bool = False
-    signed: Event | None = None
+    signed: Signature | None = None
     history: tuple[Event, ...] = ()
     marks: tuple[Run, ...] = ()
     checksum: str = ""

@@ -12,7 +12,7 @@ from napari_pe.base.errors import InputError
 from napari_pe.consensus.mask import Mask
 from napari_pe.review.lesions import Candidate, Lesions
 from napari_pe.review.marks import Aspect, Level, Marks, Side, Verdict
-from napari_pe.review.record import Caliper, Conclusion, Event, Impression, ReviewRecord
+from napari_pe.review.record import Caliper, Conclusion, Event, Impression, ReviewRecord, Signature
 from napari_pe.review.store import Store
 from napari_pe.review.study import Study
 
@@ -58,6 +58,29 @@ class Review:
         frozen = copy.copy(self)
         frozen.study, frozen._lesions = copy.copy(self.study), dict(self._lesions)
         return frozen
+
+    def as_signed(self) -> "Review":
+        """Return the review with the model, the voters and the K that it was signed with."""
+        signed, shown = self.record.signed, self.study
+        if signed is None:
+            return self
+        study = Study(shown.scan, shown.origin, truth=shown.truth, speck_mm3=signed.speck_mm3)
+        if signed.members:
+            origin, votes = shown.origin, shown.finished
+            if origin.identity != signed.model_identity or set(signed.members) - set(votes.members):
+                origin, votes = self.store.votes(self.record.identity, signed.model_identity) or (
+                    origin,
+                    votes.among(()),
+                )
+            if set(signed.members) - set(votes.members):
+                raise InputError(
+                    f"The votes of {signed.model} that this review was signed with are gone. "
+                    "Run that model again, or withdraw the signature."
+                )
+            study.use_model(origin, votes, signed.members, signed.k)
+        review = Review(study, self.store, self.reader)
+        review._take(self.record)
+        return review
 
     def judge(self, lesion: Candidate, verdict: Verdict) -> None:
         if verdict == "unreviewed" and lesion.drawn:
@@ -130,7 +153,10 @@ class Review:
                 raise InputError("Choose a conclusion before signing.")
             if self.record.conclusion == "negative" and self.lesions.having("accepted"):
                 raise InputError("A negative conclusion cannot be signed with accepted lesions.")
-            return {"signed": self._event("signed")}
+            if (study := self.study).voters and study.share_searched < 1:
+                raise InputError("The search is not finished. Let it finish, then sign.")
+            vote = {"members": study.voters, "speck_mm3": study.fusion.speck_mm3}
+            return {"signed": Signature.model_validate(dict(self._event("signed")) | vote)}
 
         self._act("signed", change)
 

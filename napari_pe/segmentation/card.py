@@ -124,5 +124,5 @@ class Card(VersionedFile):
     def trained_on(self) -> str:
         """The training data in a few words."""
         real = f"{len(self.patients)} patient{'' if len(self.patients) == 1 else 's'}"
-        phantoms = f" and {len(self.phantoms)} synthetic phantoms"
+        phantoms = f" and {len(self.phantoms)} synthetic phantom{'s' * (len(self.phantoms) > 1)}"
         return real + (phantoms if self.phantoms else "")

@@ -15,7 +15,9 @@ from napari_pe.tabular.schema import Schema
 
 def leak_notice(schema: Schema, kept: tuple[str, ...]) -> str:
     labels = ", ".join(field.label for field in schema if field.name in kept)
-    return labels and f"Trained with fields that give its target away, kept on purpose: {labels}."
+    return (
+        labels and f"Not an independent prediction, as these fields give its target away: {labels}."
+    )
 
 
 class Stacker(Record):

@@ -14,7 +14,9 @@ FUSED = VERDICT_COLOURS["unreviewed"]
 TRUTH = "#56c8ff"
 ERRORS = {"hit": "#f0e442", "missed": "#2f8fff", "false": "#d55e00"}
 """In the order of their labels. They differ in lightness and on the blue-yellow axis."""
-CROSSHAIR, CALIPER = "#7fe0a0", "#00c853"
+CROSSHAIR, BRUSH = "#7fe0a0", "#00c853"
+CALIPER = "#ff1010"
+"""It has to show on white contrast, grey muscle and black lung."""
 FAINT = "#7f8893"
 """For painted lines and labels, on either theme."""
 TONES = {

@@ -97,7 +97,7 @@ class Desk(QObject):
             job = partial(export_review, review.snapshot(), out, identified=identified)
             dicom = "" if review.study.scan.headers else " SEG and SR need a DICOM scan."
             self.exporting.start(
-                lambda: [job()], lambda folder: show_info(f"Exported to {folder.name}.{dicom}")
+                lambda: [job()], lambda folder: show_info(f"Exported to {folder}.{dicom}")
             )
 
     def _relay_focus(self) -> None:

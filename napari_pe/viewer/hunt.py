@@ -32,16 +32,20 @@ class Hunt(QObject):
         self.listing.close()
 
     @property
-    def rows(self) -> list[Found]:
+    def unfiltered(self) -> list[Found]:
         rows, study = self.cohort, self._session.study
         if rows is None and study and study.failures:
             facts = study.scan.name, study.k, study.origin.knows_scan
             rows = [Found(failure, *facts) for failure in study.failures.lesions]
         elif rows is None or self._session.blind:
             return []
+        return rows
+
+    @property
+    def rows(self) -> list[Found]:
         return [
             row
-            for row in rows
+            for row in self.unfiltered
             if self.kind in (None, row.failure.kind) and self.stratum in (None, row.failure.stratum)
         ]
 

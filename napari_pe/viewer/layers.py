@@ -172,7 +172,7 @@ class StudyLayers:
         if self._brush is not None:
             nothing = Mask.empty(self._brush.shape)
             self._looks[BRUSH] = Look(
-                lambda: labelled(self._brush or nothing), (colours.CALIPER,), 0.35, visible=True
+                lambda: labelled(self._brush or nothing), (colours.BRUSH,), 0.35, visible=True
             )
         for key in before.keys() - self._looks.keys():
             self.drop_annotation(key)

@@ -29,15 +29,16 @@ class Found:
 
 
 def cohort_failures(results: str | Path) -> list[Found]:
-    """List the failures of every result with a truth: misses first, and the smallest first."""
+    """List the failures of each scan's newest result with a truth, the smallest miss first."""
     results = existing(results)
     patterns = (RESULT, f"[!.]*/{RESULT}", f"studies/[!.]*/{RESULT}")
-    loaded = {
-        p.parent: Result.load(p) for pattern in patterns for p in sorted(results.glob(pattern))
-    }
-    if old := [folder for folder, r in loaded.items() if r.truth and r.failures is None]:
+    paths = [path for pattern in patterns for path in results.glob(pattern)]
+    every = {p.parent: Result.load(p) for p in sorted(paths, key=lambda p: p.stat().st_mtime_ns)}
+    newest = {r.study["identity"]: folder for folder, r in every.items() if r.truth}
+    loaded = {folder: every[folder] for folder in sorted(newest.values())}
+    if old := [folder for folder, r in loaded.items() if r.failures is None]:
         raise InputError(f"{old[0]}: this result lists no lesions. Run `predict` on it again.")
-    if not any(result.truth for result in loaded.values()):
+    if not loaded:
         raise InputError(f"{results}: holds no result of `predict` or `evaluate` with a truth.")
     found = [
         Found(failure, folder.name, result.k, result.in_training_set, folder)

@@ -46,14 +46,14 @@ def keep_votes(study: Study, store: Store) -> None:
 def open_review(
     scan: ScanLike, *, series: str | None = None, reviews: str | Path | None = None
 ) -> Review:
-    """Return a scan's stored review, with the votes and the K that it was last shown with."""
+    """Return a scan's stored review, with the vote that it was signed or else last shown with."""
     opened, store = open_scan(scan, series=series), Store(reviews)
     study = Study(opened.scan, origin_of(Model.load(), opened.scan), truth=opened.truth)
     restore_votes(study, store, study.origin, or_last=True)
     review = Review(study, store)
     if review.problem or not (review.record.history or study.voters):
         raise InputError(review.problem or f"{opened.scan.name}: no review of it in {store.root}.")
-    return review
+    return review.as_signed()
 
 
 def export_review(review: Review, out: str | Path, *, identified: bool = False) -> Path:
@@ -64,6 +64,7 @@ def export_review(review: Review, out: str | Path, *, identified: bool = False) 
     from napari_pe.base.tables import write_table
     from napari_pe.review.exports import dicom, report, summary, table
 
+    review = review.as_signed()
     scan = review.study.scan
     name = f"{scan.name if identified else 'review'}-{scan.identity[:12]}"
     folder = Path(out).expanduser() / name

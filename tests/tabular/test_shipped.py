@@ -33,7 +33,7 @@ def row(blank=0, **flags):
 def test_it_is_small_and_its_card_gives_credit_terms_and_leaks():
     assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 5e6
     assert MODEL.card.fields == rsna.SCHEMA
-    for words in ("Copyright RSNA", "non-commercial", "kept on purpose", "not a probability"):
+    for words in ("Copyright RSNA", "non-commercial", "its target away", "not a probability"):
         assert words in MODEL.card.text()
 
 

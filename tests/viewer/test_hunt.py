@@ -61,7 +61,8 @@ def test_a_cohorts_smallest_miss_opens_its_own_study_there(
             store, scan=read_scan(write(tmp_path / f"{name}.nii", scan.hu, scan))
         ).study
         study.choose_k(k)
-        Prediction(study, "none").save(tmp_path / "results")
+        for folder in ("results/studies", "results"):
+            Prediction(study, "none").save(tmp_path / folder)
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path / "results"))
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(tmp_path / "f.csv"), ""))
     hunt = user.panel.hunt

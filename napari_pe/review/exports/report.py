@@ -57,7 +57,7 @@ def write_pdf(path: Path, summary: Summary, scan: Scan) -> None:
         table, y = summary.table(), y - 0.22
         room = max(1, int((y - 0.08) / _LINE) - 1)
         for i, row in enumerate((table.columns, *table.head(room).to_numpy())):
-            for x, cell in zip((0, 5, 18, 25, 38, 51, 58, 72, 79), row, strict=True):
+            for x, cell in zip((0, 5, 20, 26, 39, 51, 58, 72, 79), row, strict=True):
                 write(_MARGIN + x / 100, cell, weight="normal" if i else "bold")
             y -= _LINE
         if rest := summary.lesions[room:]:

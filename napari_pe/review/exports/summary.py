@@ -25,7 +25,9 @@ class Summary:
         rows = [
             {
                 "No.": str(row.number),
-                "Verdict": "UNREVIEWED" if row.verdict == "unreviewed" else row.verdict,
+                "Verdict": f"UNREVIEWED{' +' * row.adjoins}"
+                if row.verdict == "unreviewed"
+                else row.verdict,
                 "Side": row.side,
                 "Level": row.level or "-",
                 "Slices": "{} to {}".format(*row.slices),
@@ -69,6 +71,8 @@ def summarise(review: Review, *, identified: bool) -> Summary:
             )
     if review.lesions.having("unreviewed"):
         warnings.append("UNREVIEWED candidates are the model's alone. No reader has judged them.")
+    if any(row.adjoins for row in review.lesions.rows):
+        warnings.append("A + marks what the model adds at the edge of a lesion that has a verdict.")
     listed = review.lesions.having("accepted", "unsure", "unreviewed")
     return Summary(
         {name: text for name, text in facts.items() if text},

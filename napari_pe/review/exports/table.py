@@ -6,7 +6,7 @@ from napari_pe.review.review import Review
 
 _COLUMNS = (
     *("study", "lesion", "verdict", "side", "level", "first_slice", "last_slice", "volume_ml"),
-    *("diameter_mm", "mean_hu", "votes", "voters", "k", "seen_by", "painted"),
+    *("diameter_mm", "mean_hu", "votes", "voters", "k", "seen_by", "painted", "adjoins_judged"),
     *("x_mm", "y_mm", "z_mm", "model", "reader", "signed", "conclusion", "note"),
 )
 
@@ -19,6 +19,7 @@ def lesion_table(review: Review) -> pd.DataFrame:
             *(record.identity, row.number, row.verdict, row.side, row.level or "", *row.slices),
             *(round(row.volume_mm3 / 1000, 4), round(row.diameter_mm, 1), round(row.mean_hu)),
             *(row.votes, len(study.voters), study.k, " ".join(row.seen_by), row.drawn),
+            row.adjoins,
             *study.scan.geometry.to_patient(row.centre)[::-1].round(2),
             study.origin.name if study.voters else "",
             record.history[-1].reader if record.history else "",

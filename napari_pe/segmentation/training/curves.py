@@ -26,6 +26,7 @@ def share_done(path: Path) -> float:
 def write_losses(work: Path) -> None:
     """Gather all the jobs' losses into `losses.csv` and `losses.png`."""
     import pandas as pd
+    from matplotlib import colormaps
     from matplotlib.figure import Figure
 
     from napari_pe.base.tables import write_table
@@ -46,8 +47,9 @@ def write_losses(work: Path) -> None:
     ):
         for (member, kind), line in own.groupby(["member", "kind"]):
             style, label = ("-", member * (run == "final")) if kind == "training" else ("--", "")
+            colour = colormaps["tab20"](members.index(member) % 20)
             axes.plot(
-                line["step"], line["loss"], style, color=f"C{members.index(member)}", label=label
+                line["step"], line["loss"], style, color=colour, label=label, marker=".", ms=3
             )
         axes.set(title=run, xlabel="step", ylabel="loss (validation dashed)")
     figure.legend(loc="outside right center", fontsize=8)

@@ -70,6 +70,9 @@ def train_ensemble(
         for case in cases
         if not any(resemble(case.about.fingerprint, other) for other in known)
     }
+    if not recipe.test_share:
+        scored = {folder: cases for folder, cases in scored.items() if votes.keys() & set(cases)}
+        seen = {folder: seen[folder] for folder in (*scored, final)}
     # Several single-threaded trainings use a CPU better than one with many threads.
     jobs = len(seen) * len(recipe.optimisers)
     count = 1 if chosen.is_gpu else min(usable_cores(), _MAX_CPU_WORKERS, jobs)
@@ -91,8 +94,21 @@ def train_ensemble(
     card = describe(final, seen[final])
     validation, tested = Validation(card, votes), [case for case in tested if case in votes]
     k_star, held_out = validation.on_split(tested) if recipe.test_share else validation.on_folds()
-    credit = "\n".join(filter(None, (base.card.credit if base else "", credit)))
-    facts = {"name": out.name, "k_star": k_star, "held_out": held_out, "credit": credit}
+    notes, with_clot = list(card.notes), [row for row in held_out if row.true_lesions]
+    if base and not with_clot:
+        k_star = card.k_star
+        notes.append(f"No patient with clot was new to {base.card.name}, so K* is that model's.")
+    if with_clot and not any(row.hit_lesions for row in with_clot):
+        notes.append("It hit no lesion of its left-out patients, so it needs more training.")
+    if base and base.card.credit:
+        credit = f"{credit}\nThe card of {base.card.name} says: {base.card.credit}".strip()
+    facts = {
+        "name": out.name,
+        "k_star": k_star,
+        "held_out": held_out,
+        "credit": credit,
+        "notes": tuple(notes),
+    }
     _assemble(out, final, work, card.model_copy(update=facts))
     return Model.load(out)
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -14,6 +14,7 @@ from napari_pe.segmentation.encoding import Encoding
 
 TRIAGE = "Triage"
 _BUILT_IN = Path(__file__).parents[1] / "recipes"
+_OPEN_ENDED = ("backbones", "optimisers", "sees")
 Range = tuple[float, float]
 
 
@@ -156,13 +157,20 @@ class Recipe(VersionedFile):
         for setting in settings:
             path, _, value = setting.partition("=")
             *parents, last = path.strip().split(".")
+            place: Any = content
+            for depth, name in enumerate((*parents, last)):
+                fields = list(place) if isinstance(place, dict) else []
+                open_ended = depth == len(parents) > 0 and parents[-1] in _OPEN_ENDED
+                if name not in fields and not open_ended:
+                    known = ", ".join(fields) or "none"
+                    raise InputError(f"{setting}: no field {name} there. The fields are: {known}.")
+                holder, place = place, place.get(name)
             try:
-                place = content
-                for parent in parents:
-                    place = place[parent]
-                place[last] = json.loads(value)
-            except (KeyError, TypeError, ValueError) as error:
-                raise InputError(f"{setting}: expected a recipe's field, =, and JSON.") from error
+                holder[last] = json.loads(value)
+            except ValueError as error:
+                raise InputError(
+                    f'{setting}: expected = and JSON, such as 5, false, [1] or "a".'
+                ) from error
         try:
             return Recipe.model_validate(content)
         except ValidationError as error:

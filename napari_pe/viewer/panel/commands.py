@@ -97,9 +97,6 @@ def _study(panel: "Panel") -> dict[str, Command]:
             lambda: session.review is not None and session.review.record.conclusion == said,
         )
 
-    def sign(review: Review) -> None:
-        (review.withdraw_signature if review.record.signed else review.sign)()
-
     def leave() -> None:
         panel.desk.tools.choose("aim")
         panel.setFocus()
@@ -111,8 +108,12 @@ def _study(panel: "Panel") -> dict[str, Command]:
         **{said.capitalize(): conclude(i, said) for i, said in enumerate(get_args(Conclusion), 1)},
         "Note": Command("I", "Type in the note", lambda: panel.conclusion.note.setFocus(), "Read"),
         "Leave": Command("Esc", "Leave the note, or put the tool down", leave),
-        "Sign": Command(
-            "Ctrl+Return", "Sign, or withdraw the signature", partial(session.act, sign), "Read"
+        "Sign": Command("Ctrl+Return", "Sign", partial(session.act, Review.sign), "Read"),
+        "Withdraw signature": Command(
+            "Ctrl+Shift+Return",
+            "Withdraw the signature",
+            partial(session.act, Review.withdraw_signature),
+            "Read",
         ),
         "Export…": Command(
             "Ctrl+Shift+E",

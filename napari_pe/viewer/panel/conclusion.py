@@ -22,12 +22,13 @@ class ConclusionSection(Section):
         self.identified = QCheckBox("Name and ID")
         self.identified.setToolTip("Put the patient's name and ID into the exported reports")
         self.sign, self._export = keys.button("Sign"), keys.button("Export…")
+        self._withdraw = keys.button("Withdraw signature")
         self._shown: tuple[Review | None, str] = (None, "")
 
         self.column.addWidget(self.heading)
         self.add_row(*map(keys.button, ("Positive", "Negative", "Indeterminate")))
         self.column.addWidget(self.note)
-        self.add_row(self.sign, self._export, self.identified)
+        self.add_row(self.sign, self._withdraw, self._export, self.identified)
         self.column.addWidget(self.state)
         self.note.textChanged.connect(self._save_note)
 
@@ -44,7 +45,8 @@ class ConclusionSection(Section):
         signed = review.record.signed if review else None
         self.heading.setText("First impression" if review and review.study.veiled else "Conclusion")
         self.note.setReadOnly(signed is not None)
-        self.sign.setText("Withdraw signature" if signed else "Sign")
+        self.sign.setVisible(signed is None)
+        self._withdraw.setVisible(signed is not None)
         self._export.setText("Exporting…" if self.desk.exporting.busy else "Export…")
         say(self.state, _state(review) if review else "")
 
@@ -64,6 +66,7 @@ def _state(review: Review) -> str:
         if record.first_impression
         else ""
     )
-    if record.signed:
-        return f"{first}Signed by {record.signed.reader}, {record.signed.when}."
+    if signed := record.signed:
+        vote = f" Exports keep its vote: K = {signed.k} of {signed.voters}." * bool(signed.members)
+        return f"{first}Signed by {signed.reader}, {signed.when}.{vote}"
     return f"{first}Reading as {review.reader}. Every action is saved at once."

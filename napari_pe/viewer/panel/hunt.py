@@ -90,10 +90,11 @@ class HuntSection(Section):
         self.kind.show_value(hunt.kind)
         self.stratum.show_value(hunt.stratum)
         self.table.show_rows(rows, chosen := hunt.among(rows))
-        self.heading.setText(self._headline(rows))
-        self.details.setText(
-            self._describe(chosen) if chosen else "Press F for the first." * bool(rows)
+        self.heading.setText(self._headline(hunt.unfiltered))
+        hint = (
+            "Press F for the first." if rows else "None passes the filters." * bool(hunt.unfiltered)
         )
+        self.details.setText(self._describe(chosen) if chosen else hint)
         self.scope.setText(
             "Open a cohort's results…" if hunt.cohort is None else "List this study alone"
         )
@@ -107,7 +108,8 @@ class HuntSection(Section):
         if self.session.blind and (self.hunt.cohort is not None or (study and study.veiled)):
             return "Hidden in blind mode."
         if self.hunt.cohort is not None:
-            return f"Cohort: {counts}, each at its result's K"
+            shown = f". In view: K = {study.k}" if study and study.voters else ""
+            return f"Cohort: {counts}{shown}"
         if study is None or study.truth is None:
             return "Open a scan with its truth, or a cohort's results."
         if not study.voters:

@@ -37,7 +37,6 @@ class LesionsSection(Section):
         self.side = Picker("The lesion's side (S)", {f"Side: {s}": s for s in get_args(Side)})
         levels = {f"Level: {level or 'not set'}": level for level in (None, *get_args(Level))}
         self.level = Picker("The lesion's level (L)", levels)
-        self._keys = keys
 
         self.add_row(self.finding, keys.button("K - 1"), keys.button("K + 1"), stretch=0)
         self.column.addWidget(self.summary)

@@ -60,7 +60,7 @@ class MemberGrid(QWidget):
         for i, (member, tile) in enumerate(self.tiles.items()):
             backbone, _, optimiser = member.partition("-")
             at = Qt.AlignmentFlag
-            short = tile.fontMetrics().elidedText(backbone, Qt.TextElideMode.ElideRight, 110)
+            short = backbone.replace("InceptionResNet", "IncResNet")
             tile.labels = {
                 at.AlignTop | at.AlignLeft: short,
                 at.AlignBottom | at.AlignLeft: optimiser,

@@ -3,6 +3,7 @@
 import numpy as np
 from qtpy.QtCore import QEvent, QLineF, QPointF, Qt
 from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPen, QWheelEvent
+from qtpy.QtWidgets import QHBoxLayout
 
 from napari_pe.review.pictures import ENDS, PLANES, WINDOWS, cut, picture, tinted
 from napari_pe.viewer import colours
@@ -106,7 +107,9 @@ class ViewsSection(Section):
         self.views = [SideView(desk, 0), SideView(desk, 1)]
         self.readout = text()
         self.readout.setToolTip("The value under the mouse")
-        self.add_row(*map(keys.button, WINDOWS), stretch=1)
+        self.column.addLayout(windows := QHBoxLayout())
+        for name in WINDOWS:
+            windows.addWidget(keys.button(name), len(name) + 4)
         self.add_row(*map(keys.button, ("Hide", "MIP", "3D", "Plane", "Fit")))
         for view in self.views:
             self.column.addWidget(view, 1)
