@@ -9,6 +9,7 @@ from pathlib import Path
 from napari_pe.base.errors import InputError
 from napari_pe.base.files import VersionedFile
 from napari_pe.base.workers import Reporter, Workers, outcome, usable_cores
+from napari_pe.consensus.fusion import majority
 from napari_pe.imaging.scan import resemble
 from napari_pe.segmentation.card import Card, Member, Patient
 from napari_pe.segmentation.model import CARD, Model
@@ -169,7 +170,9 @@ def _card(
         backbones={name: backbone.architecture for name, backbone in recipe.backbones.items()},
         members=tuple(member(name, name) for name in recipe.members),
         triage=member(TRIAGE, recipe.triage.member) if recipe.triage else None,
-        k_star=base.card.k_star if base and base.card.k_star <= len(recipe.members) else 1,
+        k_star=base.card.k_star
+        if base and base.card.k_star <= len(recipe.members)
+        else majority(len(recipe.members)),
         patients=known(base.card.patients if base else (), patients),
         phantoms=known(base.card.phantoms if base else (), phantoms),
         notes=(*base.card.notes, f"Fine-tuned from {base.card.name} ({base.identity}).")

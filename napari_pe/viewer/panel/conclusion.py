@@ -67,6 +67,6 @@ def _state(review: Review) -> str:
         else ""
     )
     if signed := record.signed:
-        vote = f" Exports keep its vote: K = {signed.k} of {signed.voters}." * bool(signed.members)
+        vote = f"\nExports keep its vote: K = {signed.k} of {signed.voters}." * bool(signed.members)
         return f"{first}Signed by {signed.reader}, {signed.when}.{vote}"
     return f"{first}Reading as {review.reader}. Every action is saved at once."

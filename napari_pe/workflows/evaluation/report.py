@@ -74,8 +74,9 @@ def _section(page: Report, tables: Mapping[str, pd.DataFrame]) -> None:
     methods, patients = {"Method": list(overall["method"])}, tables["patient-level"].iloc[0]
     main = tables["studies"][tables["studies"]["method"] == patients["method"]]
     page.text(
-        f"{patients['with_clot']} studies with clot and {patients['without_clot']} without, of "
-        f"{main['patient'].nunique()} patients. {patients['method']} is at K = {main['k'].iloc[0]}."
+        f"Studies with clot: {patients['with_clot']}, and without: {patients['without_clot']}. "
+        f"Patients: {main['patient'].nunique()}. "
+        f"{patients['method']} is at K = {main['k'].iloc[0]}."
     )
     page.table(pd.DataFrame(methods | _texts(overall, _OURS)))
     page.text("The paper's Table 2:")
@@ -92,8 +93,8 @@ def _section(page: Report, tables: Mapping[str, pd.DataFrame]) -> None:
     page.table(pd.DataFrame(methods))
     page.figure(_plots(tables["by-k"], main), "IoU against K, FROC, ROC and volume agreement")
     page.text(
-        f"The mask's volume as a test for clot has an AUROC of {figure_text(patients, 'auroc')}. "
-        f"Less the truth's, it is {figure_text(patients, 'bias_ml', 2)} mL on average."
+        f"AUROC of the mask's volume as a test for clot: {figure_text(patients, 'auroc')}. "
+        f"Mean of its volume less the truth's, in mL: {figure_text(patients, 'bias_ml', 2)}."
     )
     if len(sizes):
         counts = {"Lesion, mm³": list(sizes["mm3"]), "Lesions": list(sizes["lesions"])}
