@@ -14,7 +14,6 @@ from napari_pe.segmentation.encoding import Encoding
 
 TRIAGE = "Triage"
 _BUILT_IN = Path(__file__).parents[1] / "recipes"
-_OPEN_ENDED = ("backbones", "optimisers", "sees")
 Range = tuple[float, float]
 
 
@@ -153,28 +152,28 @@ class Recipe(VersionedFile):
 
     def changed(self, settings: Iterable[str]) -> "Recipe":
         """Apply settings such as `training.steps=100`, whose values are JSON."""
-        content = self.model_dump(mode="json")
+        content, unknown = self.model_dump(mode="json"), {}
         for setting in settings:
             path, _, value = setting.partition("=")
-            *parents, last = path.strip().split(".")
+            *parents, last = names = tuple(path.strip().split("."))
             place: Any = content
-            for depth, name in enumerate((*parents, last)):
-                fields = list(place) if isinstance(place, dict) else []
-                open_ended = depth == len(parents) > 0 and parents[-1] in _OPEN_ENDED
-                if name not in fields and not open_ended:
-                    known = ", ".join(fields) or "none"
-                    raise InputError(f"{setting}: no field {name} there. The fields are: {known}.")
-                holder, place = place, place.get(name)
+            for name in parents:
+                if not isinstance(place.get(name), dict):
+                    raise InputError(_no_field(setting, name, place))
+                place = place[name]
+            unknown[names] = _no_field(setting, last, place)
             try:
-                holder[last] = json.loads(value)
+                place[last] = json.loads(value)
             except ValueError as error:
-                raise InputError(
-                    f'{setting}: expected = and JSON, such as 5, false, [1] or "a".'
-                ) from error
+                raise InputError(f"{setting}: expected = and JSON, such as 5 or false.") from error
         try:
             return Recipe.model_validate(content)
         except ValidationError as error:
-            raise InputError(f"The recipe's {first_fault(error)}.") from error
+            fault = error.errors()[0]
+            named = fault["type"] == "extra_forbidden" and unknown.get(
+                tuple(map(str, fault["loc"]))
+            )
+            raise InputError(named or f"The recipe's {first_fault(error)}.") from error
 
     def seen_by(self, optimiser: str) -> "Recipe":
         """Return the recipe as it is for one optimiser's members."""
@@ -187,3 +186,7 @@ class Recipe(VersionedFile):
     def members(self) -> dict[str, tuple[str, str]]:
         """Each member's backbone and optimiser, by its name."""
         return {f"{b}-{o}": (b, o) for b in self.backbones for o in self.optimisers}
+
+
+def _no_field(setting: str, name: str, place: dict[str, Any]) -> str:
+    return f"{setting}: no field {name} there. The fields are: {', '.join(place) or 'none'}."
