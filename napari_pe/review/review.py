@@ -10,11 +10,12 @@ from psygnal import Signal
 
 from napari_pe.base.errors import InputError
 from napari_pe.consensus.mask import Mask
+from napari_pe.consensus.votes import Votes
 from napari_pe.review.lesions import Candidate, Lesions
 from napari_pe.review.marks import Aspect, Level, Marks, Side, Verdict
 from napari_pe.review.record import Caliper, Conclusion, Event, Impression, ReviewRecord, Signature
 from napari_pe.review.store import Store
-from napari_pe.review.study import Study
+from napari_pe.review.study import Origin, Study
 
 MAX_NOTE = 20_000
 _UNDOABLE = {"marks", "calipers"}
@@ -66,18 +67,7 @@ class Review:
             return self
         study = Study(shown.scan, shown.origin, truth=shown.truth, speck_mm3=signed.speck_mm3)
         if signed.members:
-            origin, votes = shown.origin, shown.finished
-            if origin.identity != signed.model_identity or set(signed.members) - set(votes.members):
-                origin, votes = self.store.votes(self.record.identity, signed.model_identity) or (
-                    origin,
-                    votes.among(()),
-                )
-            if set(signed.members) - set(votes.members):
-                raise InputError(
-                    f"The votes of {signed.model} that this review was signed with are gone. "
-                    "Run that model again, or withdraw the signature."
-                )
-            study.use_model(origin, votes, signed.members, signed.k)
+            study.use_model(*self._votes_of(signed), signed.members, signed.k)
         review = Review(study, self.store, self.reader)
         review._take(self.record)
         return review
@@ -168,6 +158,19 @@ class Review:
 
     def redo(self) -> None:
         self._step("redid", self._redo, self._undo)
+
+    def _votes_of(self, signed: Signature) -> tuple[Origin, Votes]:
+        """Return the signed members' votes: the study's if it shows them, or else the store's."""
+        origin, votes, members = self.study.origin, self.study.finished, set(signed.members)
+        if origin.identity == signed.model_identity and members <= set(votes.members):
+            return origin, votes
+        stored = self.store.votes(self.record.identity, signed.model_identity)
+        if stored and members <= set(stored[1].members):
+            return stored
+        raise InputError(
+            f"The votes of {signed.model} that this review was signed with are gone. "
+            "Run that model again, or withdraw the signature."
+        )
 
     def _step(self, action: str, source: list[dict[str, Any]], sink: list[dict[str, Any]]) -> None:
         before = self.record

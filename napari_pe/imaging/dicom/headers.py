@@ -154,7 +154,7 @@ def _frames(path: Path, known: dict[str, list[Frame]]) -> list[Frame]:
         key = repr([path.parent, *(one and (int(one.tag), one.value) for one in (*meta, *rest))])
         if key not in known:
             known[key] = _parse(path, header, raw)
-        position = tuple(map(float, header.get("ImagePositionPatient") or ()))
+        position = _numbers(header, 0, "PlanePosition", "ImagePositionPatient")
         number = int(header.get("InstanceNumber") or 0)
         return [
             replace(like, path=path, position=position, number=(number, like.index), header=raw)

@@ -86,14 +86,12 @@ class HuntSection(Section):
             signal.connect(self.update_if_shown)
 
     def refresh(self) -> None:
-        hunt, rows = self.hunt, self.hunt.rows
+        hunt, rows, every = self.hunt, self.hunt.rows, self.hunt.unfiltered
         self.kind.show_value(hunt.kind)
         self.stratum.show_value(hunt.stratum)
         self.table.show_rows(rows, chosen := hunt.among(rows))
-        self.heading.setText(self._headline(hunt.unfiltered))
-        hint = (
-            "Press F for the first." if rows else "None passes the filters." * bool(hunt.unfiltered)
-        )
+        self.heading.setText(self._headline(every))
+        hint = "Press F for the first." if rows else "None passes the filters." * bool(every)
         self.details.setText(self._describe(chosen) if chosen else hint)
         self.scope.setText(
             "Open a cohort's results…" if hunt.cohort is None else "List this study alone"

@@ -61,6 +61,7 @@ class MemberGrid(QWidget):
             backbone, _, optimiser = member.partition("-")
             at = Qt.AlignmentFlag
             short = backbone.replace("InceptionResNet", "IncResNet")
+            short = tile.fontMetrics().elidedText(short, Qt.TextElideMode.ElideRight, 110)
             tile.labels = {
                 at.AlignTop | at.AlignLeft: short,
                 at.AlignBottom | at.AlignLeft: optimiser,
