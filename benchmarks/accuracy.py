@@ -20,8 +20,9 @@ from scipy import ndimage
 from napari_pe import Model, Scan, make_phantom, predict
 from napari_pe.base.workers import Workers
 from napari_pe.consensus.fusion import Fusion
+from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.metrics import Scores
-from napari_pe.imaging.geometry import Geometry
+from napari_pe.imaging.geometry import Box, Geometry
 from napari_pe.imaging.itk import resample
 from napari_pe.segmentation.runtimes.devices import choose_device
 from napari_pe.segmentation.search import Search
@@ -92,19 +93,25 @@ def scanners() -> None:
         "40 HU more noise": noisy,
         "a sharp kernel": sharp,
     }
-    dice = {name: [] for name in changes}
+    scores = {name: [] for name in changes}
     for fold, k, study in left_out():
         for name, change in changes.items():
             scan, truth = change(*study)
-            dice[name].append(
+            scores[name].append(
                 predict(scan, model=fold, k=k, truth=truth).study.scores.clot_slice_dice(k)
             )
-    for name, own in dice.items():
+    for name, own in scores.items():
         print(f"| {name} | {' | '.join(f'{one:.2f}' for one in (*own, np.mean(own)))} |")
 
 
+def dice(ours: Mask, theirs: Mask, box: Box) -> list[float]:
+    """Return the Dice over the whole scan, and within `box`."""
+    a, b = np.asarray(ours), np.asarray(theirs)
+    return [2 * (a & b)[part].sum() / (a[part].sum() + b[part].sum()) for part in (..., box)]
+
+
 def fidelity() -> None:
-    print("| Scan | Dice of the fused masks | Within our box | True lesions lost | Clot lost, % |")
+    print("| Scan | Fused Dice | In our box | Lowest member's | In our box | True lesions lost |")
     phantom = make_phantom(101, crowded=True)
     studies = [*left_out(), (model, model.card.k_star, (phantom.scan, phantom.truth))]
     with Workers() as workers:
@@ -114,15 +121,12 @@ def fidelity() -> None:
             search = Search(scan.hu, scan.geometry.spacing, whole, own)
             *_, last = search.run(members, workers.submit, choose_device("reference"))
             plain = Fusion(last.votes, members, voxel_mm3=scan.geometry.voxel_mm3)
-            ours, theirs = np.asarray(fast.fusion.fuse(k)), np.asarray(plain.fuse(k))
-            dice = (
-                2 * (ours & theirs)[part].sum() / (ours[part].sum() + theirs[part].sum())
-                for part in (..., scan.thorax.box)
-            )
+            box = scan.thorax.box
+            fused = dice(fast.fusion.fuse(k), plain.fuse(k), box)
+            alone = np.min([dice(fast.votes.of(m), last.votes.of(m), box) for m in members], axis=0)
             lost = Scores(plain, fast.truth).matches(k)[0] & ~fast.scores.matches(k)[0]
-            clot = 100 * (theirs & ~ours)[truth].mean()
-            cells = (scan.name, *(f"{one:.3f}" for one in dice), str(lost.sum()), f"{clot:.1f}")
-            print(f"| {' | '.join(cells)} |", flush=True)
+            cells = " | ".join(f"{one:.3f}" for one in (*fused, *alone))
+            print(f"| {scan.name} | {cells} | {lost.sum()} |", flush=True)
 
 
 {"phantoms": phantoms, "scanners": scanners, "fidelity": fidelity}[sys.argv[1]]()
