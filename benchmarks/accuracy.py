@@ -23,7 +23,7 @@ from napari_pe.consensus.fusion import Fusion
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.metrics import Scores
 from napari_pe.imaging.geometry import Box, Geometry
-from napari_pe.imaging.itk import resample
+from napari_pe.io.itk import resample
 from napari_pe.segmentation.runtimes.devices import choose_device
 from napari_pe.segmentation.search import Search
 from napari_pe.workflows.opening import open_scan

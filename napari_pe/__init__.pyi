@@ -1,10 +1,10 @@
 from .base.errors import InputError as InputError
 from .base.errors import PEError as PEError
-from .imaging.masks import read_mask as read_mask
-from .imaging.phantom import make_phantom as make_phantom
-from .imaging.read import read_scan as read_scan
 from .imaging.scan import Scan as Scan
+from .io.masks import read_mask as read_mask
+from .io.read import read_scan as read_scan
 from .segmentation.model import Model as Model
+from .synthetic import make_phantom as make_phantom
 from .tabular.estimator import StackedEnsemble as StackedEnsemble
 from .tabular.model import TabularModel as TabularModel
 from .tabular.training.space import Tuning as Tuning

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 
 import napari_pe
 from napari_pe import make_phantom
-from napari_pe.review.store import Store
+from napari_pe.storage.reviews import Store
 from tests.files import MADE_UP, cropped
 from tests.studies import made_up_study
 

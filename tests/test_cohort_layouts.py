@@ -10,7 +10,7 @@ import pytest
 from scipy.io import savemat
 
 from napari_pe import InputError, read_scan
-from napari_pe.imaging.studies import find_studies
+from napari_pe.io.studies import find_studies
 from napari_pe.workflows import packing
 from tests.files import write, write_dicom
 from tests.studies import LEFT, SADDLE, row_at

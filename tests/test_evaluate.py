@@ -8,7 +8,7 @@ import torch
 from scipy import ndimage
 
 from napari_pe import evaluate, failures
-from napari_pe.workflows.evaluation.tables import _mean, estimate
+from napari_pe.evaluation.tables import _mean, estimate
 from tests.files import write
 
 with warnings.catch_warnings(action="ignore"):

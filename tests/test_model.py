@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from napari_pe import InputError, Model, predict, read_scan
 from napari_pe.segmentation.card import Card
 from napari_pe.segmentation.model import STARTER
-from napari_pe.segmentation.training.recipe import Recipe
+from napari_pe.training.recipe import Recipe
 
 
 @pytest.fixture

@@ -15,8 +15,8 @@ from napari_pe import InputError
 from napari_pe.consensus.mask import Mask
 from napari_pe.review.record import Caliper
 from napari_pe.review.review import Review
-from napari_pe.review.store import Store
 from napari_pe.review.study import Study
+from napari_pe.storage.reviews import Store
 from tests.studies import BRIDGE, LEFT, RIGHT, RIGHT_TOO, SADDLE, TINY, UNSEEN, row_at
 
 

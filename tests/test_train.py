@@ -18,14 +18,14 @@ from scipy.io import savemat
 from napari_pe import InputError, Model, make_phantom, predict, train
 from napari_pe.segmentation.card import Card
 from napari_pe.segmentation.networks import Network
-from napari_pe.segmentation.training import splits
-from napari_pe.segmentation.training.appearance import inputs_of, vary
-from napari_pe.segmentation.training.curves import Curves
-from napari_pe.segmentation.training.fit import Fit
-from napari_pe.segmentation.training.learner import Learner
-from napari_pe.segmentation.training.pack import About, Case, cases_in
-from napari_pe.segmentation.training.patches import cut_patch
-from napari_pe.segmentation.training.recipe import Recipe
+from napari_pe.training import splits
+from napari_pe.training.appearance import inputs_of, vary
+from napari_pe.training.curves import Curves
+from napari_pe.training.fit import Fit
+from napari_pe.training.learner import Learner
+from napari_pe.training.pack import About, Case, cases_in
+from napari_pe.training.patches import cut_patch
+from napari_pe.training.recipe import Recipe
 from tests.commands import documented, run
 from tests.files import cropped, write_dicom
 

@@ -28,7 +28,7 @@ def info(
     series: SeriesOption = None,
 ) -> None:
     """Print a scan's size, spacing and range of HU. Triples are (z, y, x)."""
-    from napari_pe.imaging.read import read_scan
+    from napari_pe.io.read import read_scan
     from napari_pe.workflows.opening import describe
 
     facts = describe(read_scan(scan, series))

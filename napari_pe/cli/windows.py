@@ -54,7 +54,7 @@ def view(
     tabular_model: Annotated[Path | None, typer.Option(help="A tabular model folder.")] = None,
 ) -> None:
     """Open the viewer: on a scan, on a worklist, or on the failures of a cohort."""
-    from napari_pe.imaging.dicom.series import SeveralSeries
+    from napari_pe.io.dicom.series import SeveralSeries
     from napari_pe.workflows.opening import open_source, sources_of
 
     if truth and not scan:
@@ -97,8 +97,8 @@ def _window(
     screens = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
     if sys.platform == "linux" and not any(map(os.environ.get, screens)):
         raise PEError("There is no display to open a window on. `napari-pe predict` needs none.")
-    from napari_pe.review.store import Store
     from napari_pe.segmentation.model import Model
+    from napari_pe.storage.reviews import Store
     from napari_pe.viewer.launch import open_window
 
     return open_window(Model.load(model), device, Store(reviews), reader)

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_pe.imaging.geometry import Geometry
-from napari_pe.imaging.itk import resample
 from napari_pe.imaging.scan import AIR_HU, Scan
+from napari_pe.io.itk import resample
 
 ROUNDED_COSINE = 2e-3
 """Direction cosines that are off by less are taken as rounded, not as oblique."""

@@ -14,8 +14,8 @@ from napari_pe.consensus.votes import Votes
 from napari_pe.review.lesions import Candidate, Lesions
 from napari_pe.review.marks import Aspect, Level, Marks, Side, Verdict
 from napari_pe.review.record import Caliper, Conclusion, Event, Impression, ReviewRecord, Signature
-from napari_pe.review.store import Store
 from napari_pe.review.study import Origin, Study
+from napari_pe.storage.reviews import Store
 
 MAX_NOTE = 20_000
 _UNDOABLE = {"marks", "calipers"}

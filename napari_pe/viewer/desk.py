@@ -11,7 +11,7 @@ from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QApplication
 
 from napari_pe.base.files import TABLE_SUFFIXES
-from napari_pe.imaging.studies import Source, find_studies
+from napari_pe.io.studies import Source, find_studies
 from napari_pe.segmentation.model import Model
 from napari_pe.viewer.annotations import Annotations
 from napari_pe.viewer.findings import Findings

@@ -10,10 +10,10 @@ from pydicom.misc import is_dicom
 
 from napari_pe.base.archives import is_zip
 from napari_pe.base.errors import InputError
-from napari_pe.imaging.dicom.series import SeveralSeries
 from napari_pe.imaging.frame import to_source
-from napari_pe.imaging.itk import volume_suffix, write_volume
-from napari_pe.imaging.studies import find_studies
+from napari_pe.io.dicom.series import SeveralSeries
+from napari_pe.io.itk import volume_suffix, write_volume
+from napari_pe.io.studies import find_studies
 from napari_pe.viewer.desk import Desk
 from napari_pe.viewer.launch import show_panel
 from napari_pe.viewer.layers import STUDY, ct_layer_data

@@ -12,15 +12,15 @@ from napari_pe.base.errors import PEError, explain
 from napari_pe.base.workers import Workers, outcome
 from napari_pe.consensus.fusion import SPECK_MM3
 from napari_pe.consensus.mask import Mask
-from napari_pe.imaging.dicom.series import SeveralSeries
 from napari_pe.imaging.geometry import Shape
+from napari_pe.io.dicom.series import SeveralSeries
 from napari_pe.review.review import Review
-from napari_pe.review.store import Store
 from napari_pe.review.study import Study
 from napari_pe.segmentation.model import Model
 from napari_pe.segmentation.runtimes import wake
 from napari_pe.segmentation.runtimes.devices import Device
 from napari_pe.segmentation.search import Progress, Search
+from napari_pe.storage.reviews import Store
 from napari_pe.viewer.lane import Lane
 from napari_pe.viewer.layers import StudyLayers, ct_layer_data, opened_in
 from napari_pe.workflows.opening import Opened, open_truth

@@ -9,7 +9,7 @@ from functools import partial
 from qtpy.QtCore import QObject, Signal
 
 from napari_pe.base.errors import InputError, PEError, explain
-from napari_pe.imaging.studies import Source
+from napari_pe.io.studies import Source
 from napari_pe.review.study import Study
 from napari_pe.segmentation.model import Model
 from napari_pe.segmentation.search import Search

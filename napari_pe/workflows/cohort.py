@@ -13,7 +13,7 @@ from napari_pe.base.errors import InputError, PEError, explain
 from napari_pe.base.files import existing, replacing
 from napari_pe.base.workers import Reporter
 from napari_pe.consensus.fusion import SPECK_MM3
-from napari_pe.imaging.studies import Source
+from napari_pe.io.studies import Source
 from napari_pe.segmentation.model import STARTER, Model
 from napari_pe.workflows.cohort_jobs import Files, Job, Searching
 from napari_pe.workflows.executors import Keyed, run_here, run_on_cluster

@@ -12,8 +12,8 @@ from typing import Protocol
 from napari_pe.base.errors import InputError
 from napari_pe.base.software import VERSION
 from napari_pe.consensus.votes import Votes
-from napari_pe.imaging.studies import Source, find_truth
-from napari_pe.review.exports.dicom_sources import check_dicom
+from napari_pe.export.dicom_sources import check_dicom
+from napari_pe.io.studies import Source, find_truth
 from napari_pe.review.study import Origin, Study
 from napari_pe.segmentation.model import STARTER, Model
 from napari_pe.segmentation.search import Progress

@@ -12,14 +12,14 @@ from napari_pe.base.errors import InputError
 from napari_pe.base.files import existing
 from napari_pe.base.tables import write_table
 from napari_pe.base.workers import Reporter
-from napari_pe.imaging.itk import FORMATS
-from napari_pe.imaging.studies import Source
+from napari_pe.evaluation import tables
+from napari_pe.evaluation.report import HEADINGS, figure_text, write_report
+from napari_pe.evaluation.scoring import GROUPS, score_result
+from napari_pe.io.itk import FORMATS
+from napari_pe.io.studies import Source
 from napari_pe.segmentation.model import Model
 from napari_pe.workflows.cohort import Outcome, run_cohort, searches
 from napari_pe.workflows.cohort_jobs import Importing, Job
-from napari_pe.workflows.evaluation import tables
-from napari_pe.workflows.evaluation.report import HEADINGS, figure_text, write_report
-from napari_pe.workflows.evaluation.scoring import GROUPS, score_result
 from napari_pe.workflows.opening import labelled_sources
 from napari_pe.workflows.predict import Request
 from napari_pe.workflows.prediction import RUN, Run

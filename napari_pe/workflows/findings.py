@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from napari_pe.base.tables import Table
-from napari_pe.imaging.dicom.tags import read_tags
 from napari_pe.imaging.scan import Scan
+from napari_pe.io.dicom.tags import read_tags
 from napari_pe.review.study import Study
 from napari_pe.tabular import rsna
 from napari_pe.tabular.explain import base_value, shap_values

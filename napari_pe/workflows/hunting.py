@@ -9,7 +9,7 @@ from napari_pe.base.errors import InputError
 from napari_pe.base.files import existing
 from napari_pe.consensus.failures import Failure
 from napari_pe.consensus.votes import Votes
-from napari_pe.imaging.read import read_scan
+from napari_pe.io.read import read_scan
 from napari_pe.workflows.opening import Opened, Shown
 from napari_pe.workflows.prediction import MEMBERS, RESULT, RUN, TRUTH, Result, Run
 

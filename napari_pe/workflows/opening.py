@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from napari_pe.base.errors import InputError
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.votes import Votes
-from napari_pe.imaging.dicom.segments import is_segmentation
-from napari_pe.imaging.masks import looks_like_mask, read_mask
-from napari_pe.imaging.phantom import make_phantom
-from napari_pe.imaging.read import read_scan
 from napari_pe.imaging.scan import Scan
-from napari_pe.imaging.studies import Source, find_studies, find_truth
+from napari_pe.io.dicom.segments import is_segmentation
+from napari_pe.io.masks import looks_like_mask, read_mask
+from napari_pe.io.read import read_scan
+from napari_pe.io.studies import Source, find_studies, find_truth
 from napari_pe.review.cautions import scan_notes
 from napari_pe.review.study import Origin
+from napari_pe.synthetic import make_phantom
 
 SAMPLE_NAME = "synthetic-phantom-0"
 ScanLike = Scan | str | Path

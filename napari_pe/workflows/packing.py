@@ -11,14 +11,14 @@ from pathlib import Path
 from napari_pe.base.archives import is_zip, unpack
 from napari_pe.base.errors import InputError
 from napari_pe.base.workers import Reporter
-from napari_pe.imaging.dicom.tags import read_tags
-from napari_pe.imaging.read import read_scan
 from napari_pe.imaging.scan import resemble
-from napari_pe.imaging.studies import Source
+from napari_pe.io.dicom.tags import read_tags
+from napari_pe.io.read import read_scan
+from napari_pe.io.studies import Source
 from napari_pe.review.marks import Marks
 from napari_pe.review.record import ReviewRecord
-from napari_pe.review.store import REVIEW, VIEW, Store
-from napari_pe.segmentation.training.pack import Case
+from napari_pe.storage.reviews import REVIEW, VIEW, Store
+from napari_pe.training.pack import Case
 from napari_pe.workflows.opening import Opened, labelled_sources, open_source
 
 

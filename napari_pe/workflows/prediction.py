@@ -14,13 +14,13 @@ from napari_pe.base.files import VersionedFile
 from napari_pe.base.software import SOFTWARE
 from napari_pe.consensus.failures import Failure
 from napari_pe.consensus.votes import Votes
-from napari_pe.imaging.dicom.tags import read_tags
+from napari_pe.export.dicom_sources import check_dicom
 from napari_pe.imaging.frame import to_source
-from napari_pe.imaging.itk import write_volume
 from napari_pe.imaging.scan import Scan
 from napari_pe.imaging.suitability import why_unsuitable
+from napari_pe.io.dicom.tags import read_tags
+from napari_pe.io.itk import write_volume
 from napari_pe.review.cautions import cautions
-from napari_pe.review.exports.dicom_sources import check_dicom
 from napari_pe.review.study import Origin, Study
 from napari_pe.segmentation.model import Model
 from napari_pe.workflows.opening import describe
@@ -153,7 +153,7 @@ class Prediction:
         if study.truth is not None:
             Votes.from_masks({"truth": study.truth}).save(folder / TRUTH)
         if dicom_seg:
-            from napari_pe.review.exports.dicom import write_prediction
+            from napari_pe.export.dicom import write_prediction
 
             write_prediction(folder / SEG, study)
         result.save(folder / RESULT)

@@ -6,13 +6,13 @@ import numpy as np
 
 from napari_pe.base.errors import InputError
 from napari_pe.imaging.frame import to_source
-from napari_pe.imaging.itk import write_volume
-from napari_pe.imaging.masks import REVIEWED_LEGEND
+from napari_pe.io.itk import write_volume
+from napari_pe.io.masks import REVIEWED_LEGEND
 from napari_pe.review.lesions import LABELS
 from napari_pe.review.review import Review
-from napari_pe.review.store import REVIEW, Store
 from napari_pe.review.study import Origin, Study
 from napari_pe.segmentation.model import Model
+from napari_pe.storage.reviews import REVIEW, Store
 from napari_pe.workflows.opening import ScanLike, open_scan
 from napari_pe.workflows.prediction import origin_of
 
@@ -62,7 +62,7 @@ def export_review(review: Review, out: str | Path, *, identified: bool = False) 
     Without `identified`, only the DICOM files name the patient, which they must to be filed.
     """
     from napari_pe.base.tables import write_table
-    from napari_pe.review.exports import dicom, report, summary, table
+    from napari_pe.export import dicom, report, summary, table
 
     review = review.as_signed()
     scan = review.study.scan

@@ -14,7 +14,7 @@ import napari._qt.qt_main_window  # noqa: F401
 from qtpy.QtCore import QTimer
 
 from napari_pe import Model
-from napari_pe.review.store import Store
+from napari_pe.storage.reviews import Store
 from napari_pe.viewer.launch import open_window, run
 from napari_pe.viewer.tools import stroke
 

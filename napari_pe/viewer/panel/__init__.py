@@ -8,7 +8,7 @@ from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
 from qtpy.QtWidgets import QFrame, QScrollArea, QSplitter, QTabWidget, QVBoxLayout, QWidget
 
-from napari_pe.imaging.dicom.series import SeveralSeries
+from napari_pe.io.dicom.series import SeveralSeries
 from napari_pe.viewer.desk import Desk
 from napari_pe.viewer.panel.commands import commands
 from napari_pe.viewer.panel.conclusion import ConclusionSection

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDialog, QDialogButtonBox, QListWidget, QVBoxLayout, QWidget
 
-from napari_pe.imaging.dicom.series import Choice
+from napari_pe.io.dicom.series import Choice
 from napari_pe.viewer.panel.parts import text
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QFileDialog
 
-from napari_pe.imaging.dicom.tags import read_tags
-from napari_pe.imaging.itk import FORMATS
+from napari_pe.io.dicom.tags import read_tags
+from napari_pe.io.itk import FORMATS
 from napari_pe.review.cautions import cautions
 from napari_pe.viewer.desk import Desk
 from napari_pe.viewer.panel.keys import Keys

@@ -1,0 +1,101 @@
+"""Placing a series' slices in the patient. Only their positions count, never names or numbers."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import median_filter
+
+from napari_pe.base.errors import InputError
+from napari_pe.imaging.frame import ROUNDED_COSINE
+from napari_pe.imaging.geometry import Geometry
+from napari_pe.io.dicom.headers import Frame
+from napari_pe.io.itk import check_size
+
+_SAME_POSITION_MM = 0.01
+_ROUNDED_STEP_SHARE = 0.2
+_GAP_STEPS = 1.5
+_OFF_LINE_MM = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """`slice_of` is each frame's slice, which duplicates share; `levels` each slice's place in mm.
+
+    `grid` is evenly spaced, so it has one plane per slice only if `even`.
+    """
+
+    slice_of: NDArray[np.int64]
+    levels: NDArray[np.float64]
+    grid: Geometry
+    even: bool
+
+
+def place(path: Path, frames: list[Frame]) -> Stack:
+    for frame in frames:
+        _check_placed(frame, frames[0])
+    right, down = np.reshape(frames[0].orientation, (2, 3))
+    right, down = right / np.linalg.norm(right), down / np.linalg.norm(down)
+    if abs(right @ down) < ROUNDED_COSINE:
+        down = down - (right @ down) * right
+    normal = np.cross(right, down)
+    positions = np.array([frame.position for frame in frames])
+
+    order = np.argsort(positions @ normal, kind="stable")
+    new = np.diff(positions[order] @ normal, prepend=-np.inf) > _SAME_POSITION_MM
+    positions = positions[order[new]]
+    levels = positions @ normal
+    if len(levels) < 2:
+        raise InputError(f"{path}: only one slice. A scan needs the whole series.")
+    steps = np.diff(levels)
+    _check_gaps(path, levels)
+    along = (positions[-1] - positions[0]) / steps.sum()
+    if np.abs(positions[0] + np.outer(levels - levels[0], along) - positions).max() > _OFF_LINE_MM:
+        raise InputError(f"{path}: the slices do not lie on one line, so they are not one volume.")
+    if np.abs(along - normal).max() < ROUNDED_COSINE:
+        along = normal
+
+    drift = np.abs(levels - np.linspace(levels[0], levels[-1], len(levels))).max()
+    even = bool(drift <= _ROUNDED_STEP_SHARE * steps.mean())
+    count = len(levels) if even else round(steps.sum() / np.percentile(steps, 25)) + 1
+    shape = (count, *frames[0].series.size)
+    check_size(path, shape)
+    row_mm, column_mm = frames[0].pixel_spacing
+    axes = np.column_stack([along * steps.sum() / (count - 1), down * row_mm, right * column_mm])
+    grid = Geometry.from_axes(shape, axes[::-1], positions[0, ::-1])
+    return Stack((new.cumsum() - 1)[np.argsort(order)], levels, grid, even)
+
+
+def _check_placed(frame: Frame, first: Frame) -> None:
+    valid = {
+        "ImagePositionPatient": len(frame.position) == 3 and np.isfinite(frame.position).all(),
+        "ImageOrientationPatient": len(frame.orientation) == 6
+        and np.linalg.norm(np.cross(frame.orientation[:3], frame.orientation[3:])) > 0.5,
+        "PixelSpacing": len(frame.pixel_spacing) == 2
+        and all(0 < mm < np.inf for mm in frame.pixel_spacing),
+    }
+    if missing := [tag for tag, usable in valid.items() if not usable]:
+        raise InputError(
+            f"{frame.path}: the header has no usable {' or '.join(missing)}, so sides and "
+            "millilitres would be guesses. Export the series again."
+        )
+    apart = np.subtract(
+        frame.orientation + frame.pixel_spacing, first.orientation + first.pixel_spacing
+    )
+    if np.abs(apart).max() > ROUNDED_COSINE:
+        raise InputError(f"{frame.path}: its orientation or pixel size differs from its series'.")
+
+
+def _check_gaps(path: Path, levels: NDArray[np.float64]) -> None:
+    """Refuse a long step among short ones. A run of long steps is a change of spacing."""
+    steps = np.diff(levels)
+    usual = median_filter(steps, 7, mode="mirror") if len(steps) > 3 else np.full(3, steps.min())
+    gaps = np.flatnonzero(steps > _GAP_STEPS * usual[: len(steps)])
+    if len(gaps):
+        i = gaps[0]
+        count = round(steps[i] / usual[i]) - 1
+        raise InputError(
+            f"{path}: {count} slice{' is' if count == 1 else 's are'} missing between "
+            f"z = {levels[i]:.1f} and {levels[i + 1]:.1f} mm. Export the series again."
+        )

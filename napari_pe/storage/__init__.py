@@ -1,0 +1,1 @@
+"""Reviews and results on disk, and their migrations."""

@@ -1,0 +1,82 @@
+"""The batches of a training stage. Each depends only on its number and on what has been mined."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+import torch
+
+from napari_pe.segmentation.encoding import Floats
+from napari_pe.segmentation.networks import Network
+from napari_pe.segmentation.slabs import Slab
+from napari_pe.training.centres import Source
+from napari_pe.training.pack import Case
+from napari_pe.training.patches import cut_patch
+from napari_pe.training.recipe import Recipe
+
+_FALSE_ALARM_LOGIT = -1.5
+"""Mining also collects what a member nearly marks."""
+_BATCH, _CENTRES, _MINING = range(3)
+Batch = tuple[torch.Tensor, torch.Tensor]
+
+
+class Feed:
+    def __init__(
+        self,
+        recipe: Recipe,
+        patients: Sequence[Case],
+        phantoms: Sequence[Case],
+        phantom_share: float,
+        seed: int,
+        device: str,
+    ):
+        self._recipe, self._seed, self._device = recipe, seed, device
+        rng = np.random.default_rng([seed, _CENTRES])
+        self.sources = Source(patients, recipe, rng), Source(phantoms, recipe, rng)
+        self._phantom_share = phantom_share if patients and phantoms else float(bool(phantoms))
+
+    def batches(self, steps: range, threads: int) -> Iterator[Batch]:
+        """Yield HU and targets. With several threads, the next batch is cut while one is used."""
+        patches = range(self._recipe.batch)
+        if threads == 1:
+            yield from (self._stack([self._patch(step, i) for i in patches]) for step in steps)
+            return
+        with ThreadPoolExecutor(threads) as pool:
+            before: list[Future[tuple[Floats, Floats]]] = []
+            for step in (*steps, None):
+                ahead = [] if step is None else [pool.submit(self._patch, step, i) for i in patches]
+                if before:
+                    yield self._stack([patch.result() for patch in before])
+                before = ahead
+
+    @torch.no_grad()
+    def mine(self, networks: Sequence[Network], step: int) -> None:
+        """Run the networks in turn on random slices, and add their false alarms to the centres."""
+        rng, recipe = np.random.default_rng([self._seed, _MINING, step]), self._recipe
+        encoding = recipe.encoding.model_copy(update={"plane_mm": 0})
+        for turn in range(recipe.mining_slices):
+            source = self.sources[rng.random() < self._phantom_share]
+            case, network = (
+                source.cases[rng.integers(len(source.cases))],
+                networks[turn % len(networks)],
+            )
+            depth, y, x = case.searched
+            z = int(rng.integers(depth.start, depth.stop))
+            slab = Slab.cut(
+                case.hu, case.about.spacing, (slice(z, z + 1), y, x), encoding, network.stride
+            )
+            inputs = torch.from_numpy(slab.encode())
+            logits = network.eval()(inputs.to(self._device, memory_format=torch.channels_last))
+            marked, _ = slab.decode(logits[:, 0].cpu().numpy(), _FALSE_ALARM_LOGIT)
+            component = marked.components()
+            false = np.bincount(component, case.truth.reshape(-1)[marked.indices]) == 0
+            source.add_false_alarms(case, marked.where(false[component]))
+
+    def _patch(self, step: int, place: int) -> tuple[Floats, Floats]:
+        rng = np.random.default_rng([self._seed, _BATCH, step, place])
+        source = self.sources[rng.random() < self._phantom_share]
+        return cut_patch(*source.draw(rng), self._recipe, rng)
+
+    def _stack(self, patches: list[tuple[Floats, Floats]]) -> Batch:
+        hu, targets = (torch.from_numpy(np.stack(part)) for part in zip(*patches, strict=True))
+        return hu.to(self._device), targets.to(self._device)

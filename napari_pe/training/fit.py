@@ -1,0 +1,127 @@
+"""Training several networks through one stage. They share their patches, which are dear to cut."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from napari_pe.base.files import replacing
+from napari_pe.segmentation.networks import Network
+from napari_pe.training.appearance import inputs_of, vary
+from napari_pe.training.curves import Curves, Points
+from napari_pe.training.feed import Batch, Feed
+from napari_pe.training.learner import Learner
+from napari_pe.training.pack import Case
+from napari_pe.training.recipe import Recipe, Stage
+from napari_pe.training.splits import set_aside
+
+_STEPS_A_POINT = 50
+_CHECKPOINT_EVERY = 20
+"""A checkpoint is written once training has taken so many times as long as writing the last."""
+
+
+@dataclass
+class Fit:
+    """With `teachers`, the targets are their mean answer. `log` is the path of the `Curves`."""
+
+    learners: dict[str, Learner]
+    recipe: Recipe
+    stage: Stage
+    log: Path
+    seed: int
+    device: str
+    threads: int
+    teachers: Sequence[Network] = ()
+    _training: dict[str, Points] = field(default_factory=dict)
+    _validation: dict[str, Points] = field(default_factory=dict)
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.log.with_suffix(".checkpoint")
+
+    def run(self, patients: Sequence[Case], phantoms: Sequence[Case]) -> None:
+        """Train, from the checkpoint if there is one. The result is the same either way."""
+        recipe, stage, stopping = self.recipe, self.stage, self.stage.early_stopping
+        checks: list[Batch] = []
+        if stopping:
+            patients, aside = set_aside(patients, stopping.share, recipe.seed)
+            checking = Feed(recipe, aside, (), 0, self.seed, self.device)
+            cut = checking.batches(range(stopping.batches), self.threads) if aside else ()
+            checks = [(inputs_of(hu, recipe), targets) for hu, targets in cut]
+        feed = Feed(recipe, patients, phantoms, stage.phantom_share, self.seed, self.device)
+        epoch = sum(len(case.hu) for case in patients or phantoms) / recipe.batch
+        steps = min(stage.steps, math.ceil(stage.epochs * epoch)) if stage.epochs else stage.steps
+        mining = {steps * (i + 1) // (stage.mining_rounds + 2) for i in range(stage.mining_rounds)}
+        every = stopping.every_steps if stopping else _STEPS_A_POINT
+        done, due = self._resume(feed), 0.0
+
+        for start, stop in pairwise(sorted({*range(0, steps, every), *mining, steps})):
+            active = {name: one for name, one in self.learners.items() if not one.stopped}
+            if start < done or not active:
+                continue
+            if start in mining:
+                feed.mine([*self.teachers] or [one.network for one in active.values()], start)
+            batches = enumerate(feed.batches(range(start, stop), self.threads), start)
+            losses = np.mean([self._step(active, *batch, i, steps) for i, batch in batches], axis=0)
+            for (name, learner), loss in zip(active.items(), losses.tolist(), strict=True):
+                self._training.setdefault(name, []).append((stop, loss))
+                if stopping and checks:
+                    checked = learner.validate(checks, stopping.patience_epochs * epoch)
+                    self._validation.setdefault(name, []).append((stop, checked))
+            if (began := time.monotonic()) > due and stop < steps:
+                self._save(feed, stop)
+                due = time.monotonic() + _CHECKPOINT_EVERY * (time.monotonic() - began)
+            self._write_log(stop, steps)
+        for learner in self.learners.values():
+            learner.finish()
+        self._write_log(steps, steps)
+
+    def _step(
+        self,
+        active: dict[str, Learner],
+        hu: torch.Tensor,
+        targets: torch.Tensor,
+        step: int,
+        steps: int,
+    ) -> list[float]:
+        generator, losses = torch.Generator(self.device).manual_seed(self.seed + step), []
+        for learner in active.values():
+            inputs = inputs_of(vary(hu, self.recipe, generator), self.recipe)
+            if self.teachers:
+                with torch.no_grad():
+                    targets = torch.stack([t(inputs) for t in self.teachers]).mean(0).sigmoid()
+            losses.append(learner.learn(inputs, targets, (step + 1) / (steps + 1)))
+        return losses
+
+    def _write_log(self, done: int, steps: int) -> None:
+        kept = {name: learner.steps for name, learner in self.learners.items()}
+        lines = {"training": self._training, "validation": self._validation}
+        Curves.model_validate({"done": done, "steps": steps, "kept": kept, **lines}).save(self.log)
+
+    def _save(self, feed: Feed, done: int) -> None:
+        mined = [
+            [
+                (case, voxels.tolist(), total)
+                for case, voxels, total in s.centres["false_alarm"].parts
+            ]
+            for s in feed.sources
+        ]
+        learners = {name: learner.state_dict() for name, learner in self.learners.items()}
+        with replacing(self.checkpoint) as scratch, scratch.open("wb") as file:
+            torch.save((done, learners, mined, self._training, self._validation), file)
+
+    def _resume(self, feed: Feed) -> int:
+        if not self.checkpoint.exists():
+            return 0
+        saved = torch.load(self.checkpoint, "cpu", weights_only=True)
+        done, learners, mined, self._training, self._validation = saved
+        for name, learner in self.learners.items():
+            learner.load_state_dict(learners[name])
+        for source, parts in zip(feed.sources, mined, strict=True):
+            source.centres["false_alarm"].parts = [(c, np.array(v), total) for c, v, total in parts]
+        return int(done)

@@ -1,0 +1,192 @@
+"""A recipe: everything that decides how an ensemble is trained, as data."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from napari_pe.base.errors import InputError
+from napari_pe.base.files import Record, VersionedFile, first_fault
+from napari_pe.segmentation.card import Architecture, Name, Thresholds
+from napari_pe.segmentation.encoding import Encoding
+
+TRIAGE = "Triage"
+_BUILT_IN = Path(__file__).with_name("recipes")
+Range = tuple[float, float]
+
+
+class Backbone(Record):
+    architecture: Architecture
+    imagenet: bool
+
+
+class Optimiser(Record):
+    """Adam, or SGD with momentum 0.9. A cosine schedule warms up first."""
+
+    kind: Literal["adam", "sgdm"]
+    rate: float = Field(gt=0)
+    weight_decay: float = Field(ge=0)
+    decoupled: bool = True
+    """Whether Adam's decay is AdamW's, and not an L2 term of the loss."""
+    schedule: Literal["cosine", "constant"] = "cosine"
+    max_gradient_norm: float | None = 2.0
+    sees: dict[Literal["spin_degrees", "node_share", "phantom_share"], float] = {}  # noqa: RUF012
+    """How its members' patches differ from the others', so that they make other mistakes."""
+
+
+class Loss(Record):
+    """The batch's Dice loss, plus these multiples of two losses per pixel."""
+
+    cross_entropy: float = Field(default=2, ge=0)
+    focal: float = Field(default=0, ge=0)
+    favour_small: bool = True
+    """Whether patches with little clot weigh more in the Dice loss."""
+
+
+class Augmentation(Record):
+    """Random changes to each patch, which is also mirrored left to right."""
+
+    spin_degrees: float = 180
+    tilt_degrees: float
+    zoom: Range
+    elastic_pixels: float = Field(0, ge=0)
+    enhancement: Range
+    """A factor on the HU above unenhanced blood, as from a weaker or stronger bolus."""
+    shift_hu: float
+    noise_hu: float
+    scanner_share: float = 0
+    """The share of patches that get thicker slices, and a softer or sharper kernel."""
+    node_share: float
+    """The share of patches in which soft tissue is laid against the vessels, as by lymph nodes."""
+    consolidation_share: float
+    """The share of patches in which some of the lung is filled in, as by pneumonia."""
+
+
+class Mix(Record):
+    """Relative shares of the patches, by what they are centred on."""
+
+    clot: float = Field(gt=0)
+    false_alarm: float = Field(ge=0)
+    contrast: float = Field(ge=0)
+    anywhere: float = Field(gt=0)
+
+
+class EarlyStopping(Record):
+    """Some training patients are set aside, and each member keeps its best weights on them."""
+
+    share: float = Field(gt=0, lt=1)
+    every_steps: int = Field(gt=0)
+    patience_epochs: float = Field(gt=0)
+    batches: int = Field(gt=0)
+
+
+class Stage(Record):
+    """It ends after `steps` or `epochs`, whichever is sooner. An epoch is one patch a slice."""
+
+    steps: int = Field(ge=0)
+    epochs: float | None = Field(None, gt=0)
+    phantom_share: float = Field(ge=0, le=1)
+    mining_rounds: int = Field(ge=0)
+    """How often the members search their training scans for their own false alarms."""
+    early_stopping: EarlyStopping | None = None
+    rate_factor: float = Field(1, gt=0)
+
+
+class Triage(Record):
+    """One more network, which learns the members' mean answer. It starts from `member`."""
+
+    member: str
+    stage: Stage
+
+
+class Recipe(VersionedFile):
+    """There is one member for each backbone with each optimiser.
+
+    With `slice_pixels` in the encoding, a patch is a whole slice.
+    """
+
+    encoding: Encoding
+    thresholds: Thresholds
+    backbones: dict[Name, Backbone] = Field(min_length=1)
+    optimisers: dict[Name, Optimiser] = Field(min_length=1)
+    loss: Loss = Loss()
+    warm_up: Stage
+    """Run once per backbone with the first optimiser, on phantoms alone, so all folds share it."""
+    training: Stage
+    triage: Triage | None = None
+    batch: int = Field(gt=1)
+    patch_pixels: int = Field(gt=0, multiple_of=16)
+    mining_slices: int = Field(gt=0)
+    mix: Mix
+    augmentation: Augmentation
+    phantom_seeds: tuple[int, ...]
+    crowded_phantoms: bool = False
+    max_folds: int = Field(ge=2)
+    test_share: float = Field(0, ge=0, lt=1)
+    """If set there are no folds: this share of patients is tested on, and the rest choose K*."""
+    mixed_precision: Literal["on a GPU", "always", "never"] = "on a GPU"
+    fine_tuning_rate: float = Field(0.3, gt=0)
+    """A factor on the rates when training starts from a model."""
+    seed: int = Field(ge=0)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.triage and self.triage.member not in self.members:
+            raise ValueError(f"the triage model starts from {self.triage.member}, not a member")
+        if any(self.patch_pixels % b.architecture.stride for b in self.backbones.values()):
+            raise ValueError("patch_pixels must be a multiple of each backbone's stride")
+        if not self.training.steps:
+            raise ValueError("training needs at least one step")
+        return self
+
+    @classmethod
+    def named(cls, name: str | Path) -> "Recipe":
+        """Load a built-in recipe by its name, or any other by its path."""
+        built_in = {path.stem: path for path in sorted(_BUILT_IN.glob("*.json"))}
+        path = built_in.get(str(name), Path(name))
+        if not path.is_file():
+            raise InputError(f"{name}: not a recipe file, nor one of: {', '.join(built_in)}.")
+        return cls.load(path)
+
+    def changed(self, settings: Iterable[str]) -> "Recipe":
+        """Apply settings such as `training.steps=100`, whose values are JSON."""
+        content, unknown = self.model_dump(mode="json"), {}
+        for setting in settings:
+            path, _, value = setting.partition("=")
+            *parents, last = names = tuple(path.strip().split("."))
+            place: Any = content
+            for name in parents:
+                if not isinstance(place.get(name), dict):
+                    raise InputError(_no_field(setting, name, place))
+                place = place[name]
+            unknown[names] = _no_field(setting, last, place)
+            try:
+                place[last] = json.loads(value)
+            except ValueError as error:
+                raise InputError(f"{setting}: expected = and JSON, such as 5 or false.") from error
+        try:
+            return Recipe.model_validate(content)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            named = fault["type"] == "extra_forbidden" and unknown.get(
+                tuple(map(str, fault["loc"]))
+            )
+            raise InputError(named or f"The recipe's {first_fault(error)}.") from error
+
+    def seen_by(self, optimiser: str) -> "Recipe":
+        """Return the recipe as it is for one optimiser's members."""
+        return self.changed(
+            f"{'training' if name == 'phantom_share' else 'augmentation'}.{name}={value}"
+            for name, value in self.optimisers[optimiser].sees.items()
+        )
+
+    @property
+    def members(self) -> dict[str, tuple[str, str]]:
+        """Each member's backbone and optimiser, by its name."""
+        return {f"{b}-{o}": (b, o) for b in self.backbones for o in self.optimisers}
+
+
+def _no_field(setting: str, name: str, place: dict[str, Any]) -> str:
+    return f"{setting}: no field {name} there. The fields are: {', '.join(place) or 'none'}."
