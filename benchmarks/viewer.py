@@ -68,7 +68,7 @@ def show(scan: Scan, truth: np.ndarray | None, votes: Votes | None = None) -> No
     session.open(lambda: open_scan(scan, truth))
     wait()
     if votes:
-        session.study.use_model(session.study.origin, votes)
+        session.study.use_model(session.study.model_info, votes)
 
 
 def step(action: Callable[[int], object], repeats: int = 20) -> float:

@@ -9,7 +9,7 @@ from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.votes import Votes
 from napari_pe.review.review import Review
 from napari_pe.review.study import Study
-from napari_pe.workflows.prediction import origin_of
+from napari_pe.workflows.prediction import model_info_of
 
 K = 6
 # Each box with its votes. A voxel is 5 x 2 x 2 mm, or 20 mm3, and the midline is at x = 84.5.
@@ -35,16 +35,16 @@ class MadeUp:
         return dense
 
     @property
-    def origin(self):
-        return origin_of(Model.load(), self.scan).model_copy(update={"k_star": K})
+    def model_info(self):
+        return model_info_of(Model.load(), self.scan).model_copy(update={"k_star": K})
 
     def review(self, store, reader="ana", scan=None):
-        study = Study(scan or self.scan, self.origin, truth=self.truth)
-        study.use_model(study.origin, self.votes)
+        study = Study(scan or self.scan, self.model_info, truth=self.truth)
+        study.use_model(study.model_info, self.votes)
         return Review(study, store, reader)
 
     def keep(self, store, scan=None):
-        store.save_votes((scan or self.scan).identity, self.origin, self.votes)
+        store.save_votes((scan or self.scan).identity, self.model_info, self.votes)
 
 
 def made_up_study():

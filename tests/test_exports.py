@@ -16,7 +16,7 @@ from napari_pe.review.record import Caliper
 from napari_pe.review.review import Review
 from napari_pe.review.study import Study
 from napari_pe.workflows.opening import open_scan
-from napari_pe.workflows.prediction import Prediction, origin_of
+from napari_pe.workflows.prediction import Prediction, model_info_of
 from tests.files import write, write_dicom
 from tests.studies import LEFT, RIGHT, RIGHT_TOO, SADDLE, row_at
 
@@ -116,7 +116,7 @@ def test_name_and_id_are_in_the_report_when_asked_for(read, tmp_path):
 
 def test_a_review_with_nothing_in_it_exports(made_up, store, tmp_path):
     scan = read_scan(write_dicom(tmp_path / "ct", made_up.scan))
-    folder = export_review(Review(Study(scan, made_up.origin), store), tmp_path)
+    folder = export_review(Review(Study(scan, made_up.model_info), store), tmp_path)
     assert pd.read_csv(folder / "lesions.csv").empty
     assert not read_mask(folder / "seg.dcm", scan).any()
     assert "this is a draft" in (folder / "report.html").read_text("utf-8")
@@ -134,7 +134,7 @@ def test_a_moved_study_keeps_its_review_and_a_namesake_has_none(read, made_up, t
 
 
 def prediction_of(scan, mask):
-    origin = origin_of(Model.load(), scan)
+    origin = model_info_of(Model.load(), scan)
     study = Study(scan, origin)
     study.use_model(origin, Votes.from_masks(dict.fromkeys(origin.members, mask)))
     return Prediction(study, "none")
@@ -181,7 +181,7 @@ def test_a_signed_review_exports_what_was_signed_whatever_is_shown_since(read, t
     read.store.save_view(study, shown=True)
     assert len(read.lesions.having("unreviewed")) > 1
     assert exported(read) == exported(open_review(study.scan)) == signed
-    study.use_model(study.origin.model_copy(update={"identity": "abc"}))
+    study.use_model(study.model_info.model_copy(update={"identity": "abc"}))
     assert exported(read) == signed
     read.withdraw_signature()
     assert exported(read) != signed

@@ -20,7 +20,7 @@ from napari_pe.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from napari_pe.viewer.panel import Panel
+    from napari_pe.viewer.panels import Panel
 
 
 def demo(model: ModelOption = None, device: DeviceOption = "auto") -> None:

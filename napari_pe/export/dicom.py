@@ -82,7 +82,7 @@ def _segmentation(
     study: Study, sources: list[Dataset], segments: Sequence[Segment], state: str
 ) -> Any:
     algorithm = hd.AlgorithmIdentificationSequence(
-        NAME, codes.cid7162.ArtificialIntelligence, f"{VERSION} {study.origin.identity}"
+        NAME, codes.cid7162.ArtificialIntelligence, f"{VERSION} {study.model_info.identity}"
     )
     descriptions = [
         hd.seg.SegmentDescription(

@@ -61,7 +61,7 @@ def summarise(review: Review, *, identified: bool) -> Summary:
     }
     warnings = cautions(study)
     if study.voters:
-        origin = study.origin
+        origin = study.model_info
         facts["Model"] = (
             f"{origin.name} ({origin.identity}), trained on {origin.trained_on}. {study.finding()}."
         )

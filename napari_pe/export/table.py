@@ -21,7 +21,7 @@ def lesion_table(review: Review) -> pd.DataFrame:
             *(row.votes, len(study.voters), study.k, " ".join(row.seen_by), row.drawn),
             row.adjoins,
             *study.scan.geometry.to_patient(row.centre)[::-1].round(2),
-            study.origin.name if study.voters else "",
+            study.model_info.name if study.voters else "",
             record.history[-1].reader if record.history else "",
             record.signed.when if record.signed else "",
             *(record.conclusion or "", record.note),

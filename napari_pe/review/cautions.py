@@ -18,4 +18,4 @@ def scan_notes(scan: Scan) -> list[str]:
 
 def cautions(study: Study) -> list[str]:
     seen = ["The model was trained on this scan, so it does better here than it will on others."]
-    return scan_notes(study.scan) + quality_notes(study.scan) + seen * study.origin.knows_scan
+    return scan_notes(study.scan) + quality_notes(study.scan) + seen * study.model_info.knows_scan

@@ -20,7 +20,7 @@ VALUES: dict[Aspect, tuple[str | bool | None, ...]] = {
     "drawn": (False, True),
 }
 """A voxel's code is an index into each of these. They are stored, so only add at the ends."""
-Run = tuple[int, int, int, int, int, int]
+MarkRun = tuple[int, int, int, int, int, int]
 """A flat index, a length, and the codes of so many voxels from there."""
 
 
@@ -36,13 +36,13 @@ class Marks:
     codes: NDArray[np.uint8]
 
     @classmethod
-    def from_runs(cls, shape: Shape, runs: tuple[Run, ...]) -> "Marks":
+    def from_runs(cls, shape: Shape, runs: tuple[MarkRun, ...]) -> "Marks":
         table = np.array(runs, np.int64).reshape(-1, 2 + len(VALUES))
         starts, lengths = table[:, 0], table[:, 1]
         indices = np.repeat(starts - lengths.cumsum() + lengths, lengths) + np.arange(lengths.sum())
         return cls(Mask(shape, indices), table[:, 2:].astype(np.uint8).repeat(lengths, axis=0))
 
-    def runs(self) -> tuple[Run, ...]:
+    def runs(self) -> tuple[MarkRun, ...]:
         opens = np.diff(self.voxels.indices, prepend=-2) != 1
         opens[1:] |= (self.codes[1:] != self.codes[:-1]).any(axis=1)
         firsts = np.flatnonzero(opens)

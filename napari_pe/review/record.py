@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, ValidationInfo, model_validator
 
 from napari_pe.base.files import Record, VersionedFile
 from napari_pe.imaging.geometry import Shape, Triple
-from napari_pe.review.marks import Run
+from napari_pe.review.marks import MarkRun
 
 Conclusion = Literal["positive", "negative", "indeterminate"]
 CaliperKind = Literal["distance", "RV", "LV"]
@@ -72,7 +72,7 @@ class ReviewRecord(VersionedFile):
     findings_checked: bool = False
     signed: Signature | None = None
     history: tuple[Event, ...] = ()
-    marks: tuple[Run, ...] = ()
+    marks: tuple[MarkRun, ...] = ()
     checksum: str = ""
 
     @model_validator(mode="before")
@@ -90,7 +90,7 @@ class ReviewRecord(VersionedFile):
         return f"Signed: {self.conclusion}" if self.signed else "Started" if self.history else "New"
 
     @property
-    def unveiled(self) -> bool:
+    def has_first_impression(self) -> bool:
         """Whether blind mode may show this study's candidates."""
         return bool(self.first_impression or self.signed)
 

@@ -3,8 +3,9 @@
 import copy
 import getpass
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from datetime import datetime
-from typing import Any
+from typing import Any, Protocol
 
 from psygnal import Signal
 
@@ -14,8 +15,7 @@ from napari_pe.consensus.votes import Votes
 from napari_pe.review.lesions import Candidate, Lesions
 from napari_pe.review.marks import Aspect, Level, Marks, Side, Verdict
 from napari_pe.review.record import Caliper, Conclusion, Event, Impression, ReviewRecord, Signature
-from napari_pe.review.study import Origin, Study
-from napari_pe.storage.reviews import Store
+from napari_pe.review.study import ModelInfo, Study
 
 MAX_NOTE = 20_000
 _UNDOABLE = {"marks", "calipers"}
@@ -23,12 +23,22 @@ _UNDO_STEPS = 200
 Change = Callable[[], dict[str, Any]]
 
 
+class ReviewStore(Protocol):
+    """What a review needs of the place where it is kept."""
+
+    def lock(self, identity: str) -> AbstractContextManager[object]: ...
+    def review(self, identity: str) -> ReviewRecord | None: ...
+    def save_review(self, record: ReviewRecord) -> None: ...
+    def revealed(self, identity: str) -> bool: ...
+    def votes(self, identity: str, model: str) -> tuple[ModelInfo, Votes] | None: ...
+
+
 class Review:
     """An action applies to the record as it is on the disk, so two windows add to each other."""
 
     changed = Signal()
 
-    def __init__(self, study: Study, store: Store, reader: str | None = None):
+    def __init__(self, study: Study, store: ReviewStore, reader: str | None = None):
         self.study, self.store = study, store
         self.reader = reader or getpass.getuser()
         self.problem = ""
@@ -47,10 +57,10 @@ class Review:
 
     @property
     def lesions(self) -> Lesions:
-        """At the study's K. While that is veiled, only what the reader drew."""
+        """At the study's K. While that is blinded, only what the reader drew."""
         study = self.study
         if study.k not in self._lesions:
-            marks = self.marks.where(self.marks.of("drawn") > 0) if study.veiled else self.marks
+            marks = self.marks.where(self.marks.of("drawn") > 0) if study.blinded else self.marks
             self._lesions[study.k] = Lesions(study.fusion, study.k, marks, study.scan)
         return self._lesions[study.k]
 
@@ -65,7 +75,7 @@ class Review:
         signed, shown = self.record.signed, self.study
         if signed is None:
             return self
-        study = Study(shown.scan, shown.origin, truth=shown.truth, speck_mm3=signed.speck_mm3)
+        study = Study(shown.scan, shown.model_info, truth=shown.truth, speck_mm3=signed.speck_mm3)
         if signed.members:
             study.use_model(*self._votes_of(signed), signed.members, signed.k)
         review = Review(study, self.store, self.reader)
@@ -109,10 +119,10 @@ class Review:
         self._act("removed a caliper", lambda: {"calipers": self.record.calipers[:-1]})
 
     def conclude(self, conclusion: Conclusion) -> None:
-        """While the study is veiled this is also the first impression, which is never changed."""
+        """While the study is blinded this is also the first impression, which is never changed."""
         update: dict[str, Any] = {"conclusion": conclusion}
-        if first := self.study.veiled:
-            blind = not self.store.view(self.record.identity).revealed
+        if first := self.study.blinded:
+            blind = not self.store.revealed(self.record.identity)
             update["first_impression"] = Impression(conclusion=conclusion, blind=blind)
         self._act(
             f"{'first impression' if first else 'conclusion'}: {conclusion}",
@@ -159,9 +169,9 @@ class Review:
     def redo(self) -> None:
         self._step("redid", self._redo, self._undo)
 
-    def _votes_of(self, signed: Signature) -> tuple[Origin, Votes]:
+    def _votes_of(self, signed: Signature) -> tuple[ModelInfo, Votes]:
         """Return the signed members' votes: the study's if it shows them, or else the store's."""
-        origin, votes, members = self.study.origin, self.study.finished, set(signed.members)
+        origin, votes, members = self.study.model_info, self.study.finished, set(signed.members)
         if origin.identity == signed.model_identity and members <= set(votes.members):
             return origin, votes
         stored = self.store.votes(self.record.identity, signed.model_identity)
@@ -226,7 +236,7 @@ class Review:
         event = Event(action=action, reader=self.reader, time=datetime.now().astimezone())
         if not study.voters:
             return event
-        model = {"model": study.origin.name, "model_identity": study.origin.identity}
+        model = {"model": study.model_info.name, "model_identity": study.model_info.identity}
         return event.model_copy(update=model | {"k": study.k, "voters": len(study.voters)})
 
     def _take(self, record: ReviewRecord) -> None:

@@ -15,7 +15,7 @@ from napari_pe.imaging.scan import Scan
 from napari_pe.imaging.suitability import why_unsuitable
 
 
-class Origin(Record):
+class ModelInfo(Record):
     """The model that a study's votes come from, which need not be at hand any more."""
 
     name: str
@@ -36,7 +36,7 @@ class Origin(Record):
 class Study:
     """A member votes once it is ticked and has searched some of the scan.
 
-    K follows K* until the reader chooses one. A veiled study shows no votes and no truth.
+    K follows K* until the reader chooses one. A blinded study shows no votes and no truth.
     """
 
     fusion_changed = Signal()
@@ -46,29 +46,29 @@ class Study:
     def __init__(
         self,
         scan: Scan,
-        origin: Origin,
+        model_info: ModelInfo,
         *,
         truth: Mask | None = None,
         speck_mm3: float = SPECK_MM3,
-        veiled: bool = False,
+        blinded: bool = False,
     ):
-        self.scan, self.veiled = scan, veiled
+        self.scan, self.blinded = scan, blinded
         self._truth, self._speck_mm3 = truth, speck_mm3
-        self.use_model(origin)
+        self.use_model(model_info)
 
     def use_model(
         self,
-        origin: Origin,
+        model_info: ModelInfo,
         finished: Votes | None = None,
         ticked: Iterable[str] | None = None,
         k: int | None = None,
     ) -> None:
         """Start again, with no votes but those of the `finished` members."""
-        self.origin, self.chosen_k = origin, k
-        wanted = set(origin.members if ticked is None else ticked)
-        self.ticked = tuple(member for member in origin.selectable if member in wanted)
+        self.model_info, self.chosen_k = model_info, k
+        wanted = set(model_info.members if ticked is None else ticked)
+        self.ticked = tuple(member for member in model_info.selectable if member in wanted)
         finished = finished or Votes.empty((), self.scan.geometry.shape)
-        self.set_votes(finished.among(origin.selectable), dict.fromkeys(finished.members, 1.0))
+        self.set_votes(finished.among(model_info.selectable), dict.fromkeys(finished.members, 1.0))
 
     def set_votes(self, votes: Votes, searched: Mapping[str, float]) -> None:
         """Take the votes so far, and the share of its search that each member has done."""
@@ -79,9 +79,9 @@ class Study:
         self._truth = truth
         self._fuse()
 
-    def veil(self, veiled: bool) -> None:
-        if veiled != self.veiled:
-            self.veiled = veiled
+    def veil(self, blinded: bool) -> None:
+        if blinded != self.blinded:
+            self.blinded = blinded
             self._fuse()
 
     def tick(self, members: Iterable[str]) -> None:
@@ -103,7 +103,7 @@ class Study:
     @property
     def k_star(self) -> int:
         """The model's K*, scaled to the number of voters."""
-        return rescale_k(self.origin.k_star, len(self.origin.members), len(self.voters))
+        return rescale_k(self.model_info.k_star, len(self.model_info.members), len(self.voters))
 
     @property
     def k(self) -> int:
@@ -121,7 +121,7 @@ class Study:
 
     @property
     def finished(self) -> Votes:
-        """The votes of the members that have searched the whole scan, veiled or not."""
+        """The votes of the members that have searched the whole scan, blinded or not."""
         return self._votes.among([m for m, share in self._searched.items() if share == 1])
 
     @property
@@ -139,7 +139,7 @@ class Study:
         """Say what the vote found. It is never "no PE", which no model here can know."""
         count = self.fusion.candidates(self.k)
         at = f"at K = {self.k} of {len(self.voters)}"
-        if self.voters and self.voters == self.origin.triage:
+        if self.voters and self.voters == self.model_info.triage:
             at = "by the triage model alone"
         if why_unsuitable(self.scan):
             at += ", on an unsuitable scan"
@@ -150,13 +150,13 @@ class Study:
 
     def _fuse(self) -> None:
         self.votes, self.searched, self.truth = self._votes, self._searched, self._truth
-        if self.veiled:
+        if self.blinded:
             self.votes = Votes.empty(self.votes.members, self.scan.geometry.shape)
             self.searched, self.truth = dict.fromkeys(self.searched, 0.0), None
         ready = [member for member in self.ticked if self.searched[member] > 0]
         self.fusion = Fusion(
             self.votes,
-            [member for member in ready if member not in self.origin.triage] or ready,
+            [member for member in ready if member not in self.model_info.triage] or ready,
             voxel_mm3=self.scan.geometry.voxel_mm3,
             speck_mm3=self._speck_mm3,
         )

@@ -11,7 +11,7 @@ from napari_pe.base.errors import InputError
 from napari_pe.base.files import VersionedFile
 from napari_pe.consensus.votes import Votes
 from napari_pe.review.record import ReviewRecord
-from napari_pe.review.study import Origin, Study
+from napari_pe.review.study import ModelInfo, Study
 
 REVIEW, VIEW = "review.json", "view.json"
 _LOCK_SECONDS = 5
@@ -32,7 +32,7 @@ class View(VersionedFile):
 
 
 class _Run(VersionedFile):
-    origin: Origin
+    origin: ModelInfo
 
 
 class _Known(VersionedFile):
@@ -64,6 +64,9 @@ class Store:
             return View.load(path)
         return View()
 
+    def revealed(self, identity: str) -> bool:
+        return self.view(identity).revealed
+
     def save_view(self, study: Study, *, shown: bool, votes: bool = True) -> None:
         scan, before = study.scan, self.view(study.scan.identity)
         view = before.model_copy(
@@ -77,7 +80,7 @@ class Store:
             whole = study.share_searched == 1
             view = view.model_copy(
                 update={
-                    "model": study.origin.identity,
+                    "model": study.model_info.identity,
                     "ticked": study.ticked,
                     "k": study.chosen_k,
                     "candidates": study.fusion.candidates(study.k_star) if whole else None,
@@ -86,14 +89,14 @@ class Store:
         if view != before:
             view.save(self._writable(scan.identity) / VIEW)
 
-    def votes(self, identity: str, model: str) -> tuple[Origin, Votes] | None:
+    def votes(self, identity: str, model: str) -> tuple[ModelInfo, Votes] | None:
         """Return a model's stored votes, of those members that searched the whole scan."""
         path = self.root / identity / f"votes-{model}.npz"
         if not path.exists():
             return None
         return _Run.load(path.with_suffix(".json")).origin, Votes.load(path)
 
-    def save_votes(self, identity: str, origin: Origin, votes: Votes) -> None:
+    def save_votes(self, identity: str, origin: ModelInfo, votes: Votes) -> None:
         path = self._writable(identity) / f"votes-{origin.identity}.npz"
         _Run(origin=origin).save(path.with_suffix(".json"))
         votes.save(path)

@@ -13,14 +13,14 @@ from qtpy.QtWidgets import QApplication
 from napari_pe.base.files import TABLE_SUFFIXES
 from napari_pe.io.studies import Source, find_studies
 from napari_pe.segmentation.model import Model
-from napari_pe.viewer.annotations import Annotations
+from napari_pe.viewer.canvas.annotations import Annotations
+from napari_pe.viewer.canvas.tools import Tools
 from napari_pe.viewer.findings import Findings
 from napari_pe.viewer.hunt import Hunt
 from napari_pe.viewer.lane import Lane
 from napari_pe.viewer.navigation import Navigation
 from napari_pe.viewer.selection import Selection
 from napari_pe.viewer.session import Session
-from napari_pe.viewer.tools import Tools
 from napari_pe.viewer.worklist import Worklist
 from napari_pe.workflows.opening import open_dropped
 from napari_pe.workflows.reviewing import export_review

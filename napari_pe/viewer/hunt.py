@@ -35,7 +35,7 @@ class Hunt(QObject):
     def unfiltered(self) -> list[Found]:
         rows, study = self.cohort, self._session.study
         if rows is None and study and study.failures:
-            facts = study.scan.name, study.k, study.origin.knows_scan
+            facts = study.scan.name, study.k, study.model_info.knows_scan
             rows = [Found(failure, *facts) for failure in study.failures.lesions]
         elif rows is None or self._session.blind:
             return []

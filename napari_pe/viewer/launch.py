@@ -6,7 +6,7 @@ from qtpy.QtWidgets import QApplication
 from napari_pe.segmentation.model import Model
 from napari_pe.storage.reviews import Store
 from napari_pe.viewer.desk import Desk
-from napari_pe.viewer.panel import Panel
+from napari_pe.viewer.panels import Panel
 from napari_pe.viewer.session import Session
 
 _ROOMY = (1900, 1060)

@@ -6,7 +6,7 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_pe.imaging.geometry import Shape
 from napari_pe.review.pictures import WINDOWS, limits
-from napari_pe.viewer.orientation import Orientation
+from napari_pe.viewer.canvas.orientation import Orientation
 from napari_pe.viewer.session import Session
 
 MIP_MM = 10.0

@@ -14,10 +14,10 @@ from napari_pe.imaging.frame import to_source
 from napari_pe.io.dicom.series import SeveralSeries
 from napari_pe.io.itk import volume_suffix, write_volume
 from napari_pe.io.studies import find_studies
+from napari_pe.viewer.canvas.layers import STUDY, ct_layer_data
+from napari_pe.viewer.canvas.overlays import REVIEWED
 from napari_pe.viewer.desk import Desk
 from napari_pe.viewer.launch import show_panel
-from napari_pe.viewer.layers import STUDY, ct_layer_data
-from napari_pe.viewer.overlays import REVIEWED
 from napari_pe.workflows.opening import Opened, open_dropped, open_sample
 from napari_pe.workflows.reviewing import write_reviewed_mask
 

@@ -21,10 +21,10 @@ from napari_pe.segmentation.runtimes import wake
 from napari_pe.segmentation.runtimes.devices import Device
 from napari_pe.segmentation.search import Progress, Search
 from napari_pe.storage.reviews import Store
+from napari_pe.viewer.canvas.layers import StudyLayers, ct_layer_data, opened_in
 from napari_pe.viewer.lane import Lane
-from napari_pe.viewer.layers import StudyLayers, ct_layer_data, opened_in
 from napari_pe.workflows.opening import Opened, open_truth
-from napari_pe.workflows.prediction import Prediction, origin_of
+from napari_pe.workflows.prediction import Prediction, model_info_of
 from napari_pe.workflows.reviewing import keep_votes, restore_votes
 
 
@@ -116,7 +116,7 @@ class Session(QObject):
         if (opened := opened_in(layer)) is None:
             return
         self._close_study()
-        shown, origin = opened.shown, origin_of(self.model, opened.scan)
+        shown, origin = opened.shown, model_info_of(self.model, opened.scan)
         speck_mm3 = shown.speck_mm3 if shown else SPECK_MM3
         study = Study(opened.scan, origin, truth=opened.truth, speck_mm3=speck_mm3)
         self.review = review = Review(study, self.store, self.reader)
@@ -182,7 +182,7 @@ class Session(QObject):
     @property
     def foreign_votes(self) -> bool:
         """Whether the study shows the votes of another model than the one that would run."""
-        return self.study is not None and self.study.origin.identity != self.model.identity
+        return self.study is not None and self.study.model_info.identity != self.model.identity
 
     def tick(self, members: Iterable[str]) -> None:
         """Choose the voters. Once the scan has results, a newly ticked member runs by itself."""
@@ -281,7 +281,7 @@ class Session(QObject):
 
     def _veil(self) -> None:
         if review := self.review:
-            review.study.veil(self.blind and not review.record.unveiled)
+            review.study.veil(self.blind and not review.record.has_first_impression)
 
     def _keep(self) -> bool:
         return self.attempt(self._store_view, quiet=True)
@@ -289,7 +289,7 @@ class Session(QObject):
     def _store_view(self) -> None:
         """A cohort's result that is only looked at does not replace the reader's own view."""
         if study := self.study:
-            state = study.origin.identity, study.ticked, study.waiting
+            state = study.model_info.identity, study.ticked, study.waiting
             if state != self._kept and not self._browsing:
                 keep_votes(study, self.store)
                 self._kept = state
@@ -298,7 +298,7 @@ class Session(QObject):
     def _use_own_model(self) -> None:
         self._forget_search()
         if study := self.study:
-            origin, self._browsing = origin_of(self.model, study.scan), False
+            origin, self._browsing = model_info_of(self.model, study.scan), False
             if not self.attempt(partial(restore_votes, study, self.store, origin), quiet=True):
                 study.use_model(origin)
 

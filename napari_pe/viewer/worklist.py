@@ -16,7 +16,7 @@ from napari_pe.segmentation.search import Search
 from napari_pe.viewer.lane import Lane
 from napari_pe.viewer.session import Session
 from napari_pe.workflows.opening import Opened, open_source
-from napari_pe.workflows.prediction import origin_of
+from napari_pe.workflows.prediction import model_info_of
 from napari_pe.workflows.reviewing import keep_votes, restore_votes
 
 
@@ -28,7 +28,7 @@ class Entry:
     identity: str | None = None
     status: str = "New"
     candidates: int | None = None
-    unveiled: bool = False
+    has_first_impression: bool = False
     problem: str = ""
 
 
@@ -119,7 +119,10 @@ class Worklist(QObject):
         entry.candidates = store.view(entry.identity).candidates
         try:
             if record := store.review(entry.identity):
-                entry.status, entry.unveiled = record.status, record.unveiled
+                entry.status, entry.has_first_impression = (
+                    record.status,
+                    record.has_first_impression,
+                )
         except InputError as error:
             entry.problem = str(error)
 
@@ -129,7 +132,10 @@ class Worklist(QObject):
             return
         for entry in self.entries:
             if review and entry.identity == review.record.identity:
-                entry.status, entry.unveiled = review.record.status, review.record.unveiled
+                entry.status, entry.has_first_impression = (
+                    review.record.status,
+                    review.record.has_first_impression,
+                )
                 entry.candidates = session.store.view(entry.identity).candidates
         if session.running.busy or session.reading.busy:
             if self.preparing.busy:
@@ -144,9 +150,9 @@ class Worklist(QObject):
         store = self._session.store
         try:
             scan = self._read(entry).scan
-            study = Study(scan, origin_of(model, scan))
-            restore_votes(study, store, study.origin, or_last=True)
-            if study.waiting and study.origin.identity == model.identity:
+            study = Study(scan, model_info_of(model, scan))
+            restore_votes(study, store, study.model_info, or_last=True)
+            if study.waiting and study.model_info.identity == model.identity:
                 search = Search.of(scan, model, study.finished)
                 for progress in self._session.steps(search, study.waiting):
                     if progress.share == 1:

@@ -14,7 +14,7 @@ from napari_pe.base.software import VERSION
 from napari_pe.consensus.votes import Votes
 from napari_pe.export.dicom_sources import check_dicom
 from napari_pe.io.studies import Source, find_truth
-from napari_pe.review.study import Origin, Study
+from napari_pe.review.study import ModelInfo, Study
 from napari_pe.segmentation.model import STARTER, Model
 from napari_pe.segmentation.search import Progress
 from napari_pe.workflows.opening import Opened, open_source, open_truth
@@ -80,7 +80,7 @@ class Importing:
 
     def run(self, key: str, watch: Watch = None, *, remote: bool = False) -> Files:
         opened = open_source(self.source)
-        origin = Origin(
+        origin = ModelInfo(
             name=self.tool,
             identity=key,
             trained_on="unknown data",

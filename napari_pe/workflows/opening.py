@@ -17,7 +17,7 @@ from napari_pe.io.masks import looks_like_mask, read_mask
 from napari_pe.io.read import read_scan
 from napari_pe.io.studies import Source, find_studies, find_truth
 from napari_pe.review.cautions import scan_notes
-from napari_pe.review.study import Origin
+from napari_pe.review.study import ModelInfo
 from napari_pe.synthetic import make_phantom
 
 SAMPLE_NAME = "synthetic-phantom-0"
@@ -29,7 +29,7 @@ TruthLike = NDArray[Any] | str | Path | None
 class Shown:
     """A saved result's vote, to show in place of any that is stored with the study's review."""
 
-    origin: Origin
+    origin: ModelInfo
     votes: Votes
     ticked: tuple[str, ...]
     k: int

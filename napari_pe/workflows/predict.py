@@ -16,7 +16,7 @@ from napari_pe.segmentation.runtimes import wake
 from napari_pe.segmentation.runtimes.devices import check_device
 from napari_pe.segmentation.search import Progress, Search
 from napari_pe.workflows.opening import Opened, ScanLike, TruthLike, open_scan
-from napari_pe.workflows.prediction import Prediction, origin_of
+from napari_pe.workflows.prediction import Prediction, model_info_of
 
 # One worker serves every call, so that a loop over scans loads the model once.
 _workers = Workers()
@@ -63,7 +63,7 @@ class Request:
         waking = submit(wake, self.device, self.model, self.members)
         opened = read()
         search = Search.of(opened.scan, self.model, anyway=self.anyway)
-        origin, ready = origin_of(self.model, opened.scan), outcome(waking)
+        origin, ready = model_info_of(self.model, opened.scan), outcome(waking)
         with _searching:
             for state in search.run(self.members, submit, ready):
                 if progress:

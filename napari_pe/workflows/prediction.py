@@ -21,7 +21,7 @@ from napari_pe.imaging.suitability import why_unsuitable
 from napari_pe.io.dicom.tags import read_tags
 from napari_pe.io.itk import write_volume
 from napari_pe.review.cautions import cautions
-from napari_pe.review.study import Origin, Study
+from napari_pe.review.study import ModelInfo, Study
 from napari_pe.segmentation.model import Model
 from napari_pe.workflows.opening import describe
 
@@ -55,7 +55,7 @@ class Run(VersionedFile):
     """`run.json`: what is particular to one machine and one run, apart from the result."""
 
     identity: str
-    origin: Origin
+    origin: ModelInfo
     path: str | None
     series: str | None
     seconds: dict[str, float]
@@ -66,9 +66,9 @@ class Run(VersionedFile):
     """A hash of a cohort job's inputs, by which it is known to be finished."""
 
 
-def origin_of(model: Model, scan: Scan) -> Origin:
+def model_info_of(model: Model, scan: Scan) -> ModelInfo:
     card = model.card
-    return Origin(
+    return ModelInfo(
         name=card.name,
         identity=model.identity,
         trained_on=card.trained_on,
@@ -104,7 +104,7 @@ class Prediction:
         return Result(
             software=SOFTWARE,
             study=describe(study.scan),
-            model=study.origin.model_dump(include={"name", "identity", "trained_on", "k_star"}),
+            model=study.model_info.model_dump(include={"name", "identity", "trained_on", "k_star"}),
             device=self.device,
             members=study.voters,
             k=study.k,
@@ -114,7 +114,7 @@ class Prediction:
             volume_ml_by_k={k: fusion.volume_ml(k) for k in range(1, len(study.voters) + 1)},
             agreement={member: fusion.agreement(member, study.k) for member in study.voters},
             speck_mm3=fusion.speck_mm3,
-            in_training_set=study.origin.knows_scan,
+            in_training_set=study.model_info.knows_scan,
             truth=self._against_truth(),
             notes=tuple(cautions(study)),
             unsuitable=why_unsuitable(study.scan),
@@ -138,7 +138,7 @@ class Prediction:
         retire(folder)
         Run(
             identity=scan.identity,
-            origin=study.origin,
+            origin=study.model_info,
             path=str(scan.path) if scan.path else None,
             series=scan.series,
             seconds=self.seconds or {},

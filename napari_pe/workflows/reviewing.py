@@ -10,14 +10,14 @@ from napari_pe.io.itk import write_volume
 from napari_pe.io.masks import REVIEWED_LEGEND
 from napari_pe.review.lesions import LABELS
 from napari_pe.review.review import Review
-from napari_pe.review.study import Origin, Study
+from napari_pe.review.study import ModelInfo, Study
 from napari_pe.segmentation.model import Model
 from napari_pe.storage.reviews import REVIEW, Store
 from napari_pe.workflows.opening import ScanLike, open_scan
-from napari_pe.workflows.prediction import origin_of
+from napari_pe.workflows.prediction import model_info_of
 
 
-def restore_votes(study: Study, store: Store, origin: Origin, *, or_last: bool = False) -> None:
+def restore_votes(study: Study, store: Store, origin: ModelInfo, *, or_last: bool = False) -> None:
     """Give a study its stored votes from `origin`. With `or_last`, those last shown come first."""
     identity = study.scan.identity
     view = store.view(identity)
@@ -35,12 +35,12 @@ def keep_votes(study: Study, store: Store) -> None:
     """Store the finished members' votes, together with any others' that are stored already."""
     identity, votes = study.scan.identity, study.finished
     try:
-        _, stored = store.votes(identity, study.origin.identity) or (None, votes.among(()))
+        _, stored = store.votes(identity, study.model_info.identity) or (None, votes.among(()))
     except InputError:
         stored = votes.among(())
     if new := [member for member in votes.members if member not in stored.members]:
         merged = stored.among([*stored.members, *new]).adding((m, votes.of(m)) for m in new)
-        store.save_votes(identity, study.origin, merged)
+        store.save_votes(identity, study.model_info, merged)
 
 
 def open_review(
@@ -48,8 +48,8 @@ def open_review(
 ) -> Review:
     """Return a scan's stored review, with the vote that it was signed or else last shown with."""
     opened, store = open_scan(scan, series=series), Store(reviews)
-    study = Study(opened.scan, origin_of(Model.load(), opened.scan), truth=opened.truth)
-    restore_votes(study, store, study.origin, or_last=True)
+    study = Study(opened.scan, model_info_of(Model.load(), opened.scan), truth=opened.truth)
+    restore_votes(study, store, study.model_info, or_last=True)
     review = Review(study, store)
     if review.problem or not (review.record.history or study.voters):
         raise InputError(review.problem or f"{opened.scan.name}: no review of it in {store.root}.")

@@ -15,8 +15,8 @@ from qtpy.QtCore import QTimer
 
 from napari_pe import Model
 from napari_pe.storage.reviews import Store
+from napari_pe.viewer.canvas.tools import stroke
 from napari_pe.viewer.launch import open_window, run
-from napari_pe.viewer.tools import stroke
 
 
 def review_without_pause(started):

@@ -23,4 +23,4 @@ def test_each_opens_what_it_names(user, monkeypatch):
         if "--results" in command:
             assert user.desk.hunt.cohort is not None
         else:
-            assert user.session.study.veiled == ("--blind" in command)
+            assert user.session.study.blinded == ("--blind" in command)

@@ -3,7 +3,7 @@ import pytest
 from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
 
-from napari_pe.viewer.overlays import FUSED
+from napari_pe.viewer.canvas.overlays import FUSED
 from tests.files import MADE_UP, write, write_dicom
 
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis.extra.numpy import basic_indices
 
 from napari_pe.consensus.mask import Mask
-from napari_pe.viewer.lazy import LazyLabels
+from napari_pe.viewer.canvas.lazy import LazyLabels
 
 DENSE = np.random.default_rng(0).choice([0, 0, 0, 1, 7], (5, 6, 7)).astype(np.uint8)
 

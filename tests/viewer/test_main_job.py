@@ -2,7 +2,7 @@ import numpy as np
 import psutil
 from scipy import ndimage
 
-from napari_pe.viewer.overlays import FUSED, TRUTH, VOTE_MAP
+from napari_pe.viewer.canvas.overlays import FUSED, TRUTH, VOTE_MAP
 
 
 def test_pat031_from_dropping_the_folder_to_dragging_k(user, fumpe):

@@ -12,9 +12,9 @@ from qtpy.QtWidgets import QFileDialog
 
 from napari_pe import make_phantom, predict
 from napari_pe.segmentation.model import STARTER
+from napari_pe.viewer.canvas.overlays import FUSED, TRUTH
 from napari_pe.viewer.launch import show_panel
-from napari_pe.viewer.overlays import FUSED, TRUTH
-from napari_pe.viewer.panel.series_picker import SeriesPicker
+from napari_pe.viewer.panels.series_picker import SeriesPicker
 from tests.files import write, write_dicom
 
 A, B = "MobileNetV2-Adam", "MobileNetV2-SGDM"
@@ -244,14 +244,14 @@ def test_an_earlier_models_votes_stay_until_the_reader_runs_this_one(
 ):
     study = made_up.review(store).study
     study.use_model(
-        made_up.origin.model_copy(update={"name": "old", "identity": "ab"}), made_up.votes
+        made_up.model_info.model_copy(update={"name": "old", "identity": "ab"}), made_up.votes
     )
-    store.save_votes(made_up.scan.identity, study.origin, made_up.votes)
+    store.save_votes(made_up.scan.identity, study.model_info, made_up.votes)
     store.save_view(study, shown=True)
     user.drop(write(tmp_path / "ct.nii", made_up.scan.hu, made_up.scan))
     assert user.panel.members.model.text().startswith("old: ")
     user.press("N", "A", "F5")
     user.session.tick([A])
     user.wait()
-    assert user.session.study.origin.name == "starter"
+    assert user.session.study.model_info.name == "starter"
     assert user.session.review.lesions.summary().startswith("1 accepted (4.80 mL)")

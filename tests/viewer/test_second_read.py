@@ -9,7 +9,7 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QFileDialog, QLabel, QScrollArea
 
 from napari_pe import read_mask
-from napari_pe.viewer.overlays import FUSED, REVIEWED
+from napari_pe.viewer.canvas.overlays import FUSED, REVIEWED
 from tests.files import image_of, write, write_dicom
 from tests.studies import SADDLE
 

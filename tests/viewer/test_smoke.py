@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_pe.viewer.overlays import FUSED
+from napari_pe.viewer.canvas.overlays import FUSED
 
 
 def test_open_run_and_change_k(user, slab_files):

@@ -11,9 +11,9 @@ from napari_pe.tabular.card import leak_notice
 from napari_pe.tabular.learners import LEARNERS
 from napari_pe.tabular.schema import range_cautions
 from napari_pe.viewer.desk import Desk
-from napari_pe.viewer.panel.form import Form, NumberBox, digits_for, percent
-from napari_pe.viewer.panel.model_menu import model_menu
-from napari_pe.viewer.panel.parts import Section, button, say, text
+from napari_pe.viewer.panels.form import Form, NumberBox, digits_for, percent
+from napari_pe.viewer.panels.model_menu import model_menu
+from napari_pe.viewer.panels.parts import Section, button, say, text
 from napari_pe.workflows.findings import Explanation, share_of_slices
 
 
@@ -68,15 +68,15 @@ class FindingsSection(Section):
             self.form.edited.connect(findings.edit)
         self.model.setText(f"{card.name}: trained on {card.studies:,} studies")
         study = self.session.study
-        veiled = study is not None and study.veiled
-        self.setEnabled(not veiled)
+        blinded = study is not None and study.blinded
+        self.setEnabled(not blinded)
         # A table's findings are as good as the truth, and the score is a model's.
-        form = np.full_like(findings.form, np.nan) if veiled else findings.form
-        explanation = None if veiled else findings.explanation
+        form = np.full_like(findings.form, np.nan) if blinded else findings.form
+        explanation = None if blinded else findings.explanation
         self.form.show_form(form, explanation, findings.proposed)
         self.table_button.setText("Close the table" if findings.table else "Fill from a table…")
         self._show_score(explanation)
-        if veiled:
+        if blinded:
             self.score.setText("Hidden until you give a first impression")
         self.confirmed.setVisible(card.is_slice_share)
         self.confirmed.setEnabled(bool(findings.explanation and self.session.study))

@@ -8,7 +8,7 @@ from napari_pe.consensus.metrics import Overlap
 from napari_pe.segmentation.card_text import figure
 from napari_pe.viewer import colours
 from napari_pe.viewer.desk import Desk
-from napari_pe.viewer.panel.parts import Section, text
+from napari_pe.viewer.panels.parts import Section, text
 
 _RATES = {
     "dice": ("Dice", "Twice the overlap, over the sum of the mask and the truth"),

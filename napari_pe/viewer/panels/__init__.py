@@ -10,20 +10,20 @@ from qtpy.QtWidgets import QFrame, QScrollArea, QSplitter, QTabWidget, QVBoxLayo
 
 from napari_pe.io.dicom.series import SeveralSeries
 from napari_pe.viewer.desk import Desk
-from napari_pe.viewer.panel.commands import commands
-from napari_pe.viewer.panel.conclusion import ConclusionSection
-from napari_pe.viewer.panel.findings import FindingsSection
-from napari_pe.viewer.panel.hunt import HuntSection
-from napari_pe.viewer.panel.keys import Keys
-from napari_pe.viewer.panel.lesions import LesionsSection
-from napari_pe.viewer.panel.members import MembersSection
-from napari_pe.viewer.panel.parts import style_sheet, text
-from napari_pe.viewer.panel.series_picker import SeriesPicker
-from napari_pe.viewer.panel.side_views import ViewsSection
-from napari_pe.viewer.panel.study import StudySection
-from napari_pe.viewer.panel.truth import TruthSection
-from napari_pe.viewer.panel.vote import VoteSection
-from napari_pe.viewer.panel.worklist import WorklistSection
+from napari_pe.viewer.panels.commands import commands
+from napari_pe.viewer.panels.conclusion import ConclusionSection
+from napari_pe.viewer.panels.findings import FindingsSection
+from napari_pe.viewer.panels.hunt import HuntSection
+from napari_pe.viewer.panels.keys import Keys
+from napari_pe.viewer.panels.lesions import LesionsSection
+from napari_pe.viewer.panels.members import MembersSection
+from napari_pe.viewer.panels.parts import style_sheet, text
+from napari_pe.viewer.panels.series_picker import SeriesPicker
+from napari_pe.viewer.panels.side_views import ViewsSection
+from napari_pe.viewer.panels.study import StudySection
+from napari_pe.viewer.panels.truth import TruthSection
+from napari_pe.viewer.panels.vote import VoteSection
+from napari_pe.viewer.panels.worklist import WorklistSection
 
 _WIDTH, _VIEWS_WIDTH = 480, 320
 

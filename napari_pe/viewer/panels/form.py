@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QComboBox, QGridLayout, QLineEdit, QWidget
 from napari_pe.base.cells import readings
 from napari_pe.tabular.schema import FormField, Forms, Schema
 from napari_pe.viewer import colours
-from napari_pe.viewer.panel.parts import plain_tip, set_tone, text
+from napari_pe.viewer.panels.parts import plain_tip, set_tone, text
 from napari_pe.workflows.findings import Explanation
 
 MISSING = "missing"

@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QWidget
 
 from napari_pe.segmentation.card_text import figure
 from napari_pe.viewer import colours
-from napari_pe.viewer.panel.parts import swatch, text
+from napari_pe.viewer.panels.parts import swatch, text
 from napari_pe.viewer.session import Session
 
 _COLUMNS = {
@@ -30,7 +30,7 @@ class MemberTable(QWidget):
     def __init__(self, session: Session):
         super().__init__()
         self._session = session
-        members = (session.study.origin if session.study else session.model.card).selectable
+        members = (session.study.model_info if session.study else session.model.card).selectable
         self.rows = {
             member: Row(QCheckBox(member), QCheckBox(), text(), text()) for member in members
         }

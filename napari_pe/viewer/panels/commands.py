@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, get_args
 from napari_pe.review.pictures import WINDOWS
 from napari_pe.review.record import Conclusion
 from napari_pe.review.review import Review
+from napari_pe.viewer.canvas.tools import Tool
 from napari_pe.viewer.desk import Desk
 from napari_pe.viewer.navigation import MIP_MM
-from napari_pe.viewer.tools import Tool
 
 if TYPE_CHECKING:
-    from napari_pe.viewer.panel import Panel
+    from napari_pe.viewer.panels import Panel
 
 
 @dataclass(frozen=True)

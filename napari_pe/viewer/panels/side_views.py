@@ -7,12 +7,12 @@ from qtpy.QtWidgets import QHBoxLayout
 
 from napari_pe.review.pictures import ENDS, PLANES, WINDOWS, cut, picture, tinted
 from napari_pe.viewer import colours
-from napari_pe.viewer.annotations import GAP_MM
+from napari_pe.viewer.canvas.annotations import GAP_MM
 from napari_pe.viewer.desk import Desk
 from napari_pe.viewer.navigation import MIP_MM
-from napari_pe.viewer.panel.keys import Keys
-from napari_pe.viewer.panel.parts import Section, text
-from napari_pe.viewer.panel.plane_view import PlaneView
+from napari_pe.viewer.panels.keys import Keys
+from napari_pe.viewer.panels.parts import Section, text
+from napari_pe.viewer.panels.plane_view import PlaneView
 
 _ZOOMED_MM = 150.0
 _AT = Qt.AlignmentFlag

@@ -6,8 +6,8 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QPlainTextEdit
 
 from napari_pe.review.review import Review
 from napari_pe.viewer.desk import Desk
-from napari_pe.viewer.panel.keys import Keys
-from napari_pe.viewer.panel.parts import Section, say, text
+from napari_pe.viewer.panels.keys import Keys
+from napari_pe.viewer.panels.parts import Section, say, text
 
 
 class ConclusionSection(Section):
@@ -43,7 +43,9 @@ class ConclusionSection(Section):
                 self.note.setPlainText(shown[1])
                 self.note.blockSignals(False)
         signed = review.record.signed if review else None
-        self.heading.setText("First impression" if review and review.study.veiled else "Conclusion")
+        self.heading.setText(
+            "First impression" if review and review.study.blinded else "Conclusion"
+        )
         self.note.setReadOnly(signed is not None)
         self.sign.setVisible(signed is None)
         self._withdraw.setVisible(signed is not None)

@@ -15,8 +15,8 @@ from qtpy.QtWidgets import (
 )
 
 from napari_pe.viewer.desk import Desk
-from napari_pe.viewer.panel.commands import Command
-from napari_pe.viewer.panel.parts import button, text
+from napari_pe.viewer.panels.commands import Command
+from napari_pe.viewer.panels.parts import button, text
 
 
 class Keys(QObject):

@@ -7,7 +7,7 @@ from typing import Any
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
 
-from napari_pe.viewer.panel.parts import plain_tip, swatch
+from napari_pe.viewer.panels.parts import plain_tip, swatch
 
 _ROLE, _ROW_HEIGHT = Qt.ItemDataRole, 21
 

@@ -6,11 +6,11 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QLabel
 
 from napari_pe.viewer import colours
 from napari_pe.viewer.desk import Desk
-from napari_pe.viewer.panel.keys import Keys
-from napari_pe.viewer.panel.member_grid import MemberGrid
-from napari_pe.viewer.panel.parts import Picker, Section, button, lines, seen_by, text
-from napari_pe.viewer.panel.rows import Column, RowTable
-from napari_pe.viewer.panel.strip import Strip
+from napari_pe.viewer.panels.keys import Keys
+from napari_pe.viewer.panels.member_grid import MemberGrid
+from napari_pe.viewer.panels.parts import Picker, Section, button, lines, seen_by, text
+from napari_pe.viewer.panels.rows import Column, RowTable
+from napari_pe.viewer.panels.strip import Strip
 from napari_pe.workflows.hunting import Found
 
 _KINDS = {"Missed and false": None, "Missed": "missed", "False": "false"}
@@ -103,7 +103,7 @@ class HuntSection(Section):
     def _headline(self, rows: list[Found]) -> str:
         study, missed = self.session.study, sum(row.failure.kind == "missed" for row in rows)
         counts = f"{missed} missed, {len(rows) - missed} false"
-        if self.session.blind and (self.hunt.cohort is not None or (study and study.veiled)):
+        if self.session.blind and (self.hunt.cohort is not None or (study and study.blinded)):
             return "Hidden in blind mode."
         if self.hunt.cohort is not None:
             shown = f". In view: K = {study.k}" if study and study.voters else ""

@@ -6,9 +6,9 @@ from napari_pe.review.lesions import Candidate
 from napari_pe.review.marks import Level, Side
 from napari_pe.review.pictures import VERDICT_COLOURS
 from napari_pe.viewer.desk import Desk
-from napari_pe.viewer.panel.keys import Keys
-from napari_pe.viewer.panel.parts import Picker, Section, lines, seen_by, text
-from napari_pe.viewer.panel.rows import Column, RowTable
+from napari_pe.viewer.panels.keys import Keys
+from napari_pe.viewer.panels.parts import Picker, Section, lines, seen_by, text
+from napari_pe.viewer.panels.rows import Column, RowTable
 
 _COLUMNS = (
     Column("#", 30, "Counted from the head down", lambda row: row.number, "{}"),
@@ -79,7 +79,7 @@ class LesionsSection(Section):
         session, study = self.session, self.session.study
         if study is None:
             return "Open a scan to read it."
-        if study.veiled:
+        if study.blinded:
             return "Blind: read the scan, then give a first impression below."
         if not study.voters:
             return "Searching…" if session.running.busy else "Press F5 to run the members."

@@ -14,14 +14,14 @@ from napari_pe.review.pictures import VERDICT_COLOURS
 from napari_pe.review.review import Review
 from napari_pe.review.study import Study
 from napari_pe.viewer import colours
-from napari_pe.viewer.lazy import Content
+from napari_pe.viewer.canvas.lazy import Content
 
 VOTE_MAP, FUSED, TRUTH = "Vote map", "Fused mask", "Ground truth"
 REVIEWED, ERRORS, BRUSH = "Reviewed mask", "Hit, missed, false", "Brush"
 
 
 @dataclass(frozen=True)
-class Look:
+class OverlayStyle:
     content: Callable[[], Content]
     colours: tuple[str, ...]
     """For the labels from 1."""
@@ -30,11 +30,11 @@ class Look:
     outline: bool = False
 
 
-def overlays_of(review: Review, *, errors: bool) -> dict[str, Look]:
+def overlays_of(review: Review, *, errors: bool) -> dict[str, OverlayStyle]:
     """Describe the overlays that there is data for, from the bottom up."""
     study, members = review.study, review.study.votes.members
     looks = {
-        member: Look(
+        member: OverlayStyle(
             partial(_member, study, member), (colours.member_colour(i, len(members)),), 0.5
         )
         for i, member in enumerate(members)
@@ -43,19 +43,21 @@ def overlays_of(review: Review, *, errors: bool) -> dict[str, Look]:
     if looks:
         voters = len(study.voters)
         scale = tuple(colours.vote_colour(votes + 1, voters) for votes in range(voters))
-        looks[FUSED] = Look(partial(_fused, study), (colours.FUSED,), 0.45, visible=True)
-        looks[VOTE_MAP] = Look(partial(_votes, study), scale or (colours.FUSED,), 0.9)
+        looks[FUSED] = OverlayStyle(partial(_fused, study), (colours.FUSED,), 0.45, visible=True)
+        looks[VOTE_MAP] = OverlayStyle(partial(_votes, study), scale or (colours.FUSED,), 0.9)
     if review.record.marks:
         verdicts = tuple(VERDICT_COLOURS[verdict] for verdict in LABELS)
-        looks[REVIEWED] = Look(
+        looks[REVIEWED] = OverlayStyle(
             lambda: labelled(*review.lesions.labels), verdicts, 0.45, visible=True
         )
     if errors and study.failures:
-        looks[ERRORS] = Look(
+        looks[ERRORS] = OverlayStyle(
             partial(_errors, study), tuple(colours.ERRORS.values()), 0.7, visible=True
         )
     if study.truth is not None:
-        looks[TRUTH] = Look(partial(_truth, study), (colours.TRUTH,), 1, visible=True, outline=True)
+        looks[TRUTH] = OverlayStyle(
+            partial(_truth, study), (colours.TRUTH,), 1, visible=True, outline=True
+        )
     return looks
 
 

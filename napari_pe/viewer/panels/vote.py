@@ -9,9 +9,9 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QHBoxLayout, QSlider, QWidget
 
 from napari_pe.consensus.fusion import majority
 from napari_pe.viewer import colours
+from napari_pe.viewer.canvas.overlays import FUSED, TRUTH, VOTE_MAP
 from napari_pe.viewer.desk import Desk
-from napari_pe.viewer.overlays import FUSED, TRUTH, VOTE_MAP
-from napari_pe.viewer.panel.parts import Section, button, swatch, text
+from napari_pe.viewer.panels.parts import Section, button, swatch, text
 
 _TOGGLES = {
     FUSED: (colours.FUSED, "The voxels that at least K members marked"),
@@ -97,7 +97,7 @@ class VoteSection(Section):
         self.slider.setRange(1, max(1, voters))
         self.slider.blockSignals(False)
         self.legend.voters, self.legend.k_star = voters, study.k_star
-        self.legend.mark = "K*" if voters == len(study.origin.members) else "≈K*"
+        self.legend.mark = "K*" if voters == len(study.model_info.members) else "≈K*"
         self.legend.update()
         self.k_star_button.setText(f"{self.legend.mark} = {study.k_star}")
         self.majority_button.setText(f"Majority = {majority(voters)}")

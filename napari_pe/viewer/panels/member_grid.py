@@ -7,8 +7,8 @@ from qtpy.QtWidgets import QGridLayout, QWidget
 from napari_pe.review.pictures import Overlay, cut_mask, picture
 from napari_pe.viewer import colours
 from napari_pe.viewer.desk import Desk
-from napari_pe.viewer.panel.parts import plain_tip
-from napari_pe.viewer.panel.plane_view import PlaneView
+from napari_pe.viewer.panels.parts import plain_tip
+from napari_pe.viewer.panels.plane_view import PlaneView
 
 _COLUMNS, _SPAN_MM, _TILE = 5, 50.0, 88
 

@@ -73,7 +73,7 @@ def test_a_verdict_covers_both_parts_of_a_split_and_outlives_the_model(review, m
     assert np.array_equal(having(review, "unreviewed"), made_up.mask(SADDLE, LEFT))
     review.study.tick(review.study.voters[:2])
     assert (row_at(review, LEFT).side, row_at(review, LEFT).level) == ("right", "segmental")
-    review.study.use_model(made_up.origin.model_copy(update={"members": ("other",)}))
+    review.study.use_model(made_up.model_info.model_copy(update={"members": ("other",)}))
     assert listed(review) == [("rejected", 66)]
 
 
@@ -111,7 +111,7 @@ def test_signing_needs_a_fitting_conclusion_and_then_locks(review):
     signed = review.record.signed
     assert (signed.reader, signed.model_identity, signed.k) == (
         "ana",
-        review.study.origin.identity,
+        review.study.model_info.identity,
         6,
     )
     for action in (review.undo, lambda: review.write_note("later")):
@@ -214,8 +214,8 @@ def test_a_damaged_review_is_named_and_never_misread_or_overwritten(review, stor
 
 
 def test_a_veiled_study_shows_nothing_and_an_earlier_look_is_recorded(made_up, store):
-    study = Study(made_up.scan, made_up.origin, truth=made_up.truth, veiled=True)
-    study.use_model(made_up.origin, made_up.votes)
+    study = Study(made_up.scan, made_up.model_info, truth=made_up.truth, blinded=True)
+    study.use_model(made_up.model_info, made_up.votes)
     review = Review(study, store)
     assert (study.truth, study.voters, review.lesions.rows, study.waiting) == (None, (), [], ())
     store.save_view(made_up.review(store).study, shown=True)

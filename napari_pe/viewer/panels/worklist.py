@@ -1,9 +1,9 @@
 """The studies of a folder, with how far each is read."""
 
 from napari_pe.viewer.desk import Desk
-from napari_pe.viewer.panel.keys import Keys
-from napari_pe.viewer.panel.parts import Section, text
-from napari_pe.viewer.panel.rows import Column, RowTable
+from napari_pe.viewer.panels.keys import Keys
+from napari_pe.viewer.panels.parts import Section, text
+from napari_pe.viewer.panels.rows import Column, RowTable
 from napari_pe.viewer.worklist import Entry
 
 
@@ -42,4 +42,4 @@ class WorklistSection(Section):
         return "Preparing…" if preparing else entry.status
 
     def _candidates(self, entry: Entry) -> int | None:
-        return None if self.session.blind and not entry.unveiled else entry.candidates
+        return None if self.session.blind and not entry.has_first_impression else entry.candidates

@@ -15,14 +15,14 @@ from napari_pe.imaging.geometry import Geometry
 from napari_pe.review.pictures import Overlay, cut_mask, limits
 from napari_pe.review.review import Review
 from napari_pe.viewer import colours
-from napari_pe.viewer.lazy import LazyLabels
-from napari_pe.viewer.overlays import (
+from napari_pe.viewer.canvas.lazy import LazyLabels
+from napari_pe.viewer.canvas.overlays import (
     BRUSH,
     ERRORS,
     FUSED,
     REVIEWED,
     TRUTH,
-    Look,
+    OverlayStyle,
     labelled,
     overlays_of,
 )
@@ -75,7 +75,7 @@ class StudyLayers:
     def __init__(self, viewer: napari.Viewer, ct: Any, review: Review, notify: Callable[[], None]):
         self.ct, self.hidden, self.errors = ct, False, False
         self._viewer, self._review, self._notify = viewer, review, notify
-        self._looks: dict[str, Look] = {}
+        self._looks: dict[str, OverlayStyle] = {}
         self._layers: dict[str, Any] = {}
         self._chosen: dict[str, bool] = {}
         self._brush: Mask | None = None
@@ -171,7 +171,7 @@ class StudyLayers:
         before, self._looks = self._looks, overlays_of(self._review, errors=self.errors)
         if self._brush is not None:
             nothing = Mask.empty(self._brush.shape)
-            self._looks[BRUSH] = Look(
+            self._looks[BRUSH] = OverlayStyle(
                 lambda: labelled(self._brush or nothing), (colours.BRUSH,), 0.35, visible=True
             )
         for key in before.keys() - self._looks.keys():
@@ -245,7 +245,7 @@ class StudyLayers:
             self._notify()
 
 
-def _colormap(look: Look) -> DirectLabelColormap:
+def _colormap(look: OverlayStyle) -> DirectLabelColormap:
     labels: dict[int | None, str] = dict(enumerate(("transparent", *look.colours)))
     return DirectLabelColormap(color_dict=labels | {None: "transparent"})
 

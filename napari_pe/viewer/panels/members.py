@@ -7,9 +7,9 @@ from qtpy.QtWidgets import QProgressBar
 from napari_pe.imaging.suitability import why_unsuitable
 from napari_pe.segmentation.card_text import card_text
 from napari_pe.viewer.desk import Desk
-from napari_pe.viewer.panel.member_table import MemberTable
-from napari_pe.viewer.panel.model_menu import model_menu
-from napari_pe.viewer.panel.parts import Section, button, say, text
+from napari_pe.viewer.panels.member_table import MemberTable
+from napari_pe.viewer.panels.model_menu import model_menu
+from napari_pe.viewer.panels.parts import Section, button, say, text
 
 
 class MembersSection(Section):
@@ -39,7 +39,7 @@ class MembersSection(Section):
 
     def refresh(self) -> None:
         session, card = self.session, self.session.model.card
-        shown = session.study.origin if session.study else card
+        shown = session.study.model_info if session.study else card
         own = (
             f". Run replaces its votes with those of {card.name}." if session.foreign_votes else ""
         )

@@ -6,7 +6,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDialog, QDialogButtonBox, QListWidget, QVBoxLayout, QWidget
 
 from napari_pe.io.dicom.series import Choice
-from napari_pe.viewer.panel.parts import text
+from napari_pe.viewer.panels.parts import text
 
 
 class SeriesPicker(QDialog):

@@ -9,9 +9,9 @@ from qtpy.QtCore import QObject
 
 from napari_pe.review.pictures import ENDS
 from napari_pe.viewer import colours
+from napari_pe.viewer.canvas.tools import Tools
 from napari_pe.viewer.navigation import Navigation
 from napari_pe.viewer.session import Session
-from napari_pe.viewer.tools import Tools
 
 CROSSHAIR, CALIPERS, SIDES = "Crosshair", "Calipers", "Sides"
 GAP_MM = 14.0
