@@ -1,25 +1,28 @@
-"""Atomic writes and versioned JSON files."""
+"""Writes that leave the old file whole if they fail, and JSON files that carry a version."""
 
 import json
 import os
+import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
+from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from napari_pe.base.errors import InputError
+from napari_pe.base.errors import FileError, InputError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
+Migration = Callable[[dict[str, Any]], dict[str, Any]]
+"""From a file's parsed JSON at one format version to the same at the next."""
 
 
 def existing(path: str | Path) -> Path:
     """Return `path` as an absolute one, refusing it if nothing is there."""
     absolute = Path(os.path.normpath(Path(path).expanduser().absolute()))  # A link keeps its name.
     if not absolute.exists():
-        raise InputError(f"{path}: no such file or folder.")
+        raise FileError(path, "no such file or folder.")
     return absolute
 
 
@@ -29,10 +32,63 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{os.getpid()}-{threading.get_native_id()}-{path.name}")
     try:
-        yield scratch
-        scratch.replace(path)
+        with _reported_as(path, scratch):
+            yield scratch
+            scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Write a file whole, or else raise and leave the old one."""
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
+@contextmanager
+def replacing_files(folder: Path, names: Sequence[str] = ()) -> Iterator[Path]:
+    """Yield a scratch folder, whose files replace those in `folder` if the block succeeds.
+
+    `names` are all the files that an earlier write may have left. They go even if they are not
+    written again, so that old and new files never lie side by side. The first of them leaves first
+    and arrives last, so its presence shows that the set is whole. Other files are left alone.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
+        new, old = Path(scratch, "new"), Path(scratch, "old")
+        with _reported_as(folder, new):
+            new.mkdir()
+            old.mkdir()
+            yield new
+        order = list(dict.fromkeys([*names, *(path.name for path in new.iterdir())]))
+        moves = [(folder / name, old / name) for name in order if (folder / name).is_file()]
+        moves += [(new / name, folder / name) for name in order[::-1] if (new / name).exists()]
+        _move_all(moves)
+
+
+def _move_all(moves: Sequence[tuple[Path, Path]]) -> None:
+    """Make every move or none. One can fail on Windows, where an open file cannot be moved."""
+    done = []
+    try:
+        for source, target in moves:
+            source.replace(target)
+            done.append((source, target))
+    except BaseException:
+        for source, target in reversed(done):
+            target.replace(source)
+        raise
+
+
+@contextmanager
+def _reported_as(path: Path, scratch: Path) -> Iterator[None]:
+    """Make a failed write name the path that the user knows, and not the scratch one."""
+    try:
+        yield
+    except OSError as error:
+        named = Path(str(error.filename or scratch))
+        if error.strerror and named.is_relative_to(scratch):
+            error.filename = str(path / named.relative_to(scratch))
+        raise
 
 
 class Record(BaseModel):
@@ -42,12 +98,38 @@ class Record(BaseModel):
 
 
 class VersionedFile(Record):
-    """A record that is a JSON file of its own. A subclass raises `format_version` to change."""
+    """A record that is a JSON file of its own.
+
+    To change a format, raise the default of `format_version`, and add to `migrations`, under the
+    old version, a function from the old content to the new. Older content is then upgraded step
+    by step as it is read, also inside another record. The file stays as it is until it is saved.
+    """
 
     format_version: int = 1
+    migrations: ClassVar[Mapping[int, Migration]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgraded(cls, content: Any) -> Any:
+        if not isinstance(content, dict) or "format_version" not in content:
+            return content
+        found, current = content["format_version"], cls.model_fields["format_version"].default
+        if not cls._can_read(found):
+            raise ValueError(f"expected format_version {current} but found {found}")
+        for version in range(found, current):
+            try:
+                content = cls.migrations[version](dict(content)) | {"format_version": version + 1}
+            except (LookupError, TypeError, AttributeError) as error:
+                raise ValueError(f"it is not what format_version {version} holds") from error
+        return content
+
+    @classmethod
+    def _can_read(cls, version: object) -> bool:
+        current = cls.model_fields["format_version"].default
+        return type(version) is int and (version == current or version in cls.migrations)
 
     def save(self, path: Path, *, durable: bool = False) -> None:
-        """With `durable`, the content is on the disk before it replaces the old."""
+        """Write the file. With `durable`, the content is on the disk before it replaces the old."""
         with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
             file.write(self.model_dump_json(indent=2) + "\n")
             if durable:
@@ -56,18 +138,20 @@ class VersionedFile(Record):
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        """Read a file of this format version or an older one. A newer one is refused."""
         try:
             content = json.loads(path.read_bytes())
         except OSError as error:
-            raise InputError(f"{path}: {error.strerror}.") from error
+            raise FileError(path, f"{error.strerror}.") from error
         except (ValueError, RecursionError) as error:
-            raise InputError(f"{path}: not valid JSON ({error}).") from error
-        known = cls.model_fields["format_version"].default
+            raise FileError(path, f"not valid JSON ({error}).") from error
         found = content.get("format_version") if isinstance(content, dict) else None
-        if found != known:
-            raise InputError(
-                f"{path}: expected format_version {known} but found {found}. "
-                "If a newer napari-pe wrote it, upgrade."
+        if not cls._can_read(found):
+            raise FileError(
+                path,
+                f"expected format_version {cls.model_fields['format_version'].default} but found "
+                f"{found if type(found) is int else 'none'}. "
+                "If a newer napari-pe wrote it, upgrade.",
             )
         try:
             return cls.model_validate(content, context={"stored": True})
@@ -76,6 +160,7 @@ class VersionedFile(Record):
 
 
 def first_fault(error: ValidationError) -> str:
+    """Return the first of pydantic's complaints as "field: what is wrong"."""
     first = error.errors()[0]
     field = ".".join(map(str, first["loc"])) or "content"
     return f"{field}: {first['msg'].removeprefix('Value error, ')}"
