@@ -1,0 +1,1 @@
+"""Files that releases wrote. They are never edited or written again."""

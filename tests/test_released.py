@@ -1,0 +1,119 @@
+"""What 0.1.0 and 0.2.0 stored opens whole. `released/write.py` says how it was made."""
+
+import json
+import shutil
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from napari_pe import (
+    Model,
+    export_review,
+    failures,
+    open_review,
+    predict,
+    read_mask,
+    read_scan,
+    score_table,
+)
+from napari_pe.io.itk import read_volume
+from napari_pe.segmentation import model as model_module
+from napari_pe.training.pack import cases_in
+from napari_pe.training.recipe import Recipe
+from napari_pe.workflows.hunting import open_result
+from napari_pe.workflows.prediction import Result
+from tests.files import MADE_UP
+
+each_release = pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+
+
+@pytest.fixture(autouse=True)
+def released(tmp_path, monkeypatch):
+    """Work in a copy, and with a starter that made none of the stored votes."""
+    copy = shutil.copytree(Path(__file__).parent / "released", tmp_path / "released")
+    monkeypatch.setattr(model_module, "STARTER", copy / "0.2.0" / "model")
+    with chdir(copy):
+        yield
+
+
+def stored(path):
+    return json.loads(Path(path).read_text("utf-8"))
+
+
+def assert_holds(new, old):
+    """Every value that was stored is still there, whatever has been added."""
+    if not isinstance(old, dict):
+        assert new == old
+        return
+    for key in old.keys() - {"format_version"}:
+        assert_holds(new[key], old[key])
+
+
+def test_a_signed_review_has_its_own_votes_lesions_calipers_and_findings():
+    review = open_review("scan.nii.gz", reviews="0.2.0/reviews")
+    record, study = review.record, review.study
+    assert (record.signed.reader, record.conclusion) == ("Reader A", "positive")
+    assert record.note == "Saddle embolus."
+    assert record.measurements == "RV/LV 1.20, RV 48.0 mm, LV 40.0 mm, 10.0 mm"
+    assert record.findings == {"exam": "positive", "central_pe": "yes", "chronic_pe": None}
+    assert (len(study.voters), study.k, study.model_info.identity) == (10, 3, "70425f14e3de09a7")
+    assert Model.load().identity != study.model_info.identity
+    votes = read_volume(Path("0.2.0/results/scan/votes.nii.gz"))[0]
+    assert np.array_equal(study.fusion.vote_map(), votes)
+    signed = stored("0.2.0/lesions-as-signed.json")
+    rows = sorted(review.lesions.rows, key=lambda row: row.number)
+    assert [{name: getattr(row, name) for name in signed[0]} for row in rows] == signed
+    table = pd.read_csv(export_review(review, "out") / "lesions.csv").sort_values("lesion")
+    assert list(table["volume_ml"]) == [row["volume_mm3"] / 1000 for row in signed]
+
+
+@each_release
+def test_a_result_keeps_every_figure(release):
+    path = Path(release, "results/scan/result.json")
+    assert_holds(Result.load(path).model_dump(mode="json"), stored(path))
+
+
+def test_a_result_opens_with_its_own_votes_truth_and_failures():
+    folder = Path("0.2.0/results/scan")
+    opened = open_result(folder)
+    votes = opened.shown.votes
+    assert np.array_equal(
+        votes.voxels.paint(votes.counts(opened.shown.ticked)),
+        read_volume(folder / "votes.nii.gz")[0],
+    )
+    assert np.array_equal(opened.truth, read_mask("truth.nii.gz", opened.scan))
+    assert opened.shown.k == 6
+    assert list(failures(folder)["kind"]) == ["missed"]
+
+
+@each_release
+def test_a_model_gives_the_mask_that_it_gave_and_replaces_that_scans_old_result(release):
+    scan = read_scan("scan.nii.gz")
+    prediction = predict(scan, model=f"{release}/model", k=1, device="cpu")
+    then = read_mask(f"{release}/model-mask.nii.gz", scan)
+    assert (prediction.mask != then).sum() < 0.01 * then.sum()  # CPUs round differently.
+    path = Path(release, "model/card.json")
+    assert_holds(Model.load(path.parent).card.model_dump(mode="json"), stored(path))
+    assert prediction.save(f"{release}/results") == Path(release, "results/scan")
+
+
+@each_release
+def test_a_tabular_model_gives_the_scores_that_it_gave(release):
+    table = pd.read_csv(MADE_UP, dtype=str, keep_default_na=False)[:5]
+    scores = score_table(table, model=f"{release}/tabular-model", shap=False)["score"]
+    assert list(scores) == pytest.approx(list(pd.read_csv(f"{release}/scores.csv")["score"]), 1e-4)
+
+
+@each_release
+def test_a_recipe_and_a_pack_keep_every_value(release):
+    path = Path(release, "recipe.json")
+    assert_holds(Recipe.named(path).model_dump(mode="json"), stored(path))
+    cases = cases_in(Path(release, "pack").absolute())
+    assert [case.about.name for case in cases] == ["P1", "P2"]
+    for case in cases:
+        assert_holds(case.about.model_dump(mode="json"), stored(case.folder / "case.json"))
+        assert np.array_equal(case.hu, np.load(case.folder / "hu.npy"))
+        assert len(case.clot) == np.load(case.folder / "truth.npy").sum() > 0
