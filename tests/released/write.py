@@ -12,12 +12,12 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
-from scipy.io import savemat
-
-import napari_pe
 from napari_pe.imaging.itk import write_volume
 from napari_pe.imaging.read import SYNTHETIC_MARK
 from napari_pe.segmentation.training.recipe import Recipe
+from scipy.io import savemat
+
+import napari_pe
 from tests.files import MADE_UP, cropped, write_dicom
 
 RELEASE = version("napari-pe")
@@ -55,10 +55,11 @@ def read_scan():
 
 
 def write_review(study):
+    from napari_pe.review.store import Store
+
     from napari_pe.consensus.mask import Mask
     from napari_pe.review.record import Caliper
     from napari_pe.review.review import Review
-    from napari_pe.review.store import Store
     from napari_pe.workflows.reviewing import keep_votes
 
     store = Store(OUT / "reviews")
