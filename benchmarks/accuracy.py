@@ -24,9 +24,9 @@ from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.metrics import Scores
 from napari_pe.imaging.geometry import Box, Geometry
 from napari_pe.io.itk import resample
+from napari_pe.pipeline.opening import open_scan
 from napari_pe.segmentation.runtimes.devices import choose_device
 from napari_pe.segmentation.search import Search
-from napari_pe.workflows.opening import open_scan
 
 model, work = Model.load(sys.argv[2]), Path(sys.argv[3])
 Study = tuple[Scan, np.ndarray]

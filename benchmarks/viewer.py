@@ -22,9 +22,9 @@ from scipy import ndimage
 from napari_pe import Model, Scan
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.votes import Votes
+from napari_pe.pipeline.opening import open_scan
 from napari_pe.storage.reviews import Store
 from napari_pe.viewer.launch import open_window
-from napari_pe.workflows.opening import open_scan
 
 START = """
 import os, napari, psutil

@@ -7,9 +7,9 @@ import numpy as np
 from napari_pe import Model, Scan, make_phantom
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.votes import Votes
+from napari_pe.pipeline.prediction import model_info_of
 from napari_pe.review.review import Review
 from napari_pe.review.study import Study
-from napari_pe.workflows.prediction import model_info_of
 
 K = 6
 # Each box with its votes. A voxel is 5 x 2 x 2 mm, or 20 mm3, and the midline is at x = 84.5.

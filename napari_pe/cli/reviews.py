@@ -18,7 +18,8 @@ def export(
     reviews: ReviewsOption = None,
 ) -> None:
     """Export a scan's review: the mask, the lesion table, the reports, and DICOM SEG and SR."""
-    from napari_pe.workflows.reviewing import export_review, open_review
+    from napari_pe.workflows.export_review import export_review
+    from napari_pe.workflows.reviewing import open_review
 
     review = open_review(scan, series=series, reviews=reviews)
     typer.echo(f"Exported to {export_review(review, out, identified=identified)}")
@@ -32,8 +33,8 @@ def failures(
 ) -> None:
     """List a cohort's missed and false lesions, the smallest miss first."""
     from napari_pe.base.tables import write_table
-    from napari_pe.workflows import hunting
+    from napari_pe.workflows import failures as workflow
 
-    write_table(table := hunting.failures(results), out)
+    write_table(table := workflow.failures(results), out)
     missed = int((table["kind"] == "missed").sum())
     typer.echo(f"{missed} missed and {len(table) - missed} false lesions. Saved in {out}")

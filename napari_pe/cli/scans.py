@@ -19,7 +19,7 @@ from napari_pe.cli.options import (
 from napari_pe.cli.output import progress_bars, say_if_failed
 
 if TYPE_CHECKING:
-    from napari_pe.workflows.cohort import Outcome
+    from napari_pe.pipeline.cohort import Outcome
 
 
 def info(
@@ -29,7 +29,7 @@ def info(
 ) -> None:
     """Print a scan's size, spacing and range of HU. Triples are (z, y, x)."""
     from napari_pe.io.read import read_scan
-    from napari_pe.workflows.opening import describe
+    from napari_pe.pipeline.opening import describe
 
     facts = describe(read_scan(scan, series))
     if as_json:
@@ -61,7 +61,8 @@ def predict(
 ) -> None:
     """Write each scan's mask, vote map and result.json, skipping those that are done."""
     from napari_pe.consensus.fusion import SPECK_MM3
-    from napari_pe.workflows.cohort import SUMMARY, predict_cohort
+    from napari_pe.pipeline.cohort import SUMMARY
+    from napari_pe.workflows.predict_cohort import predict_cohort
 
     with progress_bars(log=scheduler is not None) as report:
         outcomes = predict_cohort(

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 def demo(model: ModelOption = None, device: DeviceOption = "auto") -> None:
     """Open the viewer on a synthetic scan, and run all the members."""
     session = _window(model, device).session
+    from napari_pe.pipeline.opening import open_sample
     from napari_pe.viewer.launch import run
-    from napari_pe.workflows.opening import open_sample
 
     session.open(open_sample, then=session.run)
     run()
@@ -55,12 +55,12 @@ def view(
 ) -> None:
     """Open the viewer: on a scan, on a worklist, or on the failures of a cohort."""
     from napari_pe.io.dicom.series import SeveralSeries
-    from napari_pe.workflows.opening import open_source, sources_of
+    from napari_pe.pipeline.opening import open_study, studies_at
 
     if truth and not scan:
         raise InputError("--truth needs the scan that it belongs to.")
-    sources = sources_of([scan] if scan else [], truth=truth, series=series)
-    source = partial(open_source, sources[0]) if len(sources) == 1 else None
+    sources = studies_at([scan] if scan else [], truth=truth, series=series)
+    source = partial(open_study, sources[0]) if len(sources) == 1 else None
     try:
         opened = source and source()  # Now, so that a refusal needs no window.
     except SeveralSeries:

@@ -11,7 +11,7 @@ from napari_pe.consensus.fusion import Fusion, majority
 from napari_pe.consensus.metrics import STRATA, Scores, mean, stratum_of
 from napari_pe.consensus.votes import Votes
 from napari_pe.review.cautions import SYNTHETIC
-from napari_pe.workflows.prediction import MEMBERS, RESULT, RUN, TRUTH, Result, Run
+from napari_pe.storage.results import MEMBERS, RESULT, RUN, TRUTH, Provenance, Result
 
 CIOF, MAJORITY = "CIOF", "Majority"
 GROUPS = ("unseen", "trained on", "synthetic")
@@ -28,7 +28,7 @@ class Rows:
 
 
 def score_result(folder: Path, patient: str, *, trained_on: bool) -> Rows:
-    result, run = Result.load(folder / RESULT), Run.load(folder / RUN)
+    result, run = Result.load(folder / RESULT), Provenance.load(folder / RUN)
     votes, truth = Votes.load(folder / MEMBERS), Votes.load(folder / TRUTH).voxels
     group = "synthetic" if SYNTHETIC in result.notes else GROUPS[trained_on]
     about = {"study": folder.name, "patient": patient, "group": group}

@@ -17,8 +17,8 @@ from napari_pe.base.files import replacing
 from napari_pe.base.software import NAME, VERSION
 from napari_pe.consensus.mask import Mask
 from napari_pe.export.dicom_sources import source_images
-from napari_pe.imaging.frame import to_source
 from napari_pe.imaging.scan import Scan
+from napari_pe.io.frame import to_source
 from napari_pe.review.cautions import cautions
 from napari_pe.review.lesions import Candidate
 from napari_pe.review.review import Review

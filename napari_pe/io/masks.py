@@ -9,13 +9,13 @@ from scipy.io import loadmat
 
 from napari_pe.base.errors import InputError
 from napari_pe.base.files import existing
-from napari_pe.imaging.frame import to_frame
 from napari_pe.imaging.geometry import Geometry
 from napari_pe.imaging.scan import Scan
 from napari_pe.io.dicom.pixels import decode
 from napari_pe.io.dicom.segments import is_segmentation, read_segments
 from napari_pe.io.dicom.series import find_series
 from napari_pe.io.dicom.stack import place
+from napari_pe.io.frame import to_frame
 from napari_pe.io.itk import describe_shape, read_volume, resample, volume_suffix
 
 REVIEWED_LEGEND = "napari-pe review: 1 accepted, 2 unsure, 3 unreviewed candidate"

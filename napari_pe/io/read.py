@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from napari_pe.base.archives import is_zip, unpack
 from napari_pe.base.errors import InputError
 from napari_pe.base.files import existing
-from napari_pe.imaging.frame import as_hu, is_oblique, is_sheared, patient_frame, to_frame
 from napari_pe.imaging.geometry import Geometry
 from napari_pe.imaging.scan import AIR_HU, Scan
 from napari_pe.io.dicom.pixels import decode
 from napari_pe.io.dicom.series import SeveralSeries, find_series
 from napari_pe.io.dicom.stack import place
+from napari_pe.io.frame import as_hu, is_oblique, is_sheared, patient_frame, to_frame
 from napari_pe.io.itk import check_size, read_volume, volume_suffix
 
 SYNTHETIC_MARK = "napari-pe synthetic phantom"

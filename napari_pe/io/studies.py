@@ -25,7 +25,7 @@ _SAMPLED_BYTES = 2**20
 
 
 @dataclass(frozen=True)
-class Source:
+class StudyFiles:
     """Where a study is. `patient` is what a list says, so that training keeps scans together."""
 
     path: Path
@@ -61,7 +61,7 @@ def find_truth(scan: Path) -> Path | None:
         folder = scan if scan.is_dir() else scan.parent
         truth = folder.parent.parent / "GroundTruth" / f"{folder.name}.mat"
         return truth if folder.parent.name == "CT_scans" and truth.is_file() else None
-    name, root = Source(scan).name, scan.parent.parent
+    name, root = StudyFiles(scan).name, scan.parent.parent
     stems = [scan.with_name(f"{name}-truth"), scan.with_name(f"{name}_truth")]
     if scan.parent.name == "images":
         stems += [root / "rs" / f"{padded}RefStd" for padded in (name.zfill(4), f"0{name}", name)]
@@ -72,11 +72,11 @@ def find_truth(scan: Path) -> Path | None:
     return next((file for file in files if file.is_file()), None)
 
 
-def find_studies(path: str | Path) -> list[Source]:
+def find_studies(path: str | Path) -> list[StudyFiles]:
     """Return the studies of a folder or of a table of paths. Anything else is one study."""
     path = existing(path)
     if path.is_file():
-        return _listed(path) if path.suffix.lower() in TABLE_SUFFIXES else [Source(path)]
+        return _listed(path) if path.suffix.lower() in TABLE_SUFFIXES else [StudyFiles(path)]
     found: list[Path] = []
     by_study: dict[str, list[Path]] = defaultdict(list)
     for place, folders, names in os.walk(path, followlinks=True):
@@ -104,14 +104,14 @@ def find_studies(path: str | Path) -> list[Source]:
         alone = len(own) == 1 or sum(f.is_relative_to(shared) for f in holders) == len(own)
         found += [shared] if alone else own
     if not found or (len(found) == 1 and found[0].is_dir() and not find_truth(found[0])):
-        return [Source(path)]
-    return [Source(study) for study in sorted(found, key=name_order)]
+        return [StudyFiles(path)]
+    return [StudyFiles(study) for study in sorted(found, key=name_order)]
 
 
 def _may_be_scan(file: Path) -> bool:
     """A zip is one if it holds DICOM, or is damaged, so that reading it names the fault."""
     if not is_zip(file):
-        return not _MASK_NAME.fullmatch(Source(file).name)
+        return not _MASK_NAME.fullmatch(StudyFiles(file).name)
     try:
         with zipfile.ZipFile(file) as archive:
             return any(
@@ -136,7 +136,7 @@ def _study_in(folder: Path, files: list[Path]) -> str | None:
     return None
 
 
-def _listed(path: Path) -> list[Source]:
+def _listed(path: Path) -> list[StudyFiles]:
     """Read a table with the column `scan`, and perhaps `mask`, `series` and `patient`."""
     from napari_pe.base.tables import read_table
 
@@ -163,7 +163,9 @@ def _listed(path: Path) -> list[Source]:
         raise InputError(f"{path}, row {table.cells.index[scans.index('')]}: no scan is named.")
     rows = zip(scans, masks, cells("series"), cells("patient", "patientid"), strict=True)
     return [
-        Source(place(scan), place(mask) if mask else None, label(series) or None, label(patient))
+        StudyFiles(
+            place(scan), place(mask) if mask else None, label(series) or None, label(patient)
+        )
         for scan, mask, series, patient in rows
     ]
 

@@ -11,7 +11,8 @@ from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QApplication
 
 from napari_pe.base.files import TABLE_SUFFIXES
-from napari_pe.io.studies import Source, find_studies
+from napari_pe.io.studies import StudyFiles, find_studies
+from napari_pe.pipeline.opening import open_dropped
 from napari_pe.segmentation.model import Model
 from napari_pe.viewer.canvas.annotations import Annotations
 from napari_pe.viewer.canvas.tools import Tools
@@ -22,8 +23,7 @@ from napari_pe.viewer.navigation import Navigation
 from napari_pe.viewer.selection import Selection
 from napari_pe.viewer.session import Session
 from napari_pe.viewer.worklist import Worklist
-from napari_pe.workflows.opening import open_dropped
-from napari_pe.workflows.reviewing import export_review
+from napari_pe.workflows.export_review import export_review
 
 
 class Desk(QObject):
@@ -70,7 +70,7 @@ class Desk(QObject):
             self.findings.open_table(table)
         images, study = [path for path in paths if path not in tables], self.session.study
 
-        def show(studies: list[Source]) -> None:
+        def show(studies: list[StudyFiles]) -> None:
             if len(studies) > 1:
                 self.worklist.start(studies)
             else:

@@ -9,18 +9,18 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_pe.base.errors import PEError
 from napari_pe.base.tables import Table, read_table
-from napari_pe.tabular import rsna
-from napari_pe.tabular.model import TabularModel
-from napari_pe.tabular.schema import Forms
-from napari_pe.viewer.lane import Lane
-from napari_pe.viewer.session import Session
-from napari_pe.workflows.findings import (
+from napari_pe.pipeline.findings import (
     Explanation,
     explain_form,
     fill_from_table,
     fill_from_tags,
     sample_form,
 )
+from napari_pe.tabular import rsna
+from napari_pe.tabular.model import TabularModel
+from napari_pe.tabular.schema import Forms
+from napari_pe.viewer.lane import Lane
+from napari_pe.viewer.session import Session
 from napari_pe.workflows.proposals import restored, stored, with_proposals
 
 

@@ -8,10 +8,11 @@ from qtpy.QtCore import QObject, Signal
 from napari_pe.base.tables import write_table
 from napari_pe.consensus.failures import Kind
 from napari_pe.consensus.metrics import Stratum
+from napari_pe.evaluation.failures import CohortFailure, cohort_failures, failure_table
+from napari_pe.pipeline.opening import open_result
 from napari_pe.viewer.lane import Lane
 from napari_pe.viewer.navigation import Navigation
 from napari_pe.viewer.session import Session
-from napari_pe.workflows.hunting import Found, cohort_failures, failure_table, open_result
 
 
 class Hunt(QObject):
@@ -22,8 +23,8 @@ class Hunt(QObject):
         self._session, self._navigation = session, navigation
         self.kind: Kind | None = None
         self.stratum: Stratum | None = None
-        self.cohort: list[Found] | None = None
-        self._chosen: Found | None = None
+        self.cohort: list[CohortFailure] | None = None
+        self._chosen: CohortFailure | None = None
         self._opened: tuple[Path | None, object] = (None, None)
         self.listing = Lane()
         self.listing.failed.connect(session.fail)
@@ -32,24 +33,24 @@ class Hunt(QObject):
         self.listing.close()
 
     @property
-    def unfiltered(self) -> list[Found]:
+    def unfiltered(self) -> list[CohortFailure]:
         rows, study = self.cohort, self._session.study
         if rows is None and study and study.failures:
             facts = study.scan.name, study.k, study.model_info.knows_scan
-            rows = [Found(failure, *facts) for failure in study.failures.lesions]
+            rows = [CohortFailure(failure, *facts) for failure in study.failures.lesions]
         elif rows is None or self._session.blind:
             return []
         return rows
 
     @property
-    def rows(self) -> list[Found]:
+    def rows(self) -> list[CohortFailure]:
         return [
             row
             for row in self.unfiltered
             if self.kind in (None, row.failure.kind) and self.stratum in (None, row.failure.stratum)
         ]
 
-    def among(self, rows: list[Found]) -> Found | None:
+    def among(self, rows: list[CohortFailure]) -> CohortFailure | None:
         """Return the chosen one of `rows`. A missed lesion is the same one at any K."""
         keys = (_key(row) for row in rows)
         return next(
@@ -69,7 +70,7 @@ class Hunt(QObject):
         """List a folder of results, or with None the open study again."""
         self.listing.start(lambda: [cohort_failures(results) if results else None], self._list)
 
-    def choose(self, row: Found) -> None:
+    def choose(self, row: CohortFailure) -> None:
         session = self._session
 
         def arrive() -> None:
@@ -101,10 +102,10 @@ class Hunt(QObject):
     def export(self, path: Path) -> None:
         self._session.attempt(lambda: write_table(failure_table(self.rows), path))
 
-    def _list(self, found: list[Found] | None) -> None:
+    def _list(self, found: list[CohortFailure] | None) -> None:
         self.cohort, self._chosen = found, None
         self.changed.emit()
 
 
-def _key(row: Found) -> object:
+def _key(row: CohortFailure) -> object:
     return row.study, row.folder, row.failure.kind, row.failure.centre

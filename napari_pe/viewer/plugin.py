@@ -10,16 +10,16 @@ from pydicom.misc import is_dicom
 
 from napari_pe.base.archives import is_zip
 from napari_pe.base.errors import InputError
-from napari_pe.imaging.frame import to_source
+from napari_pe.export.mask import write_reviewed_mask
 from napari_pe.io.dicom.series import SeveralSeries
+from napari_pe.io.frame import to_source
 from napari_pe.io.itk import volume_suffix, write_volume
 from napari_pe.io.studies import find_studies
+from napari_pe.pipeline.opening import OpenedStudy, open_dropped, open_sample
 from napari_pe.viewer.canvas.layers import STUDY, ct_layer_data
 from napari_pe.viewer.canvas.overlays import REVIEWED
 from napari_pe.viewer.desk import Desk
 from napari_pe.viewer.launch import show_panel
-from napari_pe.workflows.opening import Opened, open_dropped, open_sample
-from napari_pe.workflows.reviewing import write_reviewed_mask
 
 LayerData = tuple[Any, ...]
 _NO_LAYER: list[LayerData] = [(None,)]
@@ -53,7 +53,7 @@ def read(path: str | list[str]) -> list[LayerData]:
             raise
         desk.session.series_needed.emit(several)
         return _NO_LAYER
-    if isinstance(opened, Opened):
+    if isinstance(opened, OpenedStudy):
         return _layers(opened)
     assert study is not None
     study.set_truth(opened)
@@ -85,7 +85,7 @@ def sample() -> list[LayerData]:
     return _layers(open_sample())
 
 
-def _layers(opened: Opened) -> list[LayerData]:
+def _layers(opened: OpenedStudy) -> list[LayerData]:
     """Return the CT alone. The session sees it arrive and adds the layers that belong to it."""
     return [(*ct_layer_data(opened), "image")]
 

@@ -14,6 +14,8 @@ from napari_pe.consensus.fusion import SPECK_MM3
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Shape
 from napari_pe.io.dicom.series import SeveralSeries
+from napari_pe.pipeline.opening import OpenedStudy, open_truth
+from napari_pe.pipeline.prediction import Prediction, model_info_of
 from napari_pe.review.review import Review
 from napari_pe.review.study import Study
 from napari_pe.segmentation.model import Model
@@ -23,8 +25,6 @@ from napari_pe.segmentation.search import Progress, Search
 from napari_pe.storage.reviews import Store
 from napari_pe.viewer.canvas.layers import StudyLayers, ct_layer_data, opened_in
 from napari_pe.viewer.lane import Lane
-from napari_pe.workflows.opening import Opened, open_truth
-from napari_pe.workflows.prediction import Prediction, model_info_of
 from napari_pe.workflows.reviewing import keep_votes, restore_votes
 
 
@@ -78,26 +78,26 @@ class Session(QObject):
         self._workers.close()
 
     def open(
-        self, source: Callable[[], Opened | Mask], *, then: Callable[[], object] = lambda: None
+        self, source: Callable[[], OpenedStudy | Mask], *, then: Callable[[], object] = lambda: None
     ) -> None:
         """Read a study, or the open one's truth, in the background. A failure changes nothing."""
         study = self.study
 
-        def read() -> Iterator[Opened | Mask | SeveralSeries]:
+        def read() -> Iterator[OpenedStudy | Mask | SeveralSeries]:
             try:
                 opened = source()
             except SeveralSeries as several:
                 yield several
                 return
-            if isinstance(opened, Opened):
+            if isinstance(opened, OpenedStudy):
                 _ = opened.scan.identity, opened.scan.fingerprint, opened.scan.thorax
             yield opened
 
-        def show(opened: Opened | Mask | SeveralSeries) -> None:
+        def show(opened: OpenedStudy | Mask | SeveralSeries) -> None:
             if isinstance(opened, SeveralSeries):
                 self.series_needed.emit(opened)
                 return
-            if isinstance(opened, Opened):
+            if isinstance(opened, OpenedStudy):
                 data, settings = ct_layer_data(opened)
                 self.viewer.add_image(data, **settings)
             elif study:
@@ -116,7 +116,7 @@ class Session(QObject):
         if (opened := opened_in(layer)) is None:
             return
         self._close_study()
-        shown, origin = opened.shown, model_info_of(self.model, opened.scan)
+        shown, origin = opened.saved_vote, model_info_of(self.model, opened.scan)
         speck_mm3 = shown.speck_mm3 if shown else SPECK_MM3
         study = Study(opened.scan, origin, truth=opened.truth, speck_mm3=speck_mm3)
         self.review = review = Review(study, self.store, self.reader)

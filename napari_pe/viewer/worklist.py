@@ -9,20 +9,20 @@ from functools import partial
 from qtpy.QtCore import QObject, Signal
 
 from napari_pe.base.errors import InputError, PEError, explain
-from napari_pe.io.studies import Source
+from napari_pe.io.studies import StudyFiles
+from napari_pe.pipeline.opening import OpenedStudy, open_study
+from napari_pe.pipeline.prediction import model_info_of
 from napari_pe.review.study import Study
 from napari_pe.segmentation.model import Model
 from napari_pe.segmentation.search import Search
 from napari_pe.viewer.lane import Lane
 from napari_pe.viewer.session import Session
-from napari_pe.workflows.opening import Opened, open_source
-from napari_pe.workflows.prediction import model_info_of
 from napari_pe.workflows.reviewing import keep_votes, restore_votes
 
 
 @dataclass(eq=False)
 class Entry:
-    source: Source
+    source: StudyFiles
     number: int
     name: str
     identity: str | None = None
@@ -43,7 +43,7 @@ class Worklist(QObject):
         self.current: Entry | None = None
         self.ahead: Entry | None = None
         """The one that is being prepared, or has been."""
-        self._read_ahead: tuple[Entry, str, Opened] | None = None
+        self._read_ahead: tuple[Entry, str, OpenedStudy] | None = None
         self.preparing, self.surveying = Lane(), Lane()
         self.preparing.busy_changed.connect(self.changed)
         for lane in (self.preparing, self.surveying):
@@ -54,7 +54,7 @@ class Worklist(QObject):
         self.preparing.close()
         self.surveying.close()
 
-    def start(self, sources: list[Source]) -> None:
+    def start(self, sources: list[StudyFiles]) -> None:
         """List the studies, and open the first that is not signed."""
         names = Counter(source.name for source in sources)
         self.entries = entries = [
@@ -98,11 +98,11 @@ class Worklist(QObject):
             return self.entries[here - 1] if here > 0 else None
         return next((entry for entry in self.entries[here + 1 :] if not _is_done(entry)), None)
 
-    def _read(self, entry: Entry) -> Opened:
+    def _read(self, entry: Entry) -> OpenedStudy:
         try:
             stamp, ready = entry.source.stamp(), self._read_ahead
             fresh = ready is not None and ready[:2] == (entry, stamp)
-            opened = ready[2] if ready and fresh else open_source(entry.source)
+            opened = ready[2] if ready and fresh else open_study(entry.source)
         except (PEError, OSError) as error:
             entry.problem = explain(error)
             raise

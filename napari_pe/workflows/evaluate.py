@@ -16,13 +16,13 @@ from napari_pe.evaluation import tables
 from napari_pe.evaluation.report import HEADINGS, figure_text, write_report
 from napari_pe.evaluation.scoring import GROUPS, score_result
 from napari_pe.io.itk import FORMATS
-from napari_pe.io.studies import Source
+from napari_pe.io.studies import StudyFiles
+from napari_pe.pipeline.cohort import Outcome, prediction_jobs, run_cohort
+from napari_pe.pipeline.jobs import CohortJob, MaskImportJob
+from napari_pe.pipeline.opening import labelled_studies
+from napari_pe.pipeline.predictor import Predictor
 from napari_pe.segmentation.model import Model
-from napari_pe.workflows.cohort import Outcome, run_cohort, searches
-from napari_pe.workflows.cohort_jobs import Importing, Job
-from napari_pe.workflows.opening import labelled_sources
-from napari_pe.workflows.predict import Request
-from napari_pe.workflows.prediction import RUN, Run
+from napari_pe.storage.results import RUN, Provenance
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +66,13 @@ def evaluate(
     cohort, out = existing(cohort), Path(out).expanduser()
     if is_zip(cohort):
         raise InputError(f"{cohort}: unpack it first, so that its scans can be opened later.")
-    sources, cautions = labelled_sources(cohort), []
-    jobs: list[Job]
+    sources, cautions = labelled_studies(cohort), []
+    jobs: list[CohortJob]
     if masks is None:
         model = model if isinstance(model, Model) else Model.load(model)
-        jobs = searches(sources, Request.of(model, model.card.selectable, k, device, anyway=anyway))
+        jobs = prediction_jobs(
+            sources, Predictor.of(model, model.card.selectable, k, device, anyway=anyway)
+        )
         subject = f"{model.card.name}, trained on {model.card.trained_on}"
     elif model or k:
         raise InputError("Score either a model or a folder of masks.")
@@ -78,7 +80,7 @@ def evaluate(
         folder, names = existing(masks), [source.name for source in sources]
         if len(set(names)) < len(names):
             raise InputError(f"{cohort}: two studies have one name, so masks cannot be matched.")
-        jobs = [Importing(s, partial(_mask_in, folder, s), folder.name) for s in sources]
+        jobs = [MaskImportJob(s, partial(_mask_in, folder, s), folder.name) for s in sources]
         subject = f"the masks in {folder.name}"
         cautions.append("What this tool was trained on is not known, so all count as unseen.")
     outcomes = run_cohort(jobs, out / "studies", scheduler, report, finished)
@@ -96,7 +98,7 @@ def evaluate(
     return Evaluation(found, failed, cautions)
 
 
-def _mask_in(folder: Path, source: Source) -> Path:
+def _mask_in(folder: Path, source: StudyFiles) -> Path:
     names = dict.fromkeys((source.name, source.name.removesuffix("_0000")))
     stems = [stem for name in names for stem in (name, f"{name}/mask", f"{name}/seg")]
     files = (folder / f"{stem}{suffix}" for stem in stems for suffix in (*FORMATS, ".mat", ".dcm"))
@@ -105,9 +107,9 @@ def _mask_in(folder: Path, source: Source) -> Path:
     return file
 
 
-def _tables(results: dict[Path, Source], report: Reporter) -> dict[str, pd.DataFrame]:
+def _tables(results: dict[Path, StudyFiles], report: Reporter) -> dict[str, pd.DataFrame]:
     """One scan of a patient in the training set makes all of that patient's scans trained on."""
-    runs = {folder: Run.load(folder / RUN) for folder in results}
+    runs = {folder: Provenance.load(folder / RUN) for folder in results}
     patients = {f: source.patient or runs[f].patient or f.name for f, source in results.items()}
     known = {patients[folder] for folder, run in runs.items() if run.origin.knows_scan}
     scored = []

@@ -14,19 +14,19 @@ from napari_pe.base.workers import Reporter
 from napari_pe.imaging.scan import resemble
 from napari_pe.io.dicom.tags import read_tags
 from napari_pe.io.read import read_scan
-from napari_pe.io.studies import Source
+from napari_pe.io.studies import StudyFiles
+from napari_pe.pipeline.opening import OpenedStudy, labelled_studies, open_study
 from napari_pe.review.marks import Marks
 from napari_pe.review.record import ReviewRecord
 from napari_pe.storage.reviews import REVIEW, VIEW, Store
 from napari_pe.training.pack import Case
-from napari_pe.workflows.opening import Opened, labelled_sources, open_source
 
 
 @dataclass(frozen=True)
 class _Labelled:
-    source: Source
+    source: StudyFiles
     stamp: str
-    open: Callable[[], Opened]
+    open: Callable[[], OpenedStudy]
 
 
 def pack_cohort(cohort: Path, pack: Path, report: Reporter, *, crop: bool) -> list[Case]:
@@ -36,8 +36,8 @@ def pack_cohort(cohort: Path, pack: Path, report: Reporter, *, crop: bool) -> li
         if is_zip(cohort):
             unpack(cohort, Path(scratch))
         studies = _reviewed(cohort) or [
-            _Labelled(s, s.stamp() + Source(s.truth or s.path).stamp(), partial(open_source, s))
-            for s in labelled_sources(Path(scratch) if is_zip(cohort) else cohort)
+            _Labelled(s, s.stamp() + StudyFiles(s.truth or s.path).stamp(), partial(open_study, s))
+            for s in labelled_studies(Path(scratch) if is_zip(cohort) else cohort)
         ]
         names = Counter(study.source.name.casefold() for study in studies)
         cases: list[Case] = []
@@ -80,7 +80,7 @@ def _reviewed(folder: Path) -> list[_Labelled]:
         marks = Marks.from_runs(record.shape, record.marks)
         clear = "positive" if marks.having("accepted") else "negative"
         if record.conclusion == clear and not marks.having("unsure"):
-            source = Source(Path(view.path), series=view.series)
+            source = StudyFiles(Path(view.path), series=view.series)
             studies.append(
                 _Labelled(source, record.checksum, partial(_open_reviewed, source, record))
             )
@@ -91,8 +91,8 @@ def _reviewed(folder: Path) -> list[_Labelled]:
     return studies
 
 
-def _open_reviewed(source: Source, record: ReviewRecord) -> Opened:
+def _open_reviewed(source: StudyFiles, record: ReviewRecord) -> OpenedStudy:
     scan = read_scan(source.path, source.series)
     if scan.identity != record.identity:
         raise InputError(f"{source.path}: not the scan that was reviewed. Open that one again.")
-    return Opened(scan, Marks.from_runs(record.shape, record.marks).having("accepted"))
+    return OpenedStudy(scan, Marks.from_runs(record.shape, record.marks).having("accepted"))

@@ -2,19 +2,13 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from napari_pe.base.errors import InputError
-from napari_pe.imaging.frame import to_source
-from napari_pe.io.itk import write_volume
-from napari_pe.io.masks import REVIEWED_LEGEND
-from napari_pe.review.lesions import LABELS
+from napari_pe.pipeline.opening import ScanLike, open_scan
+from napari_pe.pipeline.prediction import model_info_of
 from napari_pe.review.review import Review
 from napari_pe.review.study import ModelInfo, Study
 from napari_pe.segmentation.model import Model
-from napari_pe.storage.reviews import REVIEW, Store
-from napari_pe.workflows.opening import ScanLike, open_scan
-from napari_pe.workflows.prediction import model_info_of
+from napari_pe.storage.reviews import Store
 
 
 def restore_votes(study: Study, store: Store, origin: ModelInfo, *, or_last: bool = False) -> None:
@@ -54,33 +48,3 @@ def open_review(
     if review.problem or not (review.record.history or study.voters):
         raise InputError(review.problem or f"{opened.scan.name}: no review of it in {store.root}.")
     return review.as_signed()
-
-
-def export_review(review: Review, out: str | Path, *, identified: bool = False) -> Path:
-    """Write all the exports into a folder of `out`, and return it.
-
-    Without `identified`, only the DICOM files name the patient, which they must to be filed.
-    """
-    from napari_pe.base.tables import write_table
-    from napari_pe.export import dicom, report, summary, table
-
-    review = review.as_signed()
-    scan = review.study.scan
-    name = f"{scan.name if identified else 'review'}-{scan.identity[:12]}"
-    folder = Path(out).expanduser() / name
-    write_reviewed_mask(folder / "reviewed.nii.gz", review)
-    write_table(table.lesion_table(review), folder / "lesions.csv")
-    page = summary.summarise(review, identified=identified)
-    report.write_html(folder / "report.html", page, scan)
-    report.write_pdf(folder / "report.pdf", page, scan)
-    review.record.sealed().save(folder / REVIEW)
-    if scan.headers:
-        dicom.write_review(folder / "seg.dcm", folder / "sr.dcm", review)
-    return folder
-
-
-def write_reviewed_mask(path: Path, review: Review) -> None:
-    """Write NIfTI, NRRD or MetaImage, by the suffix. Rejected lesions are left out."""
-    (voxels, labels), scan = review.lesions.labels, review.study.scan
-    dense = voxels.paint(np.where(labels == LABELS["rejected"], np.uint8(0), labels))
-    write_volume(path, to_source(dense, scan), scan.source, REVIEWED_LEGEND)

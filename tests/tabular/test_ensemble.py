@@ -25,8 +25,8 @@ from napari_pe.tabular.explain import base_value, shap_values
 from napari_pe.tabular.forms import read_forms
 from napari_pe.tabular.training import stacking
 from napari_pe.tabular.training.intake import take_in
+from tests.cli.test_cli import napari_pe
 from tests.files import MADE_UP
-from tests.test_cli import napari_pe
 
 FRAME = pd.read_csv(MADE_UP)
 

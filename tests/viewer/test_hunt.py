@@ -8,8 +8,8 @@ from qtpy.QtCore import QPoint
 from qtpy.QtWidgets import QFileDialog
 
 from napari_pe import read_scan
+from napari_pe.pipeline.prediction import Prediction
 from napari_pe.viewer.canvas.overlays import ERRORS
-from napari_pe.workflows.prediction import Prediction
 from tests.files import write
 from tests.studies import LEFT, RIGHT_TOO, TINY, UNSEEN
 

@@ -9,9 +9,9 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from napari_pe.base.errors import InputError
-from napari_pe.imaging.frame import as_hu
 from napari_pe.io.dicom.headers import Frame
 from napari_pe.io.dicom.stack import Stack
+from napari_pe.io.frame import as_hu
 
 _THREADS = 4
 

@@ -16,7 +16,7 @@ _LISTED = 12
 
 
 @dataclass(frozen=True)
-class Choice:
+class SeriesChoice:
     """`key` is the series' number where that is unique, and otherwise its place in the list."""
 
     key: str
@@ -32,7 +32,7 @@ class Choice:
 class SeveralSeries(InputError):
     """The user has to choose one of `choices`."""
 
-    def __init__(self, message: str, path: Path, choices: list[Choice]):
+    def __init__(self, message: str, path: Path, choices: list[SeriesChoice]):
         super().__init__(message, path, choices)
         self.path, self.choices = path, choices
 
@@ -44,7 +44,7 @@ def find_series(path: Path, wanted: str | None = None) -> list[Frame]:
     """Return, in the order of their file names, the frames of the series that `path` means.
 
     A file means the series that it is part of. In a folder with several CT series, `wanted` is a
-    `Choice.key`, a series' UID, or a part of one description.
+    `SeriesChoice.key`, a series' UID, or a part of one description.
     """
     groups = _grouped(find_frames(path), lambda frame: frame.series)
     if not groups:
@@ -106,7 +106,7 @@ def _is_one_pass(frames: list[Frame]) -> bool:
     return len({frame.position for frame in frames}) == len(frames)
 
 
-def _choices(found: list[list[Frame]]) -> list[Choice]:
+def _choices(found: list[list[Frame]]) -> list[SeriesChoice]:
     numbers = [frames[0].series.number for frames in found]
     if not all(numbers) or len(set(numbers)) < len(numbers):
         numbers = [str(i + 1) for i in range(len(found))]
@@ -121,5 +121,5 @@ def _choices(found: list[list[Frame]]) -> list[Choice]:
         if len(places) > 1 and frames[0].pixel_spacing:
             step = np.linalg.norm(np.ptp(places, axis=0)) / (len(places) - 1)
             spacing = f"{step:.3g} mm apart, {frames[0].pixel_spacing[0]:.2f} mm pixels"
-        choices.append(Choice(key, words, len(frames), spacing))
+        choices.append(SeriesChoice(key, words, len(frames), spacing))
     return choices

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
 from napari_pe.base.errors import InputError
-from napari_pe.imaging.frame import ROUNDED_COSINE
 from napari_pe.imaging.geometry import Geometry
 from napari_pe.io.dicom.headers import Frame
+from napari_pe.io.frame import ROUNDED_COSINE
 from napari_pe.io.itk import check_size
 
 _SAME_POSITION_MM = 0.01

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Geometry
+from napari_pe.pipeline.opening import OpenedStudy
 from napari_pe.review.pictures import Overlay, cut_mask, limits
 from napari_pe.review.review import Review
 from napari_pe.viewer import colours
@@ -26,7 +27,6 @@ from napari_pe.viewer.canvas.overlays import (
     labelled,
     overlays_of,
 )
-from napari_pe.workflows.opening import Opened
 
 STUDY = "napari_pe_study"
 """The key, in an overlay's metadata, of its study's identity."""
@@ -36,7 +36,7 @@ _OPENED = "napari_pe"
 warnings.filterwarnings("ignore", "Contours are not displayed during 3D rendering")
 
 
-def ct_layer_data(opened: Opened) -> tuple[NDArray[np.int16], dict[str, Any]]:
+def ct_layer_data(opened: OpenedStudy) -> tuple[NDArray[np.int16], dict[str, Any]]:
     """Return the data and settings of the CT's layer, which carries the study with it."""
     scan = opened.scan
     return scan.hu, {
@@ -50,10 +50,10 @@ def ct_layer_data(opened: Opened) -> tuple[NDArray[np.int16], dict[str, Any]]:
     }
 
 
-def opened_in(layer: Any) -> Opened | None:
+def opened_in(layer: Any) -> OpenedStudy | None:
     """Return the study that a layer is the CT of. A copy or a projection of that layer is not."""
     opened = layer.metadata.get(_OPENED)
-    return opened if isinstance(opened, Opened) and layer.data is opened.scan.hu else None
+    return opened if isinstance(opened, OpenedStudy) and layer.data is opened.scan.hu else None
 
 
 def _placement(geometry: Geometry) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QGridLayout
 
 from napari_pe.base.files import TABLE_SUFFIXES
+from napari_pe.pipeline.findings import Explanation, share_of_slices
 from napari_pe.tabular.card import leak_notice
 from napari_pe.tabular.learners import LEARNERS
 from napari_pe.tabular.schema import range_cautions
@@ -14,7 +15,6 @@ from napari_pe.viewer.desk import Desk
 from napari_pe.viewer.panels.form import Form, NumberBox, digits_for, percent
 from napari_pe.viewer.panels.model_menu import model_menu
 from napari_pe.viewer.panels.parts import Section, button, say, text
-from napari_pe.workflows.findings import Explanation, share_of_slices
 
 
 class FindingsSection(Section):

@@ -7,10 +7,10 @@ from qtpy.QtGui import QColor, QPainter, QPaintEvent, QWheelEvent
 from qtpy.QtWidgets import QComboBox, QGridLayout, QLineEdit, QWidget
 
 from napari_pe.base.cells import readings
+from napari_pe.pipeline.findings import Explanation
 from napari_pe.tabular.schema import FormField, Forms, Schema
 from napari_pe.viewer import colours
 from napari_pe.viewer.panels.parts import plain_tip, set_tone, text
-from napari_pe.workflows.findings import Explanation
 
 MISSING = "missing"
 _VALUE_WIDTH = 50

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QLabel
 
+from napari_pe.evaluation.failures import CohortFailure
 from napari_pe.viewer import colours
 from napari_pe.viewer.desk import Desk
 from napari_pe.viewer.panels.keys import Keys
@@ -11,7 +12,6 @@ from napari_pe.viewer.panels.member_grid import MemberGrid
 from napari_pe.viewer.panels.parts import Picker, Section, button, lines, seen_by, text
 from napari_pe.viewer.panels.rows import Column, RowTable
 from napari_pe.viewer.panels.strip import Strip
-from napari_pe.workflows.hunting import Found
 
 _KINDS = {"Missed and false": None, "Missed": "missed", "False": "false"}
 _SIZES = {
@@ -100,7 +100,7 @@ class HuntSection(Section):
         self.strip.update()
         self.grid.refresh()
 
-    def _headline(self, rows: list[Found]) -> str:
+    def _headline(self, rows: list[CohortFailure]) -> str:
         study, missed = self.session.study, sum(row.failure.kind == "missed" for row in rows)
         counts = f"{missed} missed, {len(rows) - missed} false"
         if self.session.blind and (self.hunt.cohort is not None or (study and study.blinded)):
@@ -115,7 +115,7 @@ class HuntSection(Section):
         partial = ", so far" if study.share_searched < 1 else ""
         return f"{counts} at K = {study.k} of {len(study.voters)}{partial}"
 
-    def _describe(self, row: Found) -> str:
+    def _describe(self, row: CohortFailure) -> str:
         failure, study = row.failure, self.session.study
         if failure.kind == "false":
             reach = f"It stays up to K = {failure.highest_k}."

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDialog, QDialogButtonBox, QListWidget, QVBoxLayout, QWidget
 
-from napari_pe.io.dicom.series import Choice
+from napari_pe.io.dicom.series import SeriesChoice
 from napari_pe.viewer.panels.parts import text
 
 
 class SeriesPicker(QDialog):
-    def __init__(self, parent: QWidget, choices: list[Choice], chosen: Callable[[str], None]):
+    def __init__(self, parent: QWidget, choices: list[SeriesChoice], chosen: Callable[[str], None]):
         super().__init__(parent)
         self.setWindowTitle("Choose a series")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)

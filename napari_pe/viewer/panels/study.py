@@ -7,11 +7,11 @@ from qtpy.QtWidgets import QFileDialog
 
 from napari_pe.io.dicom.tags import read_tags
 from napari_pe.io.itk import FORMATS
+from napari_pe.pipeline.opening import open_sample
 from napari_pe.review.cautions import cautions
 from napari_pe.viewer.desk import Desk
 from napari_pe.viewer.panels.keys import Keys
 from napari_pe.viewer.panels.parts import Section, button, say, text
-from napari_pe.workflows.opening import open_sample
 
 _VOLUMES = " ".join(f"*{suffix}" for suffix in (".dcm", ".zip", *FORMATS))
 

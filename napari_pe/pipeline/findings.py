@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from napari_pe.base.tables import Table
 from napari_pe.imaging.scan import Scan
 from napari_pe.io.dicom.tags import read_tags
+from napari_pe.pipeline.opening import SAMPLE_NAME
 from napari_pe.review.study import Study
 from napari_pe.tabular import rsna
 from napari_pe.tabular.explain import base_value, shap_values
@@ -16,7 +17,6 @@ from napari_pe.tabular.forms import read_forms
 from napari_pe.tabular.lookup import form_from_tags, form_of_study
 from napari_pe.tabular.model import TabularModel
 from napari_pe.tabular.schema import Forms
-from napari_pe.workflows.opening import SAMPLE_NAME
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,69 +1,36 @@
 """A finished search, and the files that it is saved as."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_pe.base.errors import InputError
-from napari_pe.base.files import VersionedFile
 from napari_pe.base.software import SOFTWARE
-from napari_pe.consensus.failures import Failure
 from napari_pe.consensus.votes import Votes
 from napari_pe.export.dicom_sources import check_dicom
-from napari_pe.imaging.frame import to_source
 from napari_pe.imaging.scan import Scan
 from napari_pe.imaging.suitability import why_unsuitable
 from napari_pe.io.dicom.tags import read_tags
+from napari_pe.io.frame import to_source
 from napari_pe.io.itk import write_volume
+from napari_pe.pipeline.opening import describe
 from napari_pe.review.cautions import cautions
 from napari_pe.review.study import ModelInfo, Study
 from napari_pe.segmentation.model import Model
-from napari_pe.workflows.opening import describe
-
-RESULT, RUN, MEMBERS, TRUTH, SEG = "result.json", "run.json", "members.npz", "truth.npz", "seg.dcm"
-ALWAYS = ("mask.nii.gz", "votes.nii.gz", MEMBERS)
-
-
-class Result(VersionedFile):
-    """`result.json`; docs/formats.md describes the fields."""
-
-    software: str
-    study: dict[str, Any]
-    model: dict[str, Any]
-    device: str
-    members: tuple[str, ...]
-    k: int
-    finding: str
-    candidates: int
-    volume_ml: float
-    volume_ml_by_k: dict[int, float]
-    agreement: dict[str, float | None]
-    speck_mm3: float
-    in_training_set: bool
-    truth: dict[str, int | float | None] | None
-    notes: tuple[str, ...]
-    unsuitable: str | None = None
-    failures: tuple[Failure, ...] | None = None
-
-
-class Run(VersionedFile):
-    """`run.json`: what is particular to one machine and one run, apart from the result."""
-
-    identity: str
-    origin: ModelInfo
-    path: str | None
-    series: str | None
-    seconds: dict[str, float]
-    """Each member's share of the search's time."""
-    patient: str = ""
-    """A hash of the patient's ID, by which two scans of one patient are known."""
-    key: str = ""
-    """A hash of a cohort job's inputs, by which it is known to be finished."""
+from napari_pe.storage.results import (
+    MEMBERS,
+    RESULT,
+    RUN,
+    SEG,
+    TRUTH,
+    Provenance,
+    Result,
+    own_folder,
+    retire,
+)
 
 
 def model_info_of(model: Model, scan: Scan) -> ModelInfo:
@@ -136,7 +103,7 @@ class Prediction:
         if dicom_seg:
             check_dicom(scan)
         retire(folder)
-        Run(
+        Provenance(
             identity=scan.identity,
             origin=study.model_info,
             path=str(scan.path) if scan.path else None,
@@ -169,21 +136,3 @@ class Prediction:
             "clot_slice_dice": scores.clot_slice_dice(k),
             **vars(scores.detection(k)),
         }
-
-
-def own_folder(out: Path, name: str, identity: str) -> Path:
-    """Return `out/<name>`, or `out/<name>-<identity>` if that holds anything but this study's."""
-    plain, unique = out / name, out / f"{name}-{identity[:8]}"
-    if unique.exists():
-        return unique
-    with suppress(InputError):
-        return plain if Run.load(plain / RUN).identity == identity else unique
-    with suppress(InputError):
-        return plain if Result.load(plain / RESULT).study.get("identity") == identity else unique
-    return unique if plain.is_file() or any(plain.glob("[!.]*")) else plain
-
-
-def retire(folder: Path) -> None:
-    """Begin to replace a result. Its record comes back last, so it never describes other files."""
-    for name in (RESULT, TRUTH, SEG):
-        (folder / name).unlink(missing_ok=True)

@@ -12,11 +12,11 @@ import SimpleITK as sitk
 from napari_pe import InputError, Model, export_review, open_review, read_mask, read_scan
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.votes import Votes
+from napari_pe.pipeline.opening import open_scan
+from napari_pe.pipeline.prediction import Prediction, model_info_of
 from napari_pe.review.record import Caliper
 from napari_pe.review.review import Review
 from napari_pe.review.study import Study
-from napari_pe.workflows.opening import open_scan
-from napari_pe.workflows.prediction import Prediction, model_info_of
 from tests.files import write, write_dicom
 from tests.studies import LEFT, RIGHT, RIGHT_TOO, SADDLE, row_at
 

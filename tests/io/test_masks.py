@@ -6,7 +6,7 @@ from scipy.io import savemat
 
 from napari_pe import InputError, read_mask, read_scan
 from napari_pe.imaging.geometry import Geometry
-from napari_pe.workflows.opening import open_scan
+from napari_pe.pipeline.opening import open_scan
 from tests.files import cropped, write, write_dicom
 
 

@@ -9,7 +9,7 @@ import pytest
 from distributed import Client
 
 from napari_pe import InputError, predict_cohort
-from napari_pe.workflows import cohort
+from napari_pe.pipeline import cohort
 from tests.commands import documented, run
 from tests.files import write
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_pe import InputError, read_mask, read_scan
-from napari_pe.imaging.frame import to_source
+from napari_pe.io.frame import to_source
 from tests.files import image_of, write
 
 ORIENTATIONS = [

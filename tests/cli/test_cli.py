@@ -12,7 +12,7 @@ import pytest
 
 from tests.files import write, write_dicom
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 def python(*arguments, **options):

@@ -1,7 +1,7 @@
 """Many studies in one go. Only this process writes to the output, whoever computes."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,14 +12,12 @@ from filelock import FileLock, Timeout
 from napari_pe.base.errors import InputError, PEError, explain
 from napari_pe.base.files import existing, replacing
 from napari_pe.base.workers import Reporter
-from napari_pe.consensus.fusion import SPECK_MM3
-from napari_pe.io.studies import Source
-from napari_pe.segmentation.model import STARTER, Model
-from napari_pe.workflows.cohort_jobs import Files, Job, Searching
-from napari_pe.workflows.executors import Keyed, run_here, run_on_cluster
-from napari_pe.workflows.opening import sources_of
-from napari_pe.workflows.predict import Request
-from napari_pe.workflows.prediction import ALWAYS, RESULT, RUN, Result, Run, own_folder, retire
+from napari_pe.io.studies import StudyFiles
+from napari_pe.pipeline.executors import Keyed, run_here, run_on_cluster
+from napari_pe.pipeline.jobs import CohortJob, Files, PredictionJob
+from napari_pe.pipeline.predictor import Predictor
+from napari_pe.segmentation.model import STARTER
+from napari_pe.storage.results import ALWAYS, RESULT, RUN, Provenance, Result, own_folder, retire
 
 SUMMARY = "summary.csv"
 _FIGURES = ("candidates", "volume_ml", "k", "in_training_set", "unsuitable")
@@ -30,7 +28,7 @@ _AGAINST_TRUTH = ("dice", "true_lesions", "hit_lesions", "false_lesions")
 class Outcome:
     """A failed study has an `error`, and any other its result's `folder`."""
 
-    source: Source
+    source: StudyFiles
     status: Literal["done", "skipped", "failed", "earlier"]
     folder: Path | None = None
     error: str = ""
@@ -40,40 +38,16 @@ class Outcome:
         return Result.load(self.folder / RESULT)
 
 
-def predict_cohort(
-    scans: str | Path | Sequence[str | Path],
-    out: str | Path,
-    *,
-    model: Model | str | Path | None = None,
-    members: Iterable[str] | None = None,
-    k: int | None = None,
-    truth: Path | None = None,
-    series: str | None = None,
-    device: str = "auto",
-    speck_mm3: float = SPECK_MM3,
-    anyway: bool = False,
-    dicom_seg: bool = False,
-    scheduler: str | None = None,
-    report: Reporter = lambda stage, done, total: None,
-    finished: Callable[[Outcome], None] = lambda outcome: None,
-) -> list[Outcome]:
-    """Predict every study under some paths, and write each one's result and `summary.csv`.
-
-    A study that is finished for this model, these options and these files is skipped. One that
-    fails is listed, and the rest carry on. `scheduler` is the address of a Dask cluster.
-    """
-    request = Request.of(model, members, k, device, speck_mm3, anyway)
-    paths = [scans] if isinstance(scans, str | Path) else scans
-    jobs = searches(sources_of(paths, truth=truth, series=series), request, dicom_seg=dicom_seg)
-    return run_cohort(jobs, Path(out).expanduser(), scheduler, report, finished)
-
-
-def searches(sources: Sequence[Source], request: Request, *, dicom_seg: bool = False) -> list[Job]:
-    return [Searching(s, request, dicom_seg, request.model.folder == STARTER) for s in sources]
+def prediction_jobs(
+    sources: Sequence[StudyFiles], predictor: Predictor, *, dicom_seg: bool = False
+) -> list[CohortJob]:
+    return [
+        PredictionJob(s, predictor, dicom_seg, predictor.model.folder == STARTER) for s in sources
+    ]
 
 
 def run_cohort(
-    jobs: Sequence[Job],
+    jobs: Sequence[CohortJob],
     out: Path,
     scheduler: str | None,
     report: Reporter,
@@ -96,7 +70,7 @@ def run_cohort(
 
 
 def _outcomes(
-    jobs: Sequence[Job], out: Path, scheduler: str | None, report: Reporter
+    jobs: Sequence[CohortJob], out: Path, scheduler: str | None, report: Reporter
 ) -> Iterator[tuple[int, Outcome]]:
     whole = {run.key: folder for folder, run in _whole_results(out)}
     todo: dict[int, Keyed] = {}
@@ -128,12 +102,12 @@ def _outcomes(
         yield places[i], outcome
 
 
-def _whole_results(out: Path) -> Iterator[tuple[Path, Run]]:
+def _whole_results(out: Path) -> Iterator[tuple[Path, Provenance]]:
     for path in sorted(out.glob(f"[!.]*/{RUN}")):
         with suppress(InputError):
             Result.load(path.with_name(RESULT))
             if all(path.with_name(name).is_file() for name in ALWAYS):
-                yield path.parent, Run.load(path)
+                yield path.parent, Provenance.load(path)
 
 
 def _write(files: Files, out: Path) -> Path:
@@ -161,7 +135,7 @@ def _summarise(outcomes: list[Outcome], path: Path) -> None:
 
     listed = {outcome.folder for outcome in outcomes}
     earlier = [
-        Outcome(Source(Path(run.path or "")), "earlier", folder)
+        Outcome(StudyFiles(Path(run.path or "")), "earlier", folder)
         for folder, run in _whole_results(path.parent)
         if folder not in listed
     ]

@@ -14,11 +14,11 @@ from scipy import ndimage
 
 from napari_pe import InputError, PEError, predict, read_scan
 from napari_pe.imaging.geometry import Geometry
+from napari_pe.pipeline.opening import open_scan
+from napari_pe.pipeline.predictor import Predictor
 from napari_pe.segmentation import runtimes
-from napari_pe.workflows.opening import open_scan
-from napari_pe.workflows.predict import Request
 from tests.files import image_of, write
-from tests.test_read_volumes import ORIENTATIONS
+from tests.io.test_read_volumes import ORIENTATIONS
 
 QUICK = ["MobileNetV2-Adam", "MobileNetV2-SGDM"]
 
@@ -131,8 +131,8 @@ def test_any_orientation_and_spacing_gives_a_mask_on_the_same_anatomy(
     path = write(folder / "ct.mha", hu, scan, orientation)
     with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(1) as here:
         patch.setattr(runtimes, "_runtime", lambda *_: Bright())
-        request = Request.of(members=QUICK[:1], anyway=True)
-        prediction = request.answer(lambda: open_scan(path), submit=here.submit)
+        predictor = Predictor.of(members=QUICK[:1], anyway=True)
+        prediction = predictor.predict(lambda: open_scan(path), submit=here.submit)
     saved = sitk.ReadImage(str(prediction.save(folder) / "mask.nii.gz"))
     mask, bright = (
         sitk.GetArrayFromImage(saved) > 0,

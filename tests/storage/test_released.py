@@ -20,11 +20,11 @@ from napari_pe import (
     score_table,
 )
 from napari_pe.io.itk import read_volume
+from napari_pe.pipeline.opening import open_result
 from napari_pe.segmentation import model as model_module
+from napari_pe.storage.results import Result
 from napari_pe.training.pack import cases_in
 from napari_pe.training.recipe import Recipe
-from napari_pe.workflows.hunting import open_result
-from napari_pe.workflows.prediction import Result
 from tests.files import MADE_UP
 
 each_release = pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
@@ -33,7 +33,7 @@ each_release = pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
 @pytest.fixture(autouse=True)
 def released(tmp_path, monkeypatch):
     """Work in a copy, and with a starter that made none of the stored votes."""
-    copy = shutil.copytree(Path(__file__).parent / "released", tmp_path / "released")
+    copy = shutil.copytree(Path(__file__).parents[1] / "released", tmp_path / "released")
     monkeypatch.setattr(model_module, "STARTER", copy / "0.2.0" / "model")
     with chdir(copy):
         yield
@@ -45,11 +45,14 @@ def stored(path):
 
 def assert_holds(new, old):
     """Every value that was stored is still there, whatever has been added."""
-    if not isinstance(old, dict):
+    if isinstance(old, dict):
+        for key in old.keys() - {"format_version"}:
+            assert_holds(new[key], old[key])
+    elif isinstance(old, list):
+        for pair in zip(new, old, strict=True):
+            assert_holds(*pair)
+    else:
         assert new == old
-        return
-    for key in old.keys() - {"format_version"}:
-        assert_holds(new[key], old[key])
 
 
 def test_a_signed_review_has_its_own_votes_lesions_calipers_and_findings():
@@ -79,13 +82,13 @@ def test_a_result_keeps_every_figure(release):
 def test_a_result_opens_with_its_own_votes_truth_and_failures():
     folder = Path("0.2.0/results/scan")
     opened = open_result(folder)
-    votes = opened.shown.votes
+    votes = opened.saved_vote.votes
     assert np.array_equal(
-        votes.voxels.paint(votes.counts(opened.shown.ticked)),
+        votes.voxels.paint(votes.counts(opened.saved_vote.ticked)),
         read_volume(folder / "votes.nii.gz")[0],
     )
     assert np.array_equal(opened.truth, read_mask("truth.nii.gz", opened.scan))
-    assert opened.shown.k == 6
+    assert opened.saved_vote.k == 6
     assert list(failures(folder)["kind"]) == ["missed"]
 
 

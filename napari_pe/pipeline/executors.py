@@ -8,10 +8,10 @@ from itertools import islice
 from threading import Event
 
 from napari_pe.base.errors import PEError, WorkerError
+from napari_pe.pipeline.jobs import CohortJob, Files
 from napari_pe.segmentation.search import Progress
-from napari_pe.workflows.cohort_jobs import Files, Job
 
-Keyed = tuple[Job, str]
+Keyed = tuple[CohortJob, str]
 Finished = Iterator[tuple[int, Callable[[], Files]]]
 """A job's place, and what returns its files or raises its error. Each job comes once."""
 

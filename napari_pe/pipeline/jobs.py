@@ -13,13 +13,13 @@ from napari_pe.base.errors import InputError
 from napari_pe.base.software import VERSION
 from napari_pe.consensus.votes import Votes
 from napari_pe.export.dicom_sources import check_dicom
-from napari_pe.io.studies import Source, find_truth
+from napari_pe.io.studies import StudyFiles, find_truth
+from napari_pe.pipeline.opening import OpenedStudy, open_study, open_truth
+from napari_pe.pipeline.prediction import Prediction
+from napari_pe.pipeline.predictor import Predictor
 from napari_pe.review.study import ModelInfo, Study
 from napari_pe.segmentation.model import STARTER, Model
 from napari_pe.segmentation.search import Progress
-from napari_pe.workflows.opening import Opened, open_source, open_truth
-from napari_pe.workflows.predict import Request
-from napari_pe.workflows.prediction import Prediction
 
 Files = dict[str, bytes]
 Watch = Callable[[Progress], None] | None
@@ -27,9 +27,9 @@ Watch = Callable[[Progress], None] | None
 _in_this_process = ThreadPoolExecutor(1)
 
 
-class Job(Protocol):
+class CohortJob(Protocol):
     @property
-    def source(self) -> Source: ...
+    def source(self) -> StudyFiles: ...
 
     def key(self) -> str:
         """Return a hash of all that the result depends on, without reading the scan."""
@@ -38,48 +38,56 @@ class Job(Protocol):
 
 
 @dataclass(frozen=True)
-class Searching:
-    source: Source
-    request: Request
+class PredictionJob:
+    source: StudyFiles
+    predictor: Predictor
     dicom_seg: bool
     shipped: bool
     """Whether the model is the starter, which each machine has in a place of its own."""
 
     def key(self) -> str:
-        request = self.request
-        options = request.members, request.k, request.speck_mm3, request.anyway, self.dicom_seg
-        return _key(self.source, request.model.identity, request.device == "reference", options)
+        predictor = self.predictor
+        options = (
+            predictor.members,
+            predictor.k,
+            predictor.speck_mm3,
+            predictor.anyway,
+            self.dicom_seg,
+        )
+        return _key(self.source, predictor.model.identity, predictor.device == "reference", options)
 
     def run(self, key: str, watch: Watch = None, *, remote: bool = False) -> Files:
-        request = self.request
+        predictor = self.predictor
         if not remote:
-            return _files(request.answer(self._read, watch), key, dicom_seg=self.dicom_seg)
+            return _files(predictor.predict(self._read, watch), key, dicom_seg=self.dicom_seg)
         model = _model_here(
-            STARTER if self.shipped else request.model.folder, request.model.identity
+            STARTER if self.shipped else predictor.model.folder, predictor.model.identity
         )
-        prediction = replace(request, model=model).answer(self._read, None, _in_this_process.submit)
+        prediction = replace(predictor, model=model).predict(
+            self._read, None, _in_this_process.submit
+        )
         return _files(prediction, key, dicom_seg=self.dicom_seg)
 
-    def _read(self) -> Opened:
-        opened = open_source(self.source)
+    def _read(self) -> OpenedStudy:
+        opened = open_study(self.source)
         if self.dicom_seg:
             check_dicom(opened.scan)
         return opened
 
 
 @dataclass(frozen=True)
-class Importing:
+class MaskImportJob:
     """Takes another tool's mask as the answer of a model with one member."""
 
-    source: Source
+    source: StudyFiles
     mask: Callable[[], Path]
     tool: str
 
     def key(self) -> str:
-        return _key(self.source, Source(self.mask()).stamp(), self.tool)
+        return _key(self.source, StudyFiles(self.mask()).stamp(), self.tool)
 
     def run(self, key: str, watch: Watch = None, *, remote: bool = False) -> Files:
-        opened = open_source(self.source)
+        opened = open_study(self.source)
         origin = ModelInfo(
             name=self.tool,
             identity=key,
@@ -93,9 +101,9 @@ class Importing:
         return _files(Prediction(study, "none"), key, dicom_seg=False)
 
 
-def _key(source: Source, *rest: object) -> str:
+def _key(source: StudyFiles, *rest: object) -> str:
     truth = source.truth or find_truth(source.path)
-    stamps = source.stamp(), truth and Source(truth).stamp()
+    stamps = source.stamp(), truth and StudyFiles(truth).stamp()
     return hashlib.sha256(repr((VERSION, str(source.path), stamps, rest)).encode()).hexdigest()[:32]
 
 

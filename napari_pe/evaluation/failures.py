@@ -8,17 +8,14 @@ from typing import TYPE_CHECKING
 from napari_pe.base.errors import InputError
 from napari_pe.base.files import existing
 from napari_pe.consensus.failures import Failure
-from napari_pe.consensus.votes import Votes
-from napari_pe.io.read import read_scan
-from napari_pe.workflows.opening import Opened, Shown
-from napari_pe.workflows.prediction import MEMBERS, RESULT, RUN, TRUTH, Result, Run
+from napari_pe.storage.results import RESULT, Result
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True)
-class Found:
+class CohortFailure:
     """A failure with its study. `folder` is the study's result, if it came from one."""
 
     failure: Failure
@@ -28,7 +25,7 @@ class Found:
     folder: Path | None = None
 
 
-def cohort_failures(results: str | Path) -> list[Found]:
+def cohort_failures(results: str | Path) -> list[CohortFailure]:
     """List the failures of each scan's newest result with a truth, the smallest miss first."""
     results = existing(results)
     patterns = (RESULT, f"[!.]*/{RESULT}", f"studies/[!.]*/{RESULT}")
@@ -41,14 +38,14 @@ def cohort_failures(results: str | Path) -> list[Found]:
     if not loaded:
         raise InputError(f"{results}: holds no result of `predict` or `evaluate` with a truth.")
     found = [
-        Found(failure, folder.name, result.k, result.in_training_set, folder)
+        CohortFailure(failure, folder.name, result.k, result.in_training_set, folder)
         for folder, result in loaded.items()
         for failure in result.failures or ()
     ]
     return sorted(found, key=lambda row: row.failure.rank)
 
 
-def failure_table(found: Sequence[Found]) -> "pd.DataFrame":
+def failure_table(found: Sequence[CohortFailure]) -> "pd.DataFrame":
     import pandas as pd
 
     columns = ["study", "kind", "volume_mm3", "stratum", "first_slice", "last_slice"]
@@ -61,21 +58,3 @@ def failure_table(found: Sequence[Found]) -> "pd.DataFrame":
         for row in found
     ]
     return pd.DataFrame(rows, columns=columns).astype({"highest_k": "Int64"})
-
-
-def failures(results: str | Path) -> "pd.DataFrame":
-    """Return the missed and false lesions in a folder of results, the smallest miss first."""
-    return failure_table(cohort_failures(results))
-
-
-def open_result(folder: Path) -> Opened:
-    """Open a result's scan with that result's own votes, K and truth."""
-    result, run = Result.load(folder / RESULT), Run.load(folder / RUN)
-    if run.path is None:
-        raise InputError(f"{folder}: its scan was not read from a file, so it cannot be opened.")
-    scan = read_scan(run.path, run.series)
-    if scan.identity != result.study["identity"]:
-        raise InputError(f"{run.path}: no longer the scan that {folder} is the result of.")
-    truth = Votes.load(folder / TRUTH).voxels if result.truth else None
-    votes = Votes.load(folder / MEMBERS)
-    return Opened(scan, truth, Shown(run.origin, votes, result.members, result.k, result.speck_mm3))

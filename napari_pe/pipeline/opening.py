@@ -15,9 +15,17 @@ from napari_pe.imaging.scan import Scan
 from napari_pe.io.dicom.segments import is_segmentation
 from napari_pe.io.masks import looks_like_mask, read_mask
 from napari_pe.io.read import read_scan
-from napari_pe.io.studies import Source, find_studies, find_truth
+from napari_pe.io.studies import StudyFiles, find_studies, find_truth
 from napari_pe.review.cautions import scan_notes
 from napari_pe.review.study import ModelInfo
+from napari_pe.storage.results import (
+    MEMBERS,
+    RESULT,
+    RUN,
+    TRUTH,
+    Provenance,
+    Result,
+)
 from napari_pe.synthetic import make_phantom
 
 SAMPLE_NAME = "synthetic-phantom-0"
@@ -26,7 +34,7 @@ TruthLike = NDArray[Any] | str | Path | None
 
 
 @dataclass(frozen=True, eq=False)
-class Shown:
+class SavedVote:
     """A saved result's vote, to show in place of any that is stored with the study's review."""
 
     origin: ModelInfo
@@ -37,20 +45,20 @@ class Shown:
 
 
 @dataclass(frozen=True, eq=False)
-class Opened:
+class OpenedStudy:
     scan: Scan
     truth: Mask | None
-    shown: Shown | None = None
+    saved_vote: SavedVote | None = None
 
 
-def sources_of(
+def studies_at(
     paths: Sequence[str | Path], *, truth: Path | None = None, series: str | None = None
-) -> list[Source]:
+) -> list[StudyFiles]:
     """Return the studies at some paths, each of which is a scan, a folder of them or a list."""
     found = [
         s
         for p in paths
-        for s in (find_studies(p) if Path(p).expanduser().exists() else [Source(Path(p))])
+        for s in (find_studies(p) if Path(p).expanduser().exists() else [StudyFiles(Path(p))])
     ]
     truth = truth and truth.expanduser().absolute()
     if truth and len(found) > 1:
@@ -60,7 +68,7 @@ def sources_of(
     ]
 
 
-def labelled_sources(cohort: Path) -> list[Source]:
+def labelled_studies(cohort: Path) -> list[StudyFiles]:
     """Return a cohort's studies, each of which must have a truth."""
     sources = [replace(s, truth=s.truth or find_truth(s.path)) for s in find_studies(cohort)]
     test_set = [s for s in sources if s.path.parent.name == "imagesTs" and not s.truth]
@@ -73,21 +81,21 @@ def labelled_sources(cohort: Path) -> list[Source]:
     return sources
 
 
-def open_source(source: Source) -> Opened:
+def open_study(source: StudyFiles) -> OpenedStudy:
     return open_scan(source.path, source.truth, series=source.series)
 
 
-def open_scan(scan: ScanLike, truth: TruthLike = None, *, series: str | None = None) -> Opened:
+def open_scan(scan: ScanLike, truth: TruthLike = None, *, series: str | None = None) -> OpenedStudy:
     """Read a scan and its truth: the one given, or else its own in a known layout."""
     if not isinstance(scan, Scan):
         scan = read_scan(scan, series)
     if truth is not None:
-        return Opened(scan, open_truth(truth, scan))
+        return OpenedStudy(scan, open_truth(truth, scan))
     try:
         own = find_truth(scan.path) if scan.path else None
-        return Opened(scan, None if own is None else open_truth(own, scan))
+        return OpenedStudy(scan, None if own is None else open_truth(own, scan))
     except InputError as error:  # Nobody asked for this truth, so it must not cost them the scan.
-        return Opened(replace(scan, notes=(*scan.notes, f"No ground truth: {error}")), None)
+        return OpenedStudy(replace(scan, notes=(*scan.notes, f"No ground truth: {error}")), None)
 
 
 def open_truth(truth: NDArray[Any] | str | Path, scan: Scan) -> Mask:
@@ -100,7 +108,7 @@ def open_truth(truth: NDArray[Any] | str | Path, scan: Scan) -> Mask:
 
 def open_dropped(
     paths: Sequence[Path], current: Scan | None, series: str | None = None
-) -> Opened | Mask:
+) -> OpenedStudy | Mask:
     """Open files that the user did not label: a scan, one with its mask, or a mask of `current`."""
     scans: list[Scan] = []
     masks: list[Path] = []
@@ -124,7 +132,7 @@ def open_dropped(
     return open_truth(masks[0], current)
 
 
-def open_sample() -> Opened:
+def open_sample() -> OpenedStudy:
     """Generate the sample: phantom 0, which the starter's recipe does not train on."""
     phantom = make_phantom(0)
     return open_scan(phantom.scan, phantom.truth)
@@ -141,3 +149,18 @@ def describe(scan: Scan) -> dict[str, Any]:
         "hu_max": int(scan.hu.max()),
         "notes": scan_notes(scan),
     }
+
+
+def open_result(folder: Path) -> OpenedStudy:
+    """Open a result's scan with that result's own votes, K and truth."""
+    result, run = Result.load(folder / RESULT), Provenance.load(folder / RUN)
+    if run.path is None:
+        raise InputError(f"{folder}: its scan was not read from a file, so it cannot be opened.")
+    scan = read_scan(run.path, run.series)
+    if scan.identity != result.study["identity"]:
+        raise InputError(f"{run.path}: no longer the scan that {folder} is the result of.")
+    truth = Votes.load(folder / TRUTH).voxels if result.truth else None
+    votes = Votes.load(folder / MEMBERS)
+    return OpenedStudy(
+        scan, truth, SavedVote(run.origin, votes, result.members, result.k, result.speck_mm3)
+    )

@@ -67,7 +67,7 @@ def test_each_layout_pairs_every_scan_with_its_own_mask(coarse, tmp_path, layout
         assert np.array_equal(case.hu, scan.hu)
         assert np.array_equal(case.truth, truth)
     if layout is not kaggle_zip:
-        monkeypatch.setattr(packing, "open_source", pytest.fail)
+        monkeypatch.setattr(packing, "open_study", pytest.fail)
         assert pack(cohort, tmp_path) == cases
 
 
@@ -103,7 +103,7 @@ def test_a_studys_series_stay_together_and_placeholder_uids_join_nothing(coarse,
     write(tmp_path / "c.nii.gz", coarse.scan.hu, coarse.scan)
     write(tmp_path / "c_mask.nii.gz", coarse.truth, coarse.scan)
     write(tmp_path / "a" / "1" / "converted.nii", coarse.scan.hu, coarse.scan)
-    shutil.make_archive(tmp_path / "a" / "viewer", "zip", Path(__file__).parent, "viewer")
+    shutil.make_archive(tmp_path / "a" / "viewer", "zip", Path(__file__).parents[1], "viewer")
     (tmp_path / "b" / "loop").symlink_to(tmp_path)
     found = [source.path.relative_to(tmp_path).as_posix() for source in find_studies(tmp_path)]
     assert found == ["a", "b/x/DICOM", "b/y/DICOM", "c.nii.gz"]
