@@ -5,7 +5,7 @@ from .io.masks import read_mask as read_mask
 from .io.read import read_scan as read_scan
 from .pipeline.prediction import Prediction as Prediction
 from .segmentation.model import Model as Model
-from .synthetic import make_phantom as make_phantom
+from .synthetic.phantom import make_phantom as make_phantom
 from .tabular.estimator import StackedEnsemble as StackedEnsemble
 from .tabular.model import TabularModel as TabularModel
 from .tabular.training.space import Tuning as Tuning

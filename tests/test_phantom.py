@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from napari_pe import make_phantom, read_mask, read_scan
 from napari_pe.imaging.thorax import find_thorax
-from napari_pe.synthetic import LEVELS
+from napari_pe.synthetic.phantom import LEVELS
 
 SAMPLE_DATA = Path(__file__).parents[1] / "sample_data"
 

@@ -25,7 +25,7 @@ class Lesion:
     @cached_property
     def points(self) -> NDArray[np.int64]:
         """The voxels' indices, as (voxel, 3)."""
-        return np.column_stack(np.unravel_index(self.voxels.indices, self.voxels.shape))
+        return self.voxels.points()
 
     @property
     def slices(self) -> tuple[int, int]:

@@ -80,6 +80,10 @@ class Mask:
         bounds = [*np.flatnonzero(np.diff(labels[order], prepend=-1)).tolist(), len(self)]
         return [Mask(self.shape, indices[start:stop]) for start, stop in pairwise(bounds)]
 
+    def points(self) -> Indices:
+        """Return the (z, y, x) index of each marked voxel, as (voxel, 3)."""
+        return np.column_stack(np.unravel_index(self.indices, self.shape))
+
     def slice_numbers(self) -> Indices:
         """Return the z of each marked voxel."""
         return self.indices // (self.shape[1] * self.shape[2])

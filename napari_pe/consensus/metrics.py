@@ -7,12 +7,16 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from napari_pe.consensus.fusion import Fusion, at_least
 from napari_pe.consensus.mask import Mask
+from napari_pe.imaging.geometry import Triple
 
 HIT_SHARE = 0.1
 """A true lesion is hit when the mask covers at least this share of it."""
+TOLERANCE_MM = 2.0
+"""Outlines are loose, so volume this close to the other mask is neither false nor missed."""
 Stratum = Literal["small", "medium", "large"]
 STRATA: tuple[Stratum, ...] = get_args(Stratum)
 
@@ -90,6 +94,14 @@ class Scores:
         """Return the mean Dice of the slices that hold clot, as the CIOF paper scores."""
         return mean([self.overlap(k, int(z)).dice for z in np.flatnonzero(self._clot)])
 
+    def false_ml(self, k: int, spacing: Triple) -> float:
+        """Return the volume of the fused mask that lies over 2 mm from the truth."""
+        return _beyond(self.fusion.fuse(k), self.truth, spacing) * self.fusion.voxel_mm3 / 1000
+
+    def missed_ml(self, k: int, spacing: Triple) -> float:
+        """Return the volume of the truth that lies over 2 mm from the fused mask."""
+        return _beyond(self.truth, self.fusion.fuse(k), spacing) * self.fusion.voxel_mm3 / 1000
+
     def iou_by_k(self, *, per_slice: bool = False) -> NDArray[np.float64] | None:
         """Return the IoU for K from 1, or None without clot.
 
@@ -145,6 +157,17 @@ def mean(values: Sequence[float | None]) -> float | None:
     """Return the mean of the values that are defined, or None where there is none."""
     defined = [value for value in values if value is not None]
     return _share(sum(defined), len(defined))
+
+
+def _beyond(mask: Mask, other: Mask, spacing: Triple) -> int:
+    """Count the voxels of `mask` whose centre is over TOLERANCE_MM from all of `other`'s."""
+    outside = mask.where(~mask.inside(other))
+    if not len(outside) or not len(other):
+        return len(outside)
+    distances, _ = KDTree(other.points() * spacing).query(
+        outside.points() * spacing, distance_upper_bound=TOLERANCE_MM + 1e-6
+    )
+    return int(np.isinf(distances).sum())
 
 
 def _share(part: float, whole: float) -> float | None:

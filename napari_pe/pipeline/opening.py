@@ -26,7 +26,7 @@ from napari_pe.storage.results import (
     Provenance,
     Result,
 )
-from napari_pe.synthetic import make_phantom
+from napari_pe.synthetic.phantom import make_phantom
 
 SAMPLE_NAME = "synthetic-phantom-0"
 ScanLike = Scan | str | Path

@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Box, Shape, Triple
+from napari_pe.imaging.resampling import interpolate
 from napari_pe.segmentation.encoding import Encoding, Floats
 
 _TILE = 8
@@ -63,10 +64,10 @@ class Slab:
         wanted = np.array(self.planes)[:, None] + self.encoding.offsets_mm / self.spacing[0]
         levels, level_of = np.unique(wanted.round(4) - self.corner[0], return_inverse=True)
         reach = np.arange(step) - (step - 1) / 2
-        planes: Any = sum(_interpolate(self.hu, levels + by, 0) for by in reach) / step
+        planes: Any = sum(interpolate(self.hu, levels + by, 0) for by in reach) / step
         for axis, pixels in enumerate(self.pixels, 1):
             places = np.array(pixels) * self._voxels_a_pixel(axis) - self.corner[axis]
-            planes = _interpolate(planes, places, axis)
+            planes = interpolate(planes, places, axis)
         return np.asarray(self.encoding.window(planes[level_of.reshape(wanted.shape)]))
 
     def decode(self, logits: Floats, above: float) -> tuple[Mask, Floats]:
@@ -88,7 +89,7 @@ class Slab:
                     np.searchsorted(at, side.start - 1, "right"),
                     np.searchsorted(at, side.stop),
                 )
-                part = _interpolate(part, at[start:stop] - max(0, side.start - 1), axis)
+                part = interpolate(part, at[start:stop] - max(0, side.start - 1), axis)
                 starts.append(start + self.box[axis].start)
             where = np.nonzero(part > above)
             values.append(part[where])
@@ -108,19 +109,3 @@ def _regions(hot: NDArray[np.bool_]) -> list[tuple[slice, ...]]:
         (planes, *(slice(side.start * _TILE, side.stop * _TILE) for side in sides))
         for planes, *sides in ndimage.find_objects(ndimage.label(tiles)[0])
     ]
-
-
-def _interpolate(array: NDArray[Any], positions: NDArray[Any], axis: int) -> Floats:
-    """Sample one axis linearly; positions past an end take the end's value."""
-    last = array.shape[axis] - 1
-    positions = np.clip(positions, 0, last)
-    low = positions.astype(int)
-    weight = (positions - low).astype(np.float32).reshape(-1, *[1] * (array.ndim - axis - 1))
-    below = array.take(low, axis).astype(np.float32, copy=False)
-    if not weight.any():
-        return np.asarray(below)
-    above = array.take(np.minimum(low + 1, last), axis).astype(np.float32, copy=False)
-    above -= below
-    above *= weight
-    above += below
-    return np.asarray(above)

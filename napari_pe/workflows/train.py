@@ -8,7 +8,7 @@ from napari_pe.base.files import existing
 from napari_pe.base.workers import Reporter
 from napari_pe.consensus.mask import Mask
 from napari_pe.segmentation.model import Model
-from napari_pe.synthetic import make_phantom
+from napari_pe.synthetic.phantom import make_phantom
 from napari_pe.training.ensemble import train_ensemble
 from napari_pe.training.pack import Case, cases_in
 from napari_pe.training.recipe import Recipe

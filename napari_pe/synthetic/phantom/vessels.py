@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pe.synthetic import chest
 from napari_pe.synthetic.canvas import Canvas, Point, Solid, tube
+from napari_pe.synthetic.phantom import chest
 
 FORK = np.array([4.0, -14.0, 14.0])
 HILA = {chest.RIGHT: np.array([-4.0, 2.0, -44.0]), chest.LEFT: np.array([8.0, 16.0, 48.0])}

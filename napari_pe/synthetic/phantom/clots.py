@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from napari_pe.synthetic.canvas import Solid, tube
-from napari_pe.synthetic.vessels import FORK, HILA, Branch
+from napari_pe.synthetic.phantom.vessels import FORK, HILA, Branch
 
 # Each level's count, and the radii in mm of the arteries that it lodges in.
 _LEVELS = {"lobar": (2, 4.2, 6.5), "segmental": (3, 2.7, 4.2), "subsegmental": (4, 1.7, 2.7)}

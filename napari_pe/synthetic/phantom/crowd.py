@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from napari_pe.synthetic.canvas import Canvas, Point, Solid, tube
-from napari_pe.synthetic.vessels import FORK, HILA, Branch
+from napari_pe.synthetic.phantom.vessels import FORK, HILA, Branch
 
 _LEVELS = {"saddle": 9.0, "lobar": 4.2, "segmental": 2.7, "subsegmental": 0.0}
 _APART_MM = 12.0

@@ -1,0 +1,33 @@
+"""Linear interpolation along a volume's own axes, which is many times quicker than a general warp."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+
+def interpolate(array: NDArray[Any], positions: NDArray[Any], axis: int) -> Floats:
+    """Sample one axis linearly; positions past an end take the end's value."""
+    last = array.shape[axis] - 1
+    positions = np.clip(positions, 0, last)
+    low = positions.astype(int)
+    weight = (positions - low).astype(np.float32).reshape(-1, *[1] * (array.ndim - axis - 1))
+    below = array.take(low, axis).astype(np.float32, copy=False)
+    if not weight.any():
+        return np.asarray(below)
+    above = array.take(np.minimum(low + 1, last), axis).astype(np.float32, copy=False)
+    above -= below
+    above *= weight
+    above += below
+    return np.asarray(above)
+
+
+def resample(volume: NDArray[Any], positions: Sequence[NDArray[Any]]) -> Floats:
+    """Sample a volume on the lattice of the given fractional indices, one array for each axis."""
+    # Shrinking first and growing last keeps the intermediate volumes small.
+    for axis in sorted(range(3), key=lambda axis: len(positions[axis]) / volume.shape[axis]):
+        volume = interpolate(volume, positions[axis], axis)
+    return volume
