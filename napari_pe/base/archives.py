@@ -4,7 +4,7 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from napari_pe.base.errors import InputError
+from napari_pe.base.errors import FileError
 
 MAX_FILES = 50_000
 MAX_BYTES = 20 * 10**9
@@ -23,16 +23,15 @@ def unpack(path: Path, into: Path) -> None:
         with zipfile.ZipFile(path) as archive:
             size = sum(entry.file_size for entry in archive.infolist())
             if len(archive.infolist()) > MAX_FILES:
-                raise InputError(f"{path}: over the limit of {MAX_FILES:,} files.")
+                raise FileError(path, f"over the limit of {MAX_FILES:,} files.")
             if size > min(MAX_BYTES, max(_SMALL_BYTES, MAX_EXPANSION * path.stat().st_size)):
-                raise InputError(
-                    f"{path}: would unpack to {size / 10**9:.1f} GB, which is over the limit of "
-                    f"{MAX_BYTES // 10**9} GB or {MAX_EXPANSION} times its own size."
+                raise FileError(
+                    path,
+                    f"would unpack to {size / 10**9:.1f} GB, which is over the limit of "
+                    f"{MAX_BYTES // 10**9} GB or {MAX_EXPANSION} times its own size.",
                 )
             archive.extractall(into)
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise InputError(f"{path}: this zip file is cut short or damaged.") from error
+        raise FileError(path, "this zip file is cut short or damaged.") from error
     except RuntimeError as error:
-        raise InputError(
-            f"{path}: needs a password or another unzipper. Unpack it first."
-        ) from error
+        raise FileError(path, "needs a password or another unzipper. Unpack it first.") from error

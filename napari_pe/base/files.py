@@ -61,7 +61,8 @@ def replacing_files(folder: Path, names: Sequence[str] = ()) -> Iterator[Path]:
             old.mkdir()
             yield new
         order = list(dict.fromkeys([*names, *(path.name for path in new.iterdir())]))
-        moves = [(folder / name, old / name) for name in order if (folder / name).is_file()]
+        leaving = order if names or len(order) > 1 else ()  # A lone file is replaced in one step.
+        moves = [(folder / name, old / name) for name in leaving if (folder / name).is_file()]
         moves += [(new / name, folder / name) for name in order[::-1] if (new / name).exists()]
         _move_all(moves)
 

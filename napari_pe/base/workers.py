@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future
+from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 import loky
@@ -84,8 +85,10 @@ def _follow_parent(pid: int) -> None:
     parent = psutil.Process(pid)
 
     def watch() -> None:
-        while parent.is_running():
-            time.sleep(1)
+        # A killed process counts as running until its own parent collects its exit status.
+        with suppress(psutil.NoSuchProcess):
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

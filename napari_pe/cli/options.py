@@ -23,4 +23,8 @@ KOption = Annotated[int | None, Option(help="Votes that a voxel needs. Default: 
 AnywayOption = Annotated[
     bool, Option("--anyway", help="Run on an unsuitable scan too, and mark its result.")
 ]
+ClotFreeOption = Annotated[
+    list[Path] | None,
+    Option(help="A folder of scans that have no clot, and so need no masks; repeatable."),
+]
 SchedulerOption = Annotated[str | None, Option(help="A Dask scheduler's address, to run there.")]

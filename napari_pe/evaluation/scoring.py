@@ -10,7 +10,7 @@ import numpy as np
 from napari_pe.consensus.fusion import Fusion, majority
 from napari_pe.consensus.metrics import STRATA, Scores, mean, stratum_of
 from napari_pe.consensus.votes import Votes
-from napari_pe.review.cautions import SYNTHETIC
+from napari_pe.imaging.notes import NoteKind
 from napari_pe.storage.results import MEMBERS, RESULT, RUN, TRUTH, Provenance, Result
 
 CIOF, MAJORITY = "CIOF", "Majority"
@@ -30,7 +30,7 @@ class Rows:
 def score_result(folder: Path, patient: str, *, trained_on: bool) -> Rows:
     result, run = Result.load(folder / RESULT), Provenance.load(folder / RUN)
     votes, truth = Votes.load(folder / MEMBERS), Votes.load(folder / TRUTH).voxels
-    group = "synthetic" if SYNTHETIC in result.notes else GROUPS[trained_on]
+    group = "synthetic" if NoteKind.SYNTHETIC.value in result.notes else GROUPS[trained_on]
     about = {"study": folder.name, "patient": patient, "group": group}
     voxel_mm3, voters = math.prod(result.study["spacing_mm"]), result.members
 

@@ -1,6 +1,6 @@
 """DICOM SEG and a measurement report (TID 1500), through highdicom."""
 
-import warnings
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +12,10 @@ from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
-from napari_pe.base.errors import InputError
-from napari_pe.base.files import replacing
+from napari_pe.base.errors import FileError
+from napari_pe.base.files import write_file
 from napari_pe.base.software import NAME, VERSION
+from napari_pe.base.warnings import muted_warnings
 from napari_pe.consensus.mask import Mask
 from napari_pe.export.dicom_sources import source_images
 from napari_pe.imaging.scan import Scan
@@ -39,7 +40,7 @@ class Segment:
 def write_prediction(path: Path, study: Study) -> None:
     """Write the fused mask as one segment."""
     segment = Segment("Unreviewed PE candidates", study.fusion.fuse(study.k), automatic=True)
-    with warnings.catch_warnings(action="ignore"):
+    with muted_warnings():
         sources = source_images(study.scan)
         _save(_segmentation(study, sources, [segment], "unreviewed"), path)
 
@@ -53,7 +54,7 @@ def write_review(seg_path: Path, sr_path: Path, review: Review) -> None:
     ]
     nothing = Segment("No lesion listed", Mask.empty(review.record.shape), False)
     state = "signed" if review.record.signed else "draft"
-    with warnings.catch_warnings(action="ignore"):
+    with muted_warnings():
         sources = source_images(review.study.scan)
         segmentation = _segmentation(review.study, sources, segments or [nothing], state)
         report = _measurements(review, rows, sources, segmentation)
@@ -62,8 +63,9 @@ def write_review(seg_path: Path, sr_path: Path, review: Review) -> None:
 
 
 def _save(dataset: Dataset, path: Path) -> None:
-    with replacing(path) as scratch:
-        dataset.save_as(scratch)
+    content = io.BytesIO()  # pydicom would turn a full disk into an error about a tag.
+    dataset.save_as(content)
+    write_file(path, content.getvalue())
 
 
 def _new_instance(number: int, description: str) -> dict[str, Any]:
@@ -111,7 +113,7 @@ def _segmentation(
         )
     except (ValueError, AttributeError, TypeError) as error:
         # highdicom's message may quote a tag, which may name the patient.
-        raise InputError(f"{study.scan.name}: its headers are unfit for DICOM export.") from error
+        raise FileError(study.scan.name, "its headers are unfit for DICOM export.") from error
     if notes := cautions(study):
         segmentation.ImageComments = " ".join(notes)
     return segmentation

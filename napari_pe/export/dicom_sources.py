@@ -1,12 +1,12 @@
 """The scan's headers, made fit to derive new DICOM objects from."""
 
 import re
-import warnings
 
 from pydicom import Dataset
 from pydicom.uid import generate_uid
 
-from napari_pe.base.errors import InputError
+from napari_pe.base.errors import FileError
+from napari_pe.base.warnings import muted_warnings
 from napari_pe.imaging.scan import Scan
 from napari_pe.io.dicom.headers import read_header
 
@@ -22,7 +22,7 @@ _VALID = {
 
 def check_dicom(scan: Scan) -> None:
     if not scan.headers:
-        raise InputError(f"{scan.name}: DICOM export needs a scan that was read from DICOM.")
+        raise FileError(scan.name, "DICOM export needs a scan that was read from DICOM.")
 
 
 def source_images(scan: Scan) -> list[Dataset]:
@@ -32,7 +32,7 @@ def source_images(scan: Scan) -> list[Dataset]:
     """
     check_dicom(scan)
     images = [read_header(raw)[0] for raw in scan.headers]
-    with warnings.catch_warnings(action="ignore"):
+    with muted_warnings():
         for i, image in enumerate(images):
             for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID"):
                 if not image.get(keyword):

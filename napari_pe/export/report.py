@@ -1,14 +1,15 @@
 """The report with its key images, as a web page and as one page of PDF."""
 
+import io
 import textwrap
-import warnings
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure, SubFigure
 
-from napari_pe.base.files import replacing
+from napari_pe.base.files import write_file
 from napari_pe.base.report import Report
+from napari_pe.base.warnings import muted_warnings
 from napari_pe.export.summary import TITLE, Summary
 from napari_pe.imaging.scan import Scan
 from napari_pe.review.pictures import VERDICT_COLOURS, cut_mask, limits
@@ -65,9 +66,10 @@ def write_pdf(path: Path, summary: Summary, scan: Scan) -> None:
             write(_MARGIN, f"{len(rest)} more ({unreviewed} unreviewed) are in the HTML report.")
     y = 0.04
     write(_MARGIN, summary.footer, size=7)
-    with replacing(path) as scratch, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        page.savefig(scratch, format="pdf", dpi=200, metadata={"Title": TITLE})
+    pdf = io.BytesIO()
+    with muted_warnings():  # Of each letter that the font lacks.
+        page.savefig(pdf, format="pdf", dpi=200, metadata={"Title": TITLE})
+    write_file(path, pdf.getvalue())
 
 
 def _key_images(figure: Figure | SubFigure, summary: Summary, scan: Scan) -> None:

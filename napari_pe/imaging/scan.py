@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_pe.imaging.geometry import Geometry
+from napari_pe.imaging.notes import Note
 from napari_pe.imaging.thorax import Thorax, find_thorax
 
 AIR_HU = -1024
@@ -20,8 +21,8 @@ _FINGERPRINT_TOLERANCE_HU = 2
 class Scan:
     """Hounsfield units as (z, y, x) on `geometry`, which is in the patient frame.
 
-    `source` is the grid of the file, on which results are written. `notes` say what reading did
-    to the data, or what a reader should know of it.
+    `source` is the grid of the file, on which results are written. `reading_notes` say what
+    reading did to the data, or what a reader should know of it.
     """
 
     hu: NDArray[np.int16]
@@ -29,9 +30,9 @@ class Scan:
     source: Geometry
     name: str
     path: Path | None = None
-    notes: tuple[str, ...] = ()
+    reading_notes: tuple[Note, ...] = ()
     synthetic: bool = False
-    unsuitable: str | None = None
+    unsuitable: Note | None = None
     """Why the models must not run on this scan, if reading found a reason."""
     files: tuple[Path, ...] = ()
     """For a DICOM series, its files in the order of their names."""
@@ -42,8 +43,14 @@ class Scan:
     series: str | None = None
     """Which of the series at `path` was asked for."""
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """`reading_notes` in words."""
+        return tuple(map(str, self.reading_notes))
+
     @cached_property
     def thorax(self) -> Thorax | None:
+        """Where the chest is, or None if the scan has no lungs."""
         return find_thorax(self.hu, self.geometry.spacing)
 
     @cached_property

@@ -11,7 +11,7 @@ THICK_ABOVE_MM = 3.0
 def why_unsuitable(scan: Scan) -> str | None:
     """Return why an empty result on this scan would mislead, if it would."""
     if scan.unsuitable:
-        return scan.unsuitable
+        return str(scan.unsuitable)
     if scan.thorax is None:
         return "no lungs were found in it"
     if (hu := scan.thorax.contrast_hu) is not None and hu < UNENHANCED_BELOW_HU:

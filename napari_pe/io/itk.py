@@ -1,5 +1,6 @@
 """Volumes through SimpleITK: NIfTI, NRRD and MetaImage files, and resampling."""
 
+import errno
 import gzip
 import math
 import os
@@ -11,8 +12,8 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from napari_pe.base.errors import InputError
-from napari_pe.base.files import replacing
+from napari_pe.base.errors import FileError
+from napari_pe.base.files import replacing_files
 from napari_pe.imaging.geometry import Geometry
 
 MAX_VOXELS = 2048 * 1024 * 1024
@@ -38,8 +39,8 @@ def volume_suffix(path: Path) -> str | None:
 
 def check_size(path: Path, shape: tuple[int, ...]) -> None:
     if math.prod(shape) > MAX_VOXELS:
-        raise InputError(
-            f"{path}: {describe_shape(shape)} voxels is over the limit of 2048 x 1024 x 1024."
+        raise FileError(
+            path, f"{describe_shape(shape)} voxels is over the limit of 2048 x 1024 x 1024."
         )
 
 
@@ -49,30 +50,37 @@ def describe_shape(shape: tuple[int, ...]) -> str:
 
 def read_volume(path: Path) -> tuple[NDArray[Any], Geometry, str]:
     """Return a file's values, its grid and its description."""
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
-    reader.SetImageIO(FORMATS[volume_suffix(path) or ""])
+    reader = _reader(path)
     try:
         reader.ReadImageInformation()
         _check_header(path, reader)
         image = reader.Execute()
     except (RuntimeError, EOFError, OSError, zlib.error) as error:
+        # ITK has one exception for every failure. Its text only chooses our wording.
         cause = (
             "its axes are sheared" if "orthonormal" in str(error) else "it is cut short or damaged"
         )
-        raise InputError(f"{path}: cannot be read, because {cause}.") from error
+        raise FileError(path, f"cannot be read, because {cause}.") from error
     axes = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
     geometry = Geometry.from_axes(image.GetSize()[::-1], axes[::-1, ::-1], image.GetOrigin()[::-1])
     description = image.GetMetaData(_DESCRIPTION) if image.HasMetaDataKey(_DESCRIPTION) else ""
     return sitk.GetArrayFromImage(image), geometry, description
 
 
+def _reader(path: Path) -> sitk.ImageFileReader:
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    reader.SetImageIO(FORMATS[volume_suffix(path) or ""])
+    return reader
+
+
 def _check_header(path: Path, reader: sitk.ImageFileReader) -> None:
     shape = reader.GetSize()[::-1]
     if len(shape) != 3 or reader.GetNumberOfComponents() != 1:
-        raise InputError(
-            f"{path}: expected one 3D volume but found {describe_shape(shape)} voxels "
-            f"of {reader.GetNumberOfComponents()} value(s) each."
+        raise FileError(
+            path,
+            f"expected one 3D volume but found {describe_shape(shape)} voxels "
+            f"of {reader.GetNumberOfComponents()} value(s) each.",
         )
     check_size(path, shape)
     if reader.GetImageIO() == _NIFTI:
@@ -82,9 +90,10 @@ def _check_header(path: Path, reader: sitk.ImageFileReader) -> None:
         with path.open("rb") as file:
             placed = _SPACING_FIELDS[reader.GetImageIO()] in file.read(65536)
     if not placed:
-        raise InputError(
-            f"{path}: the header gives no orientation or spacing, so sides and millilitres "
-            "would be guesses. Convert the scan again from DICOM."
+        raise FileError(
+            path,
+            "the header gives no orientation or spacing, so sides and millilitres "
+            "would be guesses. Convert the scan again from DICOM.",
         )
 
 
@@ -108,15 +117,38 @@ def _check_nifti_length(path: Path, reader: sitk.ImageFileReader) -> None:
 def write_volume(
     path: Path, array: NDArray[Any], geometry: Geometry, description: str = ""
 ) -> None:
+    """Write NIfTI, NRRD or MetaImage, by the suffix. A failure leaves the old file whole."""
+    if not volume_suffix(path):
+        raise FileError(path, f"expected a name that ends in {', '.join(FORMATS)}.")
     image = _to_itk(array, geometry)
     image.SetMetaData(_DESCRIPTION, description)
-    with replacing(path) as scratch:
+    # A folder, because .nhdr and .mhd name a second file that holds their voxels.
+    with replacing_files(path.parent) as scratch:
         try:
-            sitk.WriteImage(image, str(scratch), useCompression=True)
-        except RuntimeError as error:
-            raise InputError(
-                f"{path}: cannot be written. Is the disk full or read-only?"
+            sitk.WriteImage(image, str(scratch / path.name), useCompression=True)
+            _check_written(scratch / path.name, array)
+        except (RuntimeError, EOFError, zlib.error, FileError) as error:
+            raise OSError(
+                errno.EIO, "Cannot be written; the disk may be full", str(path)
             ) from error
+
+
+def _check_written(path: Path, array: NDArray[Any]) -> None:
+    """ITK returns as usual from a write that ran out of space, so ask the disk, and read back."""
+    for written in path.parent.iterdir():
+        with written.open("ab", buffering=0) as file:
+            length = file.tell()
+            try:
+                file.write(b"\0")
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, str(written)) from error
+            file.truncate(length)
+    if FORMATS[volume_suffix(path) or ""] == _NIFTI:
+        reader = _reader(path)
+        reader.ReadImageInformation()
+        _check_nifti_length(path, reader)
+    elif not np.array_equal(sitk.GetArrayFromImage(_reader(path).Execute()), array, equal_nan=True):
+        raise EOFError
 
 
 def resample(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.io import loadmat
 
-from napari_pe.base.errors import InputError
+from napari_pe.base.errors import FileError, InputError
 from napari_pe.base.files import existing
 from napari_pe.imaging.geometry import Geometry
 from napari_pe.imaging.scan import Scan
@@ -43,9 +43,10 @@ def read_mask(path: str | Path, scan: Scan) -> NDArray[np.bool_]:
         stack = place(path, frames)
         values, grid = decode(path, frames, stack), stack.grid
     if not looks_like_mask(values):
-        raise InputError(
-            f"{path}: not a mask of clot. Its values run from {values.min():g} to "
-            f"{values.max():g}, and {np.count_nonzero(values) / values.size:.0%} are not zero."
+        raise FileError(
+            path,
+            f"not a mask of clot. Its values run from {values.min():g} to "
+            f"{values.max():g}, and {np.count_nonzero(values) / values.size:.0%} are not zero.",
         )
     marked = (values >= 0.5).view(np.uint8)
     if grid.reoriented().matches(scan.source.reoriented()):
@@ -65,9 +66,10 @@ def _place_segments(path: Path, scan: Scan) -> NDArray[np.bool_]:
 
 
 def _mismatch(path: Path, grid: Geometry, scan: Scan) -> InputError:
-    return InputError(
-        f"{path}: not a mask of {scan.name}. It has {_describe(grid)}, "
-        f"but the scan has {_describe(scan.source)}."
+    return FileError(
+        path,
+        f"not a mask of this scan. It has {_describe(grid)}, "
+        f"but the scan has {_describe(scan.source)}.",
     )
 
 
@@ -76,18 +78,19 @@ def _read_fumpe(path: Path, scan: Scan) -> NDArray[Any]:
     try:
         mask = loadmat(path, variable_names=["Mask"]).get("Mask")
     except Exception as error:  # SciPy raises a different kind for each way of being damaged.
-        raise InputError(f"{path}: damaged, or not a MATLAB file of version 5 to 7.") from error
+        raise FileError(path, "damaged, or not a MATLAB file of version 5 to 7.") from error
     if mask is None or mask.ndim != 3:
-        raise InputError(f"{path}: expected a 3D variable named Mask.")
+        raise FileError(path, "expected a 3D variable named Mask.")
     if scan.file_order is None:
-        raise InputError(
-            f"{path}: a .mat mask follows the order of its DICOM files, so it needs that series."
+        raise FileError(
+            path, "a .mat mask follows the order of its DICOM files, so it needs that series."
         )
     mask = mask.transpose(2, 0, 1)
     if mask.shape != scan.source.shape:
-        raise InputError(
-            f"{path}: not a mask of {scan.name}. It has {describe_shape(mask.shape)} voxels, "
-            f"but the scan has {describe_shape(scan.source.shape)}."
+        raise FileError(
+            path,
+            f"not a mask of this scan. It has {describe_shape(mask.shape)} voxels, "
+            f"but the scan has {describe_shape(scan.source.shape)}.",
         )
     return np.asarray(mask[np.argsort(scan.file_order)])
 

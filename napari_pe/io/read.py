@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_pe.base.archives import is_zip, unpack
-from napari_pe.base.errors import InputError
+from napari_pe.base.errors import FileError
 from napari_pe.base.files import existing
 from napari_pe.imaging.geometry import Geometry
+from napari_pe.imaging.notes import Note, NoteKind
 from napari_pe.imaging.scan import AIR_HU, Scan
 from napari_pe.io.dicom.pixels import decode
 from napari_pe.io.dicom.series import SeveralSeries, find_series
@@ -37,7 +38,7 @@ def read_scan(path: str | Path, series: str | int | None = None) -> Scan:
             return replace(scan, synthetic=description == SYNTHETIC_MARK)
         return _read_zip(path, series) if is_zip(path) else _read_dicom(path, series)
     except OSError as error:
-        raise InputError(f"{error.filename or path}: {error.strerror}.") from error
+        raise FileError(error.filename or path, f"{error.strerror}.") from error
 
 
 def _read_zip(path: Path, series: str | None) -> Scan:
@@ -45,11 +46,11 @@ def _read_zip(path: Path, series: str | None) -> Scan:
         unpack(path, Path(scratch))
         try:
             scan = _read_dicom(Path(scratch), series)
-        except InputError as error:
-            message = str(error).replace(scratch, str(path))
-            if isinstance(error, SeveralSeries):
-                raise SeveralSeries(message, path, error.choices) from None
-            raise InputError(message) from None
+        except SeveralSeries as error:
+            raise SeveralSeries(path, error.problem, error.choices) from None
+        except FileError as error:
+            entry = Path(error.subject).relative_to(scratch)
+            raise FileError(path / entry, error.problem) from None
     return replace(scan, name=path.stem, path=path, files=())
 
 
@@ -60,17 +61,18 @@ def _read_dicom(path: Path, series: str | None) -> Scan:
     whole = path.is_dir() or len({frame.path for frame in frames}) == 1
     name = (path.name if path.is_dir() else path.stem) if whole else path.parent.name
     scan = _scan(decode(path, frames, stack), stack.grid, path, name)
-    notes = list(scan.notes)
+    notes = list(scan.reading_notes)
     if duplicates := len(frames) - len(stack.levels):
-        notes.append(f"Duplicate slices were ignored: {duplicates}.")
+        notes.append(Note(NoteKind.DUPLICATE_SLICES, (duplicates,)))
     if not stack.even:
         steps = np.diff(stack.levels)
-        notes.append(f"Slices {steps.min():.2f} to {steps.max():.2f} mm apart were evened out.")
+        notes.append(Note(NoteKind.UNEVEN_SLICES, (steps.min(), steps.max())))
     modality = frames[0].series.modality
+    not_ct = Note(NoteKind.MR if modality == "MR" else NoteKind.NOT_CT)
     return replace(
         scan,
-        notes=tuple(notes),
-        unsuitable=scan.unsuitable if modality in ("CT", "") else f"it is {modality}, not CT",
+        reading_notes=tuple(notes),
+        unsuitable=scan.unsuitable if modality in ("CT", "") else not_ct,
         files=tuple(frame.path for frame in frames),
         file_order=tuple(stack.slice_of.tolist()) if stack.even and not duplicates else None,
         headers=tuple({frame.path: frame.header for frame in frames}.values()),
@@ -83,13 +85,13 @@ def _scan(hu: NDArray[np.int16], source: Geometry, path: Path, name: str) -> Sca
     check_size(path, geometry.shape)
     notes, unsuitable = [], None
     if hu.min() > _CT_REACHES_BELOW_HU:
-        unsuitable = f"its values run from {hu.min()} to {hu.max()}, so they are not HU of a chest"
+        unsuitable = Note(NoteKind.NOT_HU, (hu.min(), hu.max()))
     if is_sheared(source):
-        notes.append("Tilted slices were resampled to an upright grid, which results use too.")
+        notes.append(Note(NoteKind.TILTED))
     elif is_oblique(source):
-        notes.append("Oblique axes were resampled to an upright grid.")
+        notes.append(Note(NoteKind.OBLIQUE))
     if source.spacing == (1, 1, 1) and source.origin == (0, 0, 0):
-        notes.append("The header has 1 mm voxels at the origin. If unset, millilitres are wrong.")
+        notes.append(Note(NoteKind.DEFAULT_GEOMETRY))
     return Scan(
         hu=to_frame(hu, source, fill=AIR_HU, smooth=True),
         geometry=geometry,
@@ -97,6 +99,6 @@ def _scan(hu: NDArray[np.int16], source: Geometry, path: Path, name: str) -> Sca
         source=geometry if is_sheared(source) else source,
         name=name,
         path=path,
-        notes=tuple(notes),
+        reading_notes=tuple(notes),
         unsuitable=unsuitable,
     )

@@ -13,28 +13,40 @@ from pathlib import Path
 from pydicom.misc import is_dicom
 
 from napari_pe.base.archives import is_zip
-from napari_pe.base.errors import InputError
+from napari_pe.base.errors import FileError, InputError
 from napari_pe.base.files import TABLE_SUFFIXES, existing
 from napari_pe.io.dicom.headers import files_under, name_order, read_header, valid_uid
 from napari_pe.io.itk import FORMATS, volume_suffix
 
 MAX_STUDIES = 100_000
+NO_CLOT = "none"
+"""What a cohort table's mask cell says of a clot-free scan."""
 _MASK_FOLDER = re.compile(r"groundtruth|rs|labelst[rs]|masks?|labels?", re.I)
-_MASK_NAME = re.compile(r"(.*[-_. ])?(mask|truth|gt|seg|segmentation|labels?|votes|reviewed)", re.I)
+_MASK_NAME = re.compile(
+    r"(.*[-_. ])?(mask|truth|gt|seg|segmentation|labels?|votes|reviewed|anatomy)", re.I
+)
 _SAMPLED_BYTES = 2**20
 
 
 @dataclass(frozen=True)
 class StudyFiles:
-    """Where a study is. `patient` is what a list says, so that training keeps scans together."""
+    """Where a study's scan and labels are on disk. Nothing has been read yet."""
 
     path: Path
     truth: Path | None = None
+    """Its mask of clot, if one was named."""
     series: str | None = None
+    """Which of several DICOM series is meant."""
     patient: str = ""
+    """What a cohort's table calls the patient, so that one patient's scans stay together."""
+    clot_free: bool = False
+    """Whether the user declared that it has no clot. A missing mask never means that."""
+    anatomy: Path | None = None
+    """Its label map of lungs, arteries and veins, if a cohort's table names one."""
 
     @property
     def name(self) -> str:
+        """The name of the scan's folder, or of its file without the suffix."""
         suffix = volume_suffix(self.path) or (".zip" if is_zip(self.path) else "")
         return self.path.name[: len(self.path.name) - len(suffix)]
 
@@ -54,6 +66,12 @@ class StudyFiles:
                 digest.update(content.read(_SAMPLED_BYTES))
         return digest.hexdigest()[:32]
 
+    def label_stamp(self) -> str:
+        """Return a quick hash that changes with the study's truth and anatomy."""
+        labels = self.truth or find_truth(self.path), self.anatomy
+        stamps = [label and StudyFiles(label).stamp() for label in labels]
+        return hashlib.sha256(repr((stamps, self.clot_free)).encode()).hexdigest()[:32]
+
 
 def find_truth(scan: Path) -> Path | None:
     """Return a scan's mask in FUMPE's, CAD-PE's or nnU-Net's layout, or NAME-truth beside it."""
@@ -70,6 +88,16 @@ def find_truth(scan: Path) -> Path | None:
         stems.append(root / f"labels{scan.parent.name[-2:]}" / name.removesuffix("_0000"))
     files = (stem.with_name(stem.name + suffix) for stem in stems for suffix in FORMATS)
     return next((file for file in files if file.is_file()), None)
+
+
+def find_mask_in(folder: Path, study: StudyFiles) -> Path:
+    """Return a study's mask among another tool's: NAME.*, NAME/mask.* or NAME/seg.*."""
+    names = dict.fromkeys((study.name, study.name.removesuffix("_0000")))
+    stems = [stem for name in names for stem in (name, f"{name}/mask", f"{name}/seg")]
+    files = (folder / f"{stem}{suffix}" for stem in stems for suffix in (*FORMATS, ".mat", ".dcm"))
+    if (file := next((file for file in files if file.is_file()), None)) is None:
+        raise InputError(f"{folder}: has no mask of {study.name}, such as {study.name}.nii.gz.")
+    return file
 
 
 def find_studies(path: str | Path) -> list[StudyFiles]:
@@ -97,7 +125,7 @@ def find_studies(path: str | Path) -> list[StudyFiles]:
         else:  # Beside DICOM files, these would be conversions of them.
             found += filter(_may_be_scan, whole)
         if len(found) + len(by_study) > MAX_STUDIES:
-            raise InputError(f"{path}: over the limit of {MAX_STUDIES:,} studies.")
+            raise FileError(path, f"over the limit of {MAX_STUDIES:,} studies.")
     holders = [folder for folders in by_study.values() for folder in folders]
     for own in by_study.values():
         shared = Path(os.path.commonpath(own))
@@ -137,12 +165,12 @@ def _study_in(folder: Path, files: list[Path]) -> str | None:
 
 
 def _listed(path: Path) -> list[StudyFiles]:
-    """Read a table with the column `scan`, and perhaps `mask`, `series` and `patient`."""
+    """Read a table with the column `scan`, and perhaps `mask`, `series`, `patient`, `anatomy`."""
     from napari_pe.base.tables import read_table
 
     table = read_table(path)
     if len(table.cells) > MAX_STUDIES:
-        raise InputError(f"{path}: over the limit of {MAX_STUDIES:,} studies.")
+        raise FileError(path, f"over the limit of {MAX_STUDIES:,} studies.")
 
     def cells(*names: str) -> list[str]:
         spellings = (f"{name}{end}" for name in names for end in ("", "path", "file"))
@@ -161,12 +189,17 @@ def _listed(path: Path) -> list[StudyFiles]:
         table.require("scan")
     if "" in scans:
         raise InputError(f"{path}, row {table.cells.index[scans.index('')]}: no scan is named.")
-    rows = zip(scans, masks, cells("series"), cells("patient", "patientid"), strict=True)
+    others = cells("series"), cells("patient", "patientid"), cells("anatomy")
     return [
         StudyFiles(
-            place(scan), place(mask) if mask else None, label(series) or None, label(patient)
+            place(scan),
+            truth=place(mask) if mask.casefold() not in ("", NO_CLOT) else None,
+            series=label(series) or None,
+            patient=label(patient),
+            clot_free=mask.casefold() == NO_CLOT,
+            anatomy=place(anatomy) if anatomy.casefold() not in ("", NO_CLOT) else None,
         )
-        for scan, mask, series, patient in rows
+        for scan, mask, series, patient, anatomy in zip(scans, masks, *others, strict=True)
     ]
 
 
@@ -174,6 +207,6 @@ def _check_one_label(path: Path) -> None:
     try:
         labels = json.loads(path.read_bytes())["labels"] if path.is_file() else ()
     except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path}: damaged, or not nnU-Net's dataset.json.") from error
+        raise FileError(path, "damaged, or not nnU-Net's dataset.json.") from error
     if len(labels) > 2:
-        raise InputError(f"{path}: has {len(labels)} labels. Expected background and clot alone.")
+        raise FileError(path, f"has {len(labels)} labels. Expected background and clot alone.")

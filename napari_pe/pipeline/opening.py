@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pe.base.errors import InputError
+from napari_pe.base.errors import FileError, InputError
+from napari_pe.base.files import existing
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.votes import Votes
+from napari_pe.imaging.notes import Note, NoteKind
 from napari_pe.imaging.scan import Scan
 from napari_pe.io.dicom.segments import is_segmentation
 from napari_pe.io.masks import looks_like_mask, read_mask
 from napari_pe.io.read import read_scan
-from napari_pe.io.studies import StudyFiles, find_studies, find_truth
+from napari_pe.io.studies import NO_CLOT, StudyFiles, find_studies, find_truth
 from napari_pe.review.cautions import scan_notes
 from napari_pe.review.study import ModelInfo
 from napari_pe.storage.results import (
@@ -46,9 +48,13 @@ class SavedVote:
 
 @dataclass(frozen=True, eq=False)
 class OpenedStudy:
+    """A scan that has been read, with its ground truth if it has one."""
+
     scan: Scan
     truth: Mask | None
     saved_vote: SavedVote | None = None
+    truth_file: Path | None = None
+    """The file that the truth was read from, if it was."""
 
 
 def studies_at(
@@ -68,21 +74,46 @@ def studies_at(
     ]
 
 
-def labelled_studies(cohort: Path) -> list[StudyFiles]:
-    """Return a cohort's studies, each of which must have a truth."""
-    sources = [replace(s, truth=s.truth or find_truth(s.path)) for s in find_studies(cohort)]
-    test_set = [s for s in sources if s.path.parent.name == "imagesTs" and not s.truth]
-    sources = [source for source in sources if source not in test_set] or sources
-    if lacking := [source.path for source in sources if not source.truth]:
-        raise InputError(
-            f"{lacking[0]}: no mask was found for it. Expected the layout of FUMPE, CAD-PE or "
-            "nnU-Net, NAME-truth beside each scan, or a table with the columns scan and mask."
+def labelled_studies(cohort: Path | None, clot_free: Sequence[str | Path] = ()) -> list[StudyFiles]:
+    """Return a cohort's studies, each of which has a mask or was declared to have no clot.
+
+    `clot_free` are folders or tables of scans without clot, inside the cohort or beside it.
+    """
+    negatives = [study for path in clot_free for study in find_studies(path)]
+    for study in negatives:
+        if study.truth or find_truth(study.path):
+            raise FileError(study.path, "has a mask, so it belongs in the cohort, not --clot-free.")
+    declared, studies = {study.path for study in negatives}, []
+    for study in find_studies(cohort) if cohort else ():
+        if declared.intersection((study.path, *study.path.parents)):
+            study = replace(study, clot_free=True)
+        studies.append(replace(study, truth=study.truth or find_truth(study.path)))
+    listed = {path for study in studies for path in (study.path, *study.path.parents)}
+    studies += [
+        replace(s, clot_free=True) for s in dict.fromkeys(negatives) if s.path not in listed
+    ]
+    unlabelled = [study for study in studies if not (study.truth or study.clot_free)]
+    test_set = {study for study in unlabelled if study.path.parent.name == "imagesTs"}
+    if len(test_set) == len(studies):
+        test_set.clear()
+    if lacking := [study for study in unlabelled if study not in test_set]:
+        raise FileError(
+            lacking[0].path,
+            "no mask was found for it. Expected the layout of FUMPE, CAD-PE or nnU-Net, NAME-truth "
+            "beside each scan, or a table with the columns scan and mask. If it has no clot, say "
+            f"so with --clot-free, or with {NO_CLOT} as its mask in a table.",
         )
-    return sources
+    return [study for study in studies if study not in test_set]
 
 
-def open_study(source: StudyFiles) -> OpenedStudy:
-    return open_scan(source.path, source.truth, series=source.series)
+def open_study(files: StudyFiles) -> OpenedStudy:
+    """Read a study's scan and truth. A clot-free study's truth is empty."""
+    if not files.clot_free:
+        return open_scan(files.path, files.truth, series=files.series)
+    scan, mask = read_scan(files.path, files.series), files.truth or find_truth(files.path)
+    if mask and len(open_truth(mask, scan)):
+        raise FileError(mask, "marks clot, but its scan is listed as clot-free.")
+    return OpenedStudy(scan, Mask.empty(scan.geometry.shape))
 
 
 def open_scan(scan: ScanLike, truth: TruthLike = None, *, series: str | None = None) -> OpenedStudy:
@@ -90,15 +121,18 @@ def open_scan(scan: ScanLike, truth: TruthLike = None, *, series: str | None = N
     if not isinstance(scan, Scan):
         scan = read_scan(scan, series)
     if truth is not None:
-        return OpenedStudy(scan, open_truth(truth, scan))
+        file = None if isinstance(truth, np.ndarray) else existing(truth)
+        return OpenedStudy(scan, open_truth(truth, scan), truth_file=file)
     try:
         own = find_truth(scan.path) if scan.path else None
-        return OpenedStudy(scan, None if own is None else open_truth(own, scan))
-    except InputError as error:  # Nobody asked for this truth, so it must not cost them the scan.
-        return OpenedStudy(replace(scan, notes=(*scan.notes, f"No ground truth: {error}")), None)
+        return OpenedStudy(scan, None if own is None else open_truth(own, scan), truth_file=own)
+    except InputError:  # Nobody asked for this truth, so it must not cost them the scan.
+        notes = (*scan.reading_notes, Note(NoteKind.UNUSABLE_TRUTH))
+        return OpenedStudy(replace(scan, reading_notes=notes), None)
 
 
 def open_truth(truth: NDArray[Any] | str | Path, scan: Scan) -> Mask:
+    """Return a mask file, or an array like `scan.hu`, as a mask on the scan."""
     if not isinstance(truth, np.ndarray):
         return Mask.from_dense(read_mask(truth, scan))
     if truth.shape != scan.hu.shape:
@@ -128,7 +162,7 @@ def open_dropped(
     if scans:
         return open_scan(scans[0], masks[0] if masks else None)
     if current is None:
-        raise InputError(f"{masks[0]}: this is a mask. Open its scan first.")
+        raise FileError(masks[0], "this is a mask. Open its scan first.")
     return open_truth(masks[0], current)
 
 
@@ -155,10 +189,10 @@ def open_result(folder: Path) -> OpenedStudy:
     """Open a result's scan with that result's own votes, K and truth."""
     result, run = Result.load(folder / RESULT), Provenance.load(folder / RUN)
     if run.path is None:
-        raise InputError(f"{folder}: its scan was not read from a file, so it cannot be opened.")
+        raise FileError(folder, "its scan was not read from a file, so it cannot be opened.")
     scan = read_scan(run.path, run.series)
     if scan.identity != result.study["identity"]:
-        raise InputError(f"{run.path}: no longer the scan that {folder} is the result of.")
+        raise FileError(run.path, f"no longer the scan that {folder} is the result of.")
     truth = Votes.load(folder / TRUTH).voxels if result.truth else None
     votes = Votes.load(folder / MEMBERS)
     return OpenedStudy(

@@ -1,21 +1,22 @@
-"""What a reader must know before trusting a study's figures."""
+"""What a reader must know before trusting a study's figures. None of it can name the patient."""
 
+from napari_pe.imaging.notes import Note, NoteKind
 from napari_pe.imaging.scan import Scan
 from napari_pe.imaging.suitability import quality_notes, why_unsuitable
 from napari_pe.review.study import Study
 
-SYNTHETIC = "Synthetic phantom, not a patient."
-
 
 def scan_notes(scan: Scan) -> list[str]:
+    """Word what reading did to a scan, and whether it is a phantom or unsuitable."""
     notes = list(scan.notes)
     if scan.synthetic:
-        notes.insert(0, SYNTHETIC)
+        notes.insert(0, str(Note(NoteKind.SYNTHETIC)))
     if reason := why_unsuitable(scan):
         notes.append(f"Unsuitable for the models: {reason}.")
     return notes
 
 
 def cautions(study: Study) -> list[str]:
-    seen = ["The model was trained on this scan, so it does better here than it will on others."]
-    return scan_notes(study.scan) + quality_notes(study.scan) + seen * study.model_info.knows_scan
+    """Word the scan's notes, its quality, and whether the model was trained on it."""
+    seen = [Note(NoteKind.IN_TRAINING_SET)] * study.model_info.knows_scan
+    return [*scan_notes(study.scan), *map(str, (*quality_notes(study.scan), *seen))]

@@ -10,6 +10,7 @@ from safetensors.numpy import load_file, save
 from scipy.special import expit
 
 from napari_pe.base.errors import InputError
+from napari_pe.base.files import replacing_files, write_file
 from napari_pe.tabular.card import TabularCard
 from napari_pe.tabular.exams import Exams
 from napari_pe.tabular.learners import predict_all
@@ -51,13 +52,13 @@ class TabularModel:
         return cls(card, learners, exams)
 
     def save(self, folder: Path) -> None:
-        """Write the folder. The card comes last, so a half-written folder never loads."""
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, file in _FILES.items():
-            (folder / file).write_bytes(self.learners[name])
-        if self.exams:
-            (folder / _EXAMS).write_bytes(save(vars(self.exams)))
-        self.card.save(folder / CARD)
+        """Write the folder. A failure leaves any model that was there whole."""
+        with replacing_files(folder, [CARD, *_FILES.values(), _EXAMS]) as scratch:
+            for name, file in _FILES.items():
+                write_file(scratch / file, self.learners[name])
+            if self.exams:
+                write_file(scratch / _EXAMS, save(vars(self.exams)))
+            self.card.save(scratch / CARD)
 
     def annotated(self, **changes: object) -> "TabularModel":
         """Return this model with other entries in its card."""

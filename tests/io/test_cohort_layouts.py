@@ -11,6 +11,7 @@ from scipy.io import savemat
 
 from napari_pe import InputError, read_scan
 from napari_pe.io.studies import find_studies
+from napari_pe.pipeline.opening import labelled_studies, open_study
 from napari_pe.workflows import packing
 from tests.files import write, write_dicom
 from tests.studies import LEFT, SADDLE, row_at
@@ -80,6 +81,31 @@ def test_a_missing_mask_or_several_labels_are_named(coarse, tmp_path):
     (tmp_path / "dataset.json").write_text('{"labels": {"background": 0, "artery": 1, "clot": 2}}')
     with pytest.raises(InputError, match="has 3 labels"):
         pack(tmp_path, tmp_path)
+
+
+def test_only_a_declared_scan_is_clot_free_and_a_forgotten_mask_is_refused(coarse, tmp_path):
+    def truths(cohort, *clot_free):
+        studies = labelled_studies(tmp_path / cohort, [tmp_path / path for path in clot_free])
+        return [(study.name, len(open_study(study).truth)) for study in studies]
+
+    for name in ("cohort/a", "cohort/normal/b", "elsewhere/c"):
+        write(tmp_path / f"{name}.nii", coarse.scan.hu, coarse.scan)
+    write(tmp_path / "cohort" / "a-truth.nii", coarse.truth, coarse.scan)
+    clot = coarse.truth.sum()
+    assert truths("cohort", "cohort/normal", "elsewhere") == [("a", clot), ("b", 0), ("c", 0)]
+    with pytest.raises(InputError, match=r"b\.nii: no mask .* --clot-free"):
+        truths("cohort", "elsewhere")
+    with pytest.raises(InputError, match=r"a\.nii: has a mask"):
+        truths("cohort", "cohort")
+
+    rows = tmp_path / "list.csv"
+    rows.write_text("scan,mask,anatomy\ncohort/a.nii,,maps/a.nii\nelsewhere/c.nii,None,\n")
+    assert truths("list.csv") == [("a", clot), ("c", 0)]
+    assert [study.anatomy for study in find_studies(rows)] == [tmp_path / "maps" / "a.nii", None]
+    for row, cause in {"elsewhere/c.nii,": "no mask", "cohort/a.nii,none": "marks clot"}.items():
+        rows.write_text(f"scan,mask\n{row}\n")
+        with pytest.raises(InputError, match=cause):
+            truths("list.csv")
 
 
 def test_signed_reviews_train_on_what_the_reader_accepted(made_up, store, tmp_path):

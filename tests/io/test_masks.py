@@ -56,7 +56,7 @@ def test_a_damaged_truth_is_refused_if_asked_for_and_noted_if_not(coarse, tmp_pa
     mat.write_bytes(mat.read_bytes()[:300])
     opened = open_scan(folder)
     assert opened.truth is None
-    assert "PAT001.mat: damaged" in opened.scan.notes[0]
+    assert opened.scan.notes[0].startswith("No ground truth")
     with pytest.raises(InputError, match="damaged"):
         open_scan(folder, mat)
 

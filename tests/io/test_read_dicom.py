@@ -115,7 +115,7 @@ def test_a_last_slice_that_is_cut_short_is_named_and_not_dropped(coarse, tmp_pat
 
 def test_mr_opens_but_is_marked(coarse, tmp_path):
     write_dicom(tmp_path, coarse.scan, edit=lambda file, z: setattr(file, "Modality", "MR"))
-    assert read_scan(tmp_path).unsuitable == "it is MR, not CT"
+    assert str(read_scan(tmp_path).unsuitable) == "it is MR, not CT"
 
 
 def test_every_transfer_syntax_gives_the_plain_files_hu(data, tmp_path):

@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -16,7 +15,8 @@ from pydicom.tag import Tag
 from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from napari_pe.base.archives import MAX_FILES
-from napari_pe.base.errors import InputError
+from napari_pe.base.errors import FileError, InputError
+from napari_pe.base.warnings import muted_warnings
 from napari_pe.io.itk import check_size
 
 _TAG_BYTES = {ExplicitVRLittleEndian: 12, ImplicitVRLittleEndian: 8}
@@ -85,9 +85,10 @@ class Plain:
 def find_frames(path: Path) -> list[Frame]:
     """Return the images under a folder, or beside a file, in the order of their files' names."""
     if path.is_file() and not _frames(path, {}):
-        raise InputError(
-            f"{path}: not a scan. Expected DICOM, a zip of it, NIfTI (.nii, .nii.gz), NRRD or "
-            "MetaImage (.mha)."
+        raise FileError(
+            path,
+            "not a scan. Expected DICOM, a zip of it, NIfTI (.nii, .nii.gz), NRRD or "
+            "MetaImage (.mha).",
         )
     known: dict[str, list[Frame]] = {}
     return [frame for file in files_under(path) for frame in _frames(file, known)]
@@ -97,9 +98,7 @@ def files_under(path: Path) -> list[Path]:
     files = path.rglob("*") if path.is_dir() else path.parent.iterdir()
     listed = list(islice(files, MAX_FILES + 1))
     if len(listed) > MAX_FILES:
-        raise InputError(
-            f"{path}: over the limit of {MAX_FILES:,} files. Choose one study's folder."
-        )
+        raise FileError(path, f"over the limit of {MAX_FILES:,} files. Choose one study's folder.")
     shown = (f for f in listed if f == path or (not f.name.startswith(".") and f.is_file()))
     return sorted(shown, key=name_order)
 
@@ -122,13 +121,13 @@ def valid_uid(uid: str) -> bool:
 @contextmanager
 def _damage_named(source: Path | bytes) -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with muted_warnings():
             yield
     except InputError:
         raise
     except Exception as error:  # A damaged header can fail in any of pydicom's converters.
         where = source if isinstance(source, Path) else "The scan"
-        raise InputError(f"{where}: this DICOM file is cut short or damaged.") from error
+        raise FileError(where, "this DICOM file is cut short or damaged.") from error
 
 
 def name_order(path: Path) -> list[str | int]:
@@ -171,9 +170,9 @@ def _parse(path: Path, header: pydicom.Dataset, raw: bytes) -> list[Frame]:
     count, size = int(header.get("NumberOfFrames") or 1), (int(header.Rows), int(header.Columns))
     check_size(path, (count, *size))
     if count > MAX_FILES:
-        raise InputError(f"{path}: over the limit of {MAX_FILES:,} frames.")
+        raise FileError(path, f"over the limit of {MAX_FILES:,} frames.")
     uid = str(header.get("SeriesInstanceUID", ""))
-    frames, rescales = [], set()
+    frames, rescales, syntax = [], set(), header.file_meta.TransferSyntaxUID
     for index in range(count):
         orientation = _numbers(header, index, "PlaneOrientation", "ImageOrientationPatient")
         series = Series(
@@ -191,7 +190,7 @@ def _parse(path: Path, header: pydicom.Dataset, raw: bytes) -> list[Frame]:
                 path=path,
                 index=index,
                 series=series,
-                syntax=header.file_meta.TransferSyntaxUID.name,
+                syntax=syntax.name if syntax.keyword else "a private encoding",
                 position=_numbers(header, index, "PlanePosition", "ImagePositionPatient"),
                 orientation=orientation,
                 pixel_spacing=_numbers(header, index, "PixelMeasures", "PixelSpacing"),
@@ -204,7 +203,7 @@ def _parse(path: Path, header: pydicom.Dataset, raw: bytes) -> list[Frame]:
         rescale = _holder(header, index, "PixelValueTransformation")
         rescales.add((rescale.get("RescaleSlope"), rescale.get("RescaleIntercept")))
     if len(rescales) > 1:
-        raise InputError(f"{path}: its frames differ in HU scale. Export it as single-frame DICOM.")
+        raise FileError(path, "its frames differ in HU scale. Export it as single-frame DICOM.")
     return frames
 
 

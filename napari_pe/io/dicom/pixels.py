@@ -8,7 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from napari_pe.base.errors import InputError
+from napari_pe.base.errors import FileError
 from napari_pe.io.dicom.headers import Frame
 from napari_pe.io.dicom.stack import Stack
 from napari_pe.io.frame import as_hu
@@ -28,9 +28,10 @@ def decode(path: Path, frames: list[Frame], stack: Stack) -> NDArray[np.int16]:
         for placed, planes in zip(by_file.values(), decoded, strict=True):
             for frame, z in placed:
                 if filled[z] and not np.array_equal(hu[z], planes[frame.index]):
-                    raise InputError(
-                        f"{path}: different images share the position z = {stack.levels[z]:.1f} "
-                        "mm, as when phases or patients are mixed. Put one in a folder of its own."
+                    raise FileError(
+                        path,
+                        f"different images share the position z = {stack.levels[z]:.1f} "
+                        "mm, as when phases or patients are mixed. Put one in a folder of its own.",
                     )
                 hu[z], filled[z] = planes[frame.index], True
     return hu if stack.even else _evenly_spaced(hu, stack)
@@ -50,12 +51,13 @@ def decode_file(frame: Frame) -> NDArray[np.int16]:
     try:
         image = sitk.ReadImage(str(frame.path), imageIO="GDCMImageIO")
     except RuntimeError as error:
-        raise InputError(
-            f"{frame.path}: its pixels ({frame.syntax}) cannot be decoded. "
-            "The file is cut short, or needs exporting without compression."
+        raise FileError(
+            frame.path,
+            f"its pixels ({frame.syntax}) cannot be decoded. "
+            "The file is cut short, or needs exporting without compression.",
         ) from error
     if image.GetNumberOfComponentsPerPixel() > 1:
-        raise InputError(f"{frame.path}: a colour picture, not a scan.")
+        raise FileError(frame.path, "a colour picture, not a scan.")
     return as_hu(sitk.GetArrayViewFromImage(image))
 
 

@@ -1,6 +1,5 @@
 """Reading a DICOM SEG as one mask."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +7,8 @@ import pydicom
 from numpy.typing import NDArray
 from pydicom.misc import is_dicom
 
-from napari_pe.base.errors import InputError
+from napari_pe.base.errors import FileError, InputError
+from napari_pe.base.warnings import muted_warnings
 from napari_pe.imaging.geometry import Geometry
 from napari_pe.imaging.scan import Scan
 from napari_pe.io.dicom.headers import read_header, valid_uid
@@ -27,9 +27,9 @@ def read_segments(path: Path, scan: Scan) -> tuple[NDArray[np.bool_], Geometry]:
     own = read_header(scan.headers[0])[0] if scan.headers else pydicom.Dataset()
     frames = [str(dataset.get("FrameOfReferenceUID", "")) for dataset in (header, own)]
     if all(map(valid_uid, frames)) and frames[0] != frames[1]:
-        raise InputError(f"{path}: not a mask of {scan.name}. Their frames of reference differ.")
+        raise FileError(path, "not a mask of this scan. Their frames of reference differ.")
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with muted_warnings():
             segmentation = highdicom.seg.segread(path)
             geometry = segmentation.get_volume_geometry()
             assert geometry is not None
@@ -38,7 +38,7 @@ def read_segments(path: Path, scan: Scan) -> tuple[NDArray[np.bool_], Geometry]:
     except InputError:
         raise
     except Exception as error:  # Damage can fail anywhere in pydicom or highdicom.
-        raise InputError(f"{path}: this DICOM SEG is damaged, or not one 3D volume.") from error
+        raise FileError(path, "this DICOM SEG is damaged, or not one 3D volume.") from error
     marked = (volume.array >= 0.5).any(axis=-1)
     return marked, Geometry.from_axes(
         marked.shape, volume.affine[2::-1, :3], volume.affine[2::-1, 3]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_pe.base.errors import InputError
+from napari_pe.base.errors import FileError, InputError
 from napari_pe.io.dicom.headers import Frame, find_frames
 from napari_pe.io.dicom.pixels import decode_file
 
@@ -32,12 +32,17 @@ class SeriesChoice:
 class SeveralSeries(InputError):
     """The user has to choose one of `choices`."""
 
-    def __init__(self, message: str, path: Path, choices: list[SeriesChoice]):
-        super().__init__(message, path, choices)
-        self.path, self.choices = path, choices
+    def __init__(self, path: Path, problem: str, choices: list[SeriesChoice]):
+        super().__init__(path, problem, choices)
+        self.path, self.problem, self.choices = path, problem, choices
 
     def __str__(self) -> str:
-        return str(self.args[0])
+        listed = [*map(str, self.choices[:_LISTED]), *["…"] * (len(self.choices) > _LISTED)]
+        return f"{self.path}: {self.problem}. Choose with --series: {'; '.join(listed)}."
+
+    @property
+    def anonymous(self) -> str:
+        return f"This study holds {len(self.choices)} series. Choose one."
 
 
 def find_series(path: Path, wanted: str | None = None) -> list[Frame]:
@@ -48,7 +53,7 @@ def find_series(path: Path, wanted: str | None = None) -> list[Frame]:
     """
     groups = _grouped(find_frames(path), lambda frame: frame.series)
     if not groups:
-        raise InputError(f"{path}: no DICOM images in it.")
+        raise FileError(path, "no DICOM images in it.")
     if path.is_file():
         groups = [group for group in groups if any(frame.path == path for frame in group)]
     groups = [g for g in groups if len(g) >= _FEWEST_SLICES and not g[0].series.scout] or groups
@@ -67,8 +72,7 @@ def find_series(path: Path, wanted: str | None = None) -> list[Frame]:
         if len(named) == 1:
             return named[0]
         problem = f"{len(named)} of its series match {wanted!r}"
-    listed = "; ".join(map(str, choices[:_LISTED])) + ("; …" if len(choices) > _LISTED else "")
-    raise SeveralSeries(f"{path}: {problem}. Choose with --series: {listed}.", path, choices)
+    raise SeveralSeries(path, problem, choices)
 
 
 def _grouped(frames: list[Frame], key: Callable[[Frame], Hashable]) -> list[list[Frame]]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
-from napari_pe.base.errors import InputError
+from napari_pe.base.errors import FileError
 from napari_pe.imaging.geometry import Geometry
 from napari_pe.io.dicom.headers import Frame
 from napari_pe.io.frame import ROUNDED_COSINE
@@ -47,12 +47,12 @@ def place(path: Path, frames: list[Frame]) -> Stack:
     positions = positions[order[new]]
     levels = positions @ normal
     if len(levels) < 2:
-        raise InputError(f"{path}: only one slice. A scan needs the whole series.")
+        raise FileError(path, "only one slice. A scan needs the whole series.")
     steps = np.diff(levels)
     _check_gaps(path, levels)
     along = (positions[-1] - positions[0]) / steps.sum()
     if np.abs(positions[0] + np.outer(levels - levels[0], along) - positions).max() > _OFF_LINE_MM:
-        raise InputError(f"{path}: the slices do not lie on one line, so they are not one volume.")
+        raise FileError(path, "the slices do not lie on one line, so they are not one volume.")
     if np.abs(along - normal).max() < ROUNDED_COSINE:
         along = normal
 
@@ -76,15 +76,16 @@ def _check_placed(frame: Frame, first: Frame) -> None:
         and all(0 < mm < np.inf for mm in frame.pixel_spacing),
     }
     if missing := [tag for tag, usable in valid.items() if not usable]:
-        raise InputError(
-            f"{frame.path}: the header has no usable {' or '.join(missing)}, so sides and "
-            "millilitres would be guesses. Export the series again."
+        raise FileError(
+            frame.path,
+            f"the header has no usable {' or '.join(missing)}, so sides and "
+            "millilitres would be guesses. Export the series again.",
         )
     apart = np.subtract(
         frame.orientation + frame.pixel_spacing, first.orientation + first.pixel_spacing
     )
     if np.abs(apart).max() > ROUNDED_COSINE:
-        raise InputError(f"{frame.path}: its orientation or pixel size differs from its series'.")
+        raise FileError(frame.path, "its orientation or pixel size differs from its series'.")
 
 
 def _check_gaps(path: Path, levels: NDArray[np.float64]) -> None:
@@ -95,7 +96,8 @@ def _check_gaps(path: Path, levels: NDArray[np.float64]) -> None:
     if len(gaps):
         i = gaps[0]
         count = round(steps[i] / usual[i]) - 1
-        raise InputError(
-            f"{path}: {count} slice{' is' if count == 1 else 's are'} missing between "
-            f"z = {levels[i]:.1f} and {levels[i + 1]:.1f} mm. Export the series again."
+        raise FileError(
+            path,
+            f"{count} slice{' is' if count == 1 else 's are'} missing between "
+            f"z = {levels[i]:.1f} and {levels[i + 1]:.1f} mm. Export the series again.",
         )

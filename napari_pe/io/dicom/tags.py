@@ -2,9 +2,9 @@
 
 import hashlib
 import re
-import warnings
 from dataclasses import dataclass
 
+from napari_pe.base.warnings import muted_warnings
 from napari_pe.imaging.scan import Scan
 from napari_pe.io.dicom.headers import read_header
 
@@ -44,7 +44,7 @@ def read_tags(scan: Scan) -> Tags:
     header = read_header(scan.headers[0])[0]
 
     def text(tag: str) -> str:
-        with warnings.catch_warnings(action="ignore"):
+        with muted_warnings():
             value = " ".join(str(header.get(tag) or "").replace("^", " ").split())
         return "" if value == "0" else value
 
