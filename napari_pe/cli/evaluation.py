@@ -7,6 +7,7 @@ import typer
 
 from napari_pe.cli.options import (
     AnywayOption,
+    ClotFreeOption,
     DeviceOption,
     KOption,
     ModelOption,
@@ -16,17 +17,23 @@ from napari_pe.cli.options import (
 from napari_pe.cli.output import progress_bars, say_if_failed
 
 if TYPE_CHECKING:
-    from napari_pe.workflows.evaluate import Evaluation
+    from napari_pe.evaluation.cohort import Evaluation
 
 
 def evaluate(
-    cohort: Annotated[Path, typer.Argument(help="A folder or a table of scans with masks.")],
     out: Annotated[Path, typer.Option(help="For the tables, the report and each study's result.")],
+    cohort: Annotated[
+        Path | None, typer.Argument(help="A folder or a table of scans with masks.")
+    ] = None,
+    clot_free: ClotFreeOption = None,
     model: ModelOption = None,
     masks: Annotated[Path | None, typer.Option(help="Score this folder of masks instead.")] = None,
     k: KOption = None,
     device: DeviceOption = "auto",
     anyway: AnywayOption = False,
+    identified: Annotated[
+        bool, typer.Option("--identified", help="Name the studies and patients in the tables.")
+    ] = False,
     scheduler: SchedulerOption = None,
 ) -> None:
     """Write the CIOF paper's tables and ours, as CSV files and one HTML report."""
@@ -37,7 +44,9 @@ def evaluate(
             cohort,
             out,
             model=model,
+            clot_free=clot_free or (),
             masks=masks,
+            identified=identified,
             k=k,
             device=device,
             anyway=anyway,

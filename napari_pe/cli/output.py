@@ -29,9 +29,9 @@ def refuse(error: BaseException) -> None:
 
 def say_if_failed(outcome: "Outcome") -> None:
     if outcome.error:
-        named = outcome.source.name in outcome.error
+        named = outcome.study.name in outcome.error
         print(
-            f"Error: {'' if named else f'{outcome.source.path}: '}{outcome.error}", file=sys.stderr
+            f"Error: {'' if named else f'{outcome.study.path}: '}{outcome.error}", file=sys.stderr
         )
 
 

@@ -93,8 +93,11 @@ def _say(outcome: "Outcome") -> None:
         return
     result, saved = outcome.result(), "Already" if outcome.status == "skipped" else "Saved"
     lines = [f"{result.study['name']}: {result.finding}. {saved} in {outcome.folder}"]
-    if result.truth and not result.truth["true_lesions"]:
-        lines.append("The ground truth has no clot, so any candidate is false.")
-    elif result.truth:
-        lines.append(f"Dice with the ground truth: {result.truth['dice']:.3f}")
+    if (truth := result.truth) and not truth["true_lesions"]:
+        lines.append(f"The ground truth has no clot, so {truth['false_ml']:.2f} mL is false.")
+    elif truth:
+        lines.append(
+            f"Dice with the ground truth: {truth['dice']:.3f}. "
+            f"False: {truth['false_ml']:.2f} mL. Missed: {truth['missed_ml']:.2f} mL."
+        )
     print("\n  ".join([*lines, *result.notes]), flush=True)

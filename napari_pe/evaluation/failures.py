@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from napari_pe.base.errors import InputError
 from napari_pe.base.files import existing
 from napari_pe.consensus.failures import Failure
-from napari_pe.storage.results import RESULT, Result
+from napari_pe.storage.results import RESULT, Result, ResultFolder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,19 +33,18 @@ def cohort_failures(results: str | Path) -> list[CohortFailure]:
     every = {p.parent: Result.load(p) for p in sorted(paths, key=lambda p: p.stat().st_mtime_ns)}
     newest = {r.study["identity"]: folder for folder, r in every.items() if r.truth}
     loaded = {folder: every[folder] for folder in sorted(newest.values())}
-    if old := [folder for folder, r in loaded.items() if r.failures is None]:
-        raise InputError(f"{old[0]}: this result lists no lesions. Run `predict` on it again.")
     if not loaded:
         raise InputError(f"{results}: holds no result of `predict` or `evaluate` with a truth.")
     found = [
         CohortFailure(failure, folder.name, result.k, result.in_training_set, folder)
         for folder, result in loaded.items()
-        for failure in result.failures or ()
+        for failure in ResultFolder(folder).failures()
     ]
     return sorted(found, key=lambda row: row.failure.rank)
 
 
 def failure_table(found: Sequence[CohortFailure]) -> "pd.DataFrame":
+    """Return one row for each failure. `z`, `y` and `x` are its centre's array indices."""
     import pandas as pd
 
     columns = ["study", "kind", "volume_mm3", "stratum", "first_slice", "last_slice"]

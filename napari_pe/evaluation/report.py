@@ -14,6 +14,7 @@ from napari_pe.consensus.metrics import STRATA
 from napari_pe.evaluation.scoring import GROUPS
 from napari_pe.evaluation.tables import FEWEST_PATIENTS, RESAMPLES
 
+REPORT = "report.html"
 HEADINGS = {
     "unseen": "Patients that the model was not trained on",
     "trained on": "Patients that the model was trained on: optimistic, not a result",
@@ -30,17 +31,28 @@ _OURS = {
     "volume_dice": "Volume Dice",
     "sensitivity": "Lesions hit",
     "false_lesions": "False lesions a scan",
+    "false_ml": "False mL",
+    "missed_ml": "Missed mL",
+}
+_CLOT_FREE = {
+    "false_ml": "False mL a scan",
+    "candidates": "Candidates a scan",
+    "clean": "Left clean",
 }
 _METHOD = (
     "IoU, Dice, FNR and FPR are means over a study's slices with clot, then over studies. The "
     "shares are of the union of mask and truth, and are what the CIOF paper's Table 2 has as FNR "
     "and FPR. A true lesion is hit when a tenth of it is covered, and a false one touches no true "
-    f"one. Brackets are 95% intervals from {RESAMPLES} resamples of the patients; under "
-    f"{FEWEST_PATIENTS} patients get none, and with a few they are too narrow."
+    "one. False mL lies over 2 mm from the truth, and missed mL is truth over 2 mm from the mask; "
+    "both are means over the studies with clot. "
+    f"Brackets are 95% intervals from {RESAMPLES} resamples of the patients; under "
+    f"{FEWEST_PATIENTS} patients get none, and with a few they are too narrow. "
+    "The share of clot-free scans left clean has an exact binomial interval."
 )
 
 
 def figure_text(row: pd.Series, name: str, digits: int = 3) -> str:
+    """Word a row's figure with its interval, as in "0.56 [0.41, 0.68]"."""
     value, low, high = (row[name + end] for end in ("", "_low", "_high"))
     interval = "" if np.isnan(low) else f" [{low:.{digits}f}, {high:.{digits}f}]"
     return "-" if np.isnan(value) else f"{value:.{digits}f}{interval}"
@@ -49,6 +61,7 @@ def figure_text(row: pd.Series, name: str, digits: int = 3) -> str:
 def write_report(
     path: Path, subject: str, tables: Mapping[str, pd.DataFrame], cautions: Sequence[str]
 ) -> None:
+    """Write the tables as a web page, with one section for each group of patients."""
     page = Report(f"Evaluation of {subject}")
     for caution in cautions:
         page.text(caution, caution=True)
@@ -70,14 +83,29 @@ def _texts(table: pd.DataFrame, names: Mapping[str, str]) -> dict[str, list[str]
 
 
 def _section(page: Report, tables: Mapping[str, pd.DataFrame]) -> None:
-    overall, strata, sizes = tables["overall"], tables["strata"], tables["detection-by-size"]
-    methods, patients = {"Method": list(overall["method"])}, tables["patient-level"].iloc[0]
+    patients, clot_free, ks = tables["patient-level"].iloc[0], tables["clot-free"], tables["by-k"]
     main = tables["studies"][tables["studies"]["method"] == patients["method"]]
     page.text(
         f"Studies with clot: {patients['with_clot']}, and without: {patients['without_clot']}. "
         f"Patients: {main['patient'].nunique()}. "
         f"{patients['method']} is at K = {main['k'].iloc[0]}."
     )
+    if patients["with_clot"]:
+        _with_clot(page, tables, main)
+    if len(clot_free):
+        page.text(f"On the clot-free studies ({patients['without_clot']}), every mark is false:")
+        methods = {"Method": list(clot_free["method"])}
+        page.table(pd.DataFrame(methods | _texts(clot_free, _CLOT_FREE)))
+    if len(clot_free) and len(ks) > 1:
+        page.text("The clot-free studies at each K, beside the lesions hit in the others:")
+        names = {f"clot_free_{name}": title for name, title in _CLOT_FREE.items()}
+        names["sensitivity"] = "Lesions hit"
+        page.table(pd.DataFrame({"K": list(ks["k"])} | _texts(ks, names)))
+
+
+def _with_clot(page: Report, tables: Mapping[str, pd.DataFrame], main: pd.DataFrame) -> None:
+    overall, strata, sizes = tables["overall"], tables["strata"], tables["detection-by-size"]
+    methods, patients = {"Method": list(overall["method"])}, tables["patient-level"].iloc[0]
     page.table(pd.DataFrame(methods | _texts(overall, _OURS)))
     page.text("The paper's Table 2:")
     rest = {

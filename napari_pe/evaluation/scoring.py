@@ -2,16 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from napari_pe.consensus.fusion import Fusion, majority
 from napari_pe.consensus.metrics import STRATA, Scores, mean, stratum_of
-from napari_pe.consensus.votes import Votes
-from napari_pe.imaging.notes import NoteKind
-from napari_pe.storage.results import MEMBERS, RESULT, RUN, TRUTH, Provenance, Result
+from napari_pe.imaging.geometry import Triple
+from napari_pe.storage.results import ResultFolder
 
 CIOF, MAJORITY = "CIOF", "Majority"
 GROUPS = ("unseen", "trained on", "synthetic")
@@ -19,20 +17,24 @@ Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Rows:
+class StudyRows:
+    """What one study adds to each of the cohort's long tables."""
+
     methods: list[Row]
     """One for each member, the majority and CIOF."""
     by_k: list[Row]
+    """One for each K."""
     lesions: list[Row]
     """One for each true lesion."""
 
 
-def score_result(folder: Path, patient: str, *, trained_on: bool) -> Rows:
-    result, run = Result.load(folder / RESULT), Provenance.load(folder / RUN)
-    votes, truth = Votes.load(folder / MEMBERS), Votes.load(folder / TRUTH).voxels
-    group = "synthetic" if NoteKind.SYNTHETIC.value in result.notes else GROUPS[trained_on]
-    about = {"study": folder.name, "patient": patient, "group": group}
-    voxel_mm3, voters = math.prod(result.study["spacing_mm"]), result.members
+def score_result(folder: ResultFolder, study: str, patient: str, *, trained_on: bool) -> StudyRows:
+    """Score a result against its truth. `study` and `patient` are what the rows call it."""
+    result, run = folder.result(), folder.provenance()
+    votes, truth, spacing = folder.votes(), folder.truth(), result.study["spacing_mm"]
+    group = "synthetic" if result.synthetic else GROUPS[trained_on]
+    about = {"study": study, "patient": patient, "group": group}
+    voxel_mm3, voters = math.prod(spacing), result.members
 
     def scores_of(members: tuple[str, ...]) -> Scores:
         return Scores(
@@ -44,12 +46,12 @@ def score_result(folder: Path, patient: str, *, trained_on: bool) -> Rows:
     methods = methods if len(voters) > 1 else []
     methods += [(m, scores_of((m,)), 1, run.seconds.get(m, math.nan)) for m in votes.members]
     volumes = np.bincount(fused.true_components) * voxel_mm3
-    return Rows(
+    return StudyRows(
         [
-            about | {"method": name, "seconds": time} | _figures(scores, k)
+            about | {"method": name, "seconds": time} | _figures(scores, k, spacing)
             for name, scores, k, time in methods
         ],
-        [about | _figures(fused, k) for k in range(1, len(voters) + 1)],
+        [about | _figures(fused, k, spacing) for k in range(1, len(voters) + 1)],
         [
             about | {"volume_mm3": v, "hit": hit}
             for v, hit in zip(volumes, fused.matches(result.k)[0], strict=True)
@@ -57,7 +59,7 @@ def score_result(folder: Path, patient: str, *, trained_on: bool) -> Rows:
     )
 
 
-def _figures(scores: Scores, k: int) -> Row:
+def _figures(scores: Scores, k: int, spacing: Triple) -> Row:
     """The `slice_` figures and the shares are means over the slices that hold clot."""
     hit, missed, _ = scores.by_slice(k)
     slices = [scores.overlap(k, int(z)) for z in np.flatnonzero(hit + missed)]
@@ -79,6 +81,9 @@ def _figures(scores: Scores, k: int) -> Row:
     row |= {
         "true_ml": len(scores.truth) * scores.fusion.voxel_mm3 / 1000,
         "mask_ml": scores.fusion.volume_ml(k),
+        "false_ml": scores.false_ml(k, spacing),
+        "missed_ml": scores.missed_ml(k, spacing) if has_clot else None,
+        "candidates": scores.fusion.candidates(k),
     }
     for i, stratum in enumerate(STRATA):
         own = [one for one in slices if stratum_of(one.hit + one.missed, scores.slice_pixels) == i]

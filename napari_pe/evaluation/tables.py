@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.stats import beta
 from sklearn.metrics import roc_auc_score
 
 from napari_pe.consensus.metrics import STRATA
@@ -15,6 +16,10 @@ FEWEST_PATIENTS = 3
 """Fewer get no interval."""
 _SIZES_MM3 = {"under 20": 0, "20 to 100": 20, "100 to 1000": 100, "1000 or more": 1000}
 _MEANS = ("slice_iou", "slice_dice", "slice_fnr", "slice_fpr", "missed_share", "false_share")
+_CLOT_FREE = (
+    "studies",
+    *(name + end for name in ("false_ml", "candidates", "clean") for end in ("", "_low", "_high")),
+)
 Weights = NDArray[np.float64]
 Statistic = Callable[[Weights], Any]
 """From (resample, row) counts of each row to one value for each resample."""
@@ -49,21 +54,55 @@ def _detection(rows: pd.DataFrame) -> dict[str, Statistic]:
     }
 
 
+def _stray_volumes(rows: pd.DataFrame) -> dict[str, Statistic]:
+    """Over the studies with clot, so that no number of clean chests can dilute them."""
+    return {name: _mean(rows[name], rows["true_ml"] > 0) for name in ("false_ml", "missed_ml")}
+
+
+def _false_alarms(rows: pd.DataFrame) -> dict[str, float]:
+    """Return the figures of the clot-free studies among `rows`.
+
+    The share left clean gets Clopper and Pearson's interval, with each patient as one trial.
+    Resampling would give three clean chests out of three an interval from 1 to 1.
+    """
+    if (rows := rows[rows["true_ml"] == 0]).empty:
+        return dict.fromkeys(_CLOT_FREE, np.nan) | {"studies": 0}
+    trials, share = rows["patient"].nunique(), (rows["candidates"] == 0).mean()
+    clean, marked = share * trials, (1 - share) * trials
+    low = beta.ppf(0.025, clean, marked + 1) if clean else 0.0
+    high = beta.ppf(0.975, clean + 1, marked) if marked else 1.0
+    return {
+        "studies": len(rows),
+        **estimate(rows, {name: _mean(rows[name]) for name in ("false_ml", "candidates")}),
+        **{"clean": share, "clean_low": low, "clean_high": high},
+    }
+
+
 def _each(frame: pd.DataFrame, *keys: str) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
     for values, rows in frame.groupby(["group", *keys], sort=False, observed=True):
         yield dict(zip(("group", *keys), values, strict=True)), rows
 
 
 def overall(methods: pd.DataFrame) -> pd.DataFrame:
-    """The paper's Table 2, with volume Dice and lesions."""
+    """The paper's Table 2, with volume Dice, lesions, and false and missed volume."""
     return pd.DataFrame(
         key
         | {"studies": len(rows), "seconds": rows["seconds"].mean()}
         | estimate(
-            rows, {name: _mean(rows[name]) for name in (*_MEANS, "volume_dice")} | _detection(rows)
+            rows,
+            {name: _mean(rows[name]) for name in (*_MEANS, "volume_dice")}
+            | _detection(rows)
+            | _stray_volumes(rows),
         )
         for key, rows in _each(methods, "method")
     )
+
+
+def clot_free(methods: pd.DataFrame) -> pd.DataFrame:
+    """On scans without clot: false mL and candidates a scan, and the share with no candidate."""
+    negatives = methods[methods["true_ml"] == 0]
+    rows = [key | _false_alarms(rows) for key, rows in _each(negatives, "method")]
+    return pd.DataFrame(rows, columns=["group", "method", *_CLOT_FREE])
 
 
 def by_stratum(methods: pd.DataFrame) -> pd.DataFrame:
@@ -80,17 +119,22 @@ def by_stratum(methods: pd.DataFrame) -> pd.DataFrame:
 
 
 def by_k(ks: pd.DataFrame) -> pd.DataFrame:
+    """What each K gains and loses: overlap, lesions, volumes, and the clot-free scans."""
     return pd.DataFrame(
         key
         | estimate(
             rows,
-            {name: _mean(rows[name]) for name in ("slice_iou", "volume_iou")} | _detection(rows),
+            {name: _mean(rows[name]) for name in ("slice_iou", "volume_iou")}
+            | _detection(rows)
+            | _stray_volumes(rows),
         )
+        | {f"clot_free_{name}": value for name, value in _false_alarms(rows).items()}
         for key, rows in _each(ks, "k")
     )
 
 
 def by_size(lesions: pd.DataFrame) -> pd.DataFrame:
+    """The share of the true lesions that are hit, by their volume."""
     edges = [*_SIZES_MM3.values(), np.inf]
     sized = lesions.assign(
         mm3=pd.cut(lesions["volume_mm3"], edges, right=False, labels=list(_SIZES_MM3))

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -10,40 +9,31 @@ from typing import Literal
 from filelock import FileLock, Timeout
 
 from napari_pe.base.errors import InputError, PEError, explain
-from napari_pe.base.files import existing, replacing
+from napari_pe.base.files import existing, write_file
 from napari_pe.base.workers import Reporter
 from napari_pe.io.studies import StudyFiles
-from napari_pe.pipeline.executors import Keyed, run_here, run_on_cluster
-from napari_pe.pipeline.jobs import CohortJob, Files, PredictionJob
-from napari_pe.pipeline.predictor import Predictor
-from napari_pe.segmentation.model import STARTER
-from napari_pe.storage.results import ALWAYS, RESULT, RUN, Provenance, Result, own_folder, retire
+from napari_pe.pipeline.executors import KeyedJob, run_here, run_on_cluster
+from napari_pe.pipeline.jobs import CohortJob, ResultFiles
+from napari_pe.storage.results import RESULT, Result, ResultFolder
 
 SUMMARY = "summary.csv"
 _FIGURES = ("candidates", "volume_ml", "k", "in_training_set", "unsuitable")
-_AGAINST_TRUTH = ("dice", "true_lesions", "hit_lesions", "false_lesions")
+_AGAINST_TRUTH = ("dice", "true_lesions", "hit_lesions", "false_lesions", "false_ml", "missed_ml")
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """A failed study has an `error`, and any other its result's `folder`."""
+    """How one study of a cohort ended: with its result's `folder`, or else with an `error`."""
 
-    source: StudyFiles
+    study: StudyFiles
     status: Literal["done", "skipped", "failed", "earlier"]
     folder: Path | None = None
     error: str = ""
 
     def result(self) -> Result:
+        """Read the result of a study that did not fail."""
         assert self.folder is not None
-        return Result.load(self.folder / RESULT)
-
-
-def prediction_jobs(
-    sources: Sequence[StudyFiles], predictor: Predictor, *, dicom_seg: bool = False
-) -> list[CohortJob]:
-    return [
-        PredictionJob(s, predictor, dicom_seg, predictor.model.folder == STARTER) for s in sources
-    ]
+        return ResultFolder(self.folder).result()
 
 
 def run_cohort(
@@ -53,6 +43,10 @@ def run_cohort(
     report: Reporter,
     finished: Callable[[Outcome], None],
 ) -> list[Outcome]:
+    """Run the jobs that `out` has no result of, write their results and a summary there.
+
+    `finished` hears of each study as it ends. The outcomes are returned in the jobs' order.
+    """
     out.mkdir(parents=True, exist_ok=True)
     outcomes: dict[int, Outcome] = {}
     try:
@@ -72,17 +66,17 @@ def run_cohort(
 def _outcomes(
     jobs: Sequence[CohortJob], out: Path, scheduler: str | None, report: Reporter
 ) -> Iterator[tuple[int, Outcome]]:
-    whole = {run.key: folder for folder, run in _whole_results(out)}
-    todo: dict[int, Keyed] = {}
+    whole = {folder.provenance().key: folder.path for folder in _whole_results(out)}
+    todo: dict[int, KeyedJob] = {}
     for place, job in enumerate(jobs):
         try:
-            existing(job.source.path)
+            existing(job.study.path)
             if (key := job.key()) in whole:
-                yield place, Outcome(job.source, "skipped", whole[key])
+                yield place, Outcome(job.study, "skipped", whole[key])
             else:
                 todo[place] = job, key
         except (PEError, OSError) as error:
-            yield place, Outcome(job.source, "failed", error=explain(error))
+            yield place, Outcome(job.study, "failed", error=explain(error))
     if not todo:
         return
     places, keyed, shares = list(todo), list(todo.values()), [0.0] * len(todo)
@@ -93,31 +87,26 @@ def _outcomes(
 
     watch(0, 0)
     for i, files in run_on_cluster(keyed, scheduler) if scheduler else run_here(keyed, watch):
-        source = keyed[i][0].source
+        study = keyed[i][0].study
         try:
-            outcome = Outcome(source, "done", _write(files(), out))
+            outcome = Outcome(study, "done", _write(files(), out))
         except Exception as error:  # Whatever one study does, thousands more are waiting.
-            outcome = Outcome(source, "failed", error=explain(error))
+            outcome = Outcome(study, "failed", error=explain(error))
         watch(i, 1)
         yield places[i], outcome
 
 
-def _whole_results(out: Path) -> Iterator[tuple[Path, Provenance]]:
-    for path in sorted(out.glob(f"[!.]*/{RUN}")):
-        with suppress(InputError):
-            Result.load(path.with_name(RESULT))
-            if all(path.with_name(name).is_file() for name in ALWAYS):
-                yield path.parent, Provenance.load(path)
+def _whole_results(out: Path) -> list[ResultFolder]:
+    return [folder for folder in ResultFolder.all_in(out) if folder.is_whole]
 
 
-def _write(files: Files, out: Path) -> Path:
+def _write(files: ResultFiles, out: Path) -> Path:
     study = json.loads(files[RESULT])["study"]
-    folder = own_folder(out, study["name"], study["identity"])
-    retire(folder)
-    for name in sorted(files, key=lambda name: (name != RUN, name == RESULT)):
-        with replacing(folder / name) as scratch:
-            scratch.write_bytes(files[name])
-    return folder
+    folder = ResultFolder.for_study(out, study["name"], study["identity"])
+    with folder.replacing() as scratch:
+        for name, content in files.items():
+            write_file(scratch / name, content)
+    return folder.path
 
 
 def _own_summary(out: Path) -> Path:
@@ -135,17 +124,17 @@ def _summarise(outcomes: list[Outcome], path: Path) -> None:
 
     listed = {outcome.folder for outcome in outcomes}
     earlier = [
-        Outcome(StudyFiles(Path(run.path or "")), "earlier", folder)
-        for folder, run in _whole_results(path.parent)
-        if folder not in listed
+        Outcome(StudyFiles(Path(folder.provenance().path or "")), "earlier", folder.path)
+        for folder in _whole_results(path.parent)
+        if folder.path not in listed
     ]
     rows = []
     for outcome in (*outcomes, *earlier):
         row = [
-            (outcome.folder or outcome.source).name,
+            (outcome.folder or outcome.study).name,
             outcome.status,
             outcome.error,
-            outcome.source.path,
+            outcome.study.path,
         ]
         if outcome.folder:
             result = outcome.result()

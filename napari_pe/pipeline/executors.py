@@ -8,18 +8,20 @@ from itertools import islice
 from threading import Event
 
 from napari_pe.base.errors import PEError, WorkerError
-from napari_pe.pipeline.jobs import CohortJob, Files
+from napari_pe.pipeline.jobs import CohortJob, ResultFiles
 from napari_pe.segmentation.search import Progress
 
-Keyed = tuple[CohortJob, str]
-Finished = Iterator[tuple[int, Callable[[], Files]]]
+KeyedJob = tuple[CohortJob, str]
+"""A job with its `key()`, which is worked out once."""
+FinishedJobs = Iterator[tuple[int, Callable[[], ResultFiles]]]
 """A job's place, and what returns its files or raises its error. Each job comes once."""
 
 _LOCAL_THREADS = 2
 """One study is read or written while another is searched."""
 
 
-def run_here(jobs: Sequence[Keyed], watch: Callable[[int, float], None]) -> Finished:
+def run_here(jobs: Sequence[KeyedJob], watch: Callable[[int, float], None]) -> FinishedJobs:
+    """Run jobs on this machine. `watch` hears of a job's place, and the share that is done."""
     abandoned = Event()
 
     def look(place: int, progress: Progress) -> None:
@@ -41,13 +43,13 @@ def run_here(jobs: Sequence[Keyed], watch: Callable[[int, float], None]) -> Fini
             abandoned.set()
 
 
-def run_on_cluster(jobs: Sequence[Keyed], scheduler: str) -> Finished:
-    """Dask runs a lost worker's jobs again, and gives up on one that keeps killing workers."""
+def run_on_cluster(jobs: Sequence[KeyedJob], scheduler: str) -> FinishedJobs:
+    """Run jobs through Dask, which retries those of a lost worker, but not for ever."""
     if not find_spec("distributed"):
         raise PEError('Dask is not installed. In the project\'s folder: pip install ".[cluster]"')
     import distributed
 
-    def files(future: distributed.Future) -> Files:
+    def files(future: distributed.Future) -> ResultFiles:
         try:
             return dict(future.result())
         except distributed.KilledWorker as error:

@@ -9,67 +9,74 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
-from napari_pe.base.errors import InputError
+from napari_pe.base.errors import FileError
 from napari_pe.base.software import VERSION
 from napari_pe.consensus.votes import Votes
 from napari_pe.export.dicom_sources import check_dicom
-from napari_pe.io.studies import StudyFiles, find_truth
+from napari_pe.io.studies import StudyFiles, find_mask_in
 from napari_pe.pipeline.opening import OpenedStudy, open_study, open_truth
 from napari_pe.pipeline.prediction import Prediction
 from napari_pe.pipeline.predictor import Predictor
 from napari_pe.review.study import ModelInfo, Study
 from napari_pe.segmentation.model import STARTER, Model
 from napari_pe.segmentation.search import Progress
+from napari_pe.storage.results import Result
 
-Files = dict[str, bytes]
-Watch = Callable[[Progress], None] | None
-# A cluster's worker may not start processes, and is one already.
+ResultFiles = dict[str, bytes]
+"""The content of each of a result's files, by its name."""
+OnProgress = Callable[[Progress], None] | None
+# Run in this process: Dask workers are daemons and cannot start child processes.
 _in_this_process = ThreadPoolExecutor(1)
 
 
 class CohortJob(Protocol):
+    """The work that gives one study's result. It can be sent to another machine."""
+
     @property
-    def source(self) -> StudyFiles: ...
+    def study(self) -> StudyFiles:
+        """The study that it works on."""
 
     def key(self) -> str:
         """Return a hash of all that the result depends on, without reading the scan."""
 
-    def run(self, key: str, watch: Watch = None, *, remote: bool = False) -> Files: ...
+    def run(self, key: str, progress: OnProgress = None, *, remote: bool = False) -> ResultFiles:
+        """Compute the result, and record `key` in it. `remote` says that this is a Dask worker."""
 
 
 @dataclass(frozen=True)
 class PredictionJob:
-    source: StudyFiles
+    """Runs a model on a study."""
+
+    study: StudyFiles
     predictor: Predictor
     dicom_seg: bool
     shipped: bool
     """Whether the model is the starter, which each machine has in a place of its own."""
 
-    def key(self) -> str:
-        predictor = self.predictor
-        options = (
-            predictor.members,
-            predictor.k,
-            predictor.speck_mm3,
-            predictor.anyway,
-            self.dicom_seg,
-        )
-        return _key(self.source, predictor.model.identity, predictor.device == "reference", options)
+    @classmethod
+    def of(
+        cls, study: StudyFiles, predictor: Predictor, *, dicom_seg: bool = False
+    ) -> "PredictionJob":
+        """Make the job, on the machine that chose the model."""
+        return cls(study, predictor, dicom_seg, predictor.model.folder == STARTER)
 
-    def run(self, key: str, watch: Watch = None, *, remote: bool = False) -> Files:
-        predictor = self.predictor
-        if not remote:
-            return _files(predictor.predict(self._read, watch), key, dicom_seg=self.dicom_seg)
-        model = _model_here(
-            STARTER if self.shipped else predictor.model.folder, predictor.model.identity
-        )
-        prediction = replace(predictor, model=model).predict(
-            self._read, None, _in_this_process.submit
-        )
+    def key(self) -> str:
+        asked = self.predictor
+        options = asked.members, asked.k, asked.speck_mm3, asked.anyway, self.dicom_seg
+        return _key(self.study, asked.model.identity, asked.device == "reference", options)
+
+    def run(self, key: str, progress: OnProgress = None, *, remote: bool = False) -> ResultFiles:
+        if remote:
+            model = self.predictor.model
+            model = _model_here(STARTER if self.shipped else model.folder, model.identity)
+            predictor = replace(self.predictor, model=model)
+            prediction = predictor.predict(self._read, None, _in_this_process.submit)
+        else:
+            prediction = self.predictor.predict(self._read, progress)
         return _files(prediction, key, dicom_seg=self.dicom_seg)
 
     def _read(self) -> OpenedStudy:
-        opened = open_study(self.source)
+        opened = open_study(self.study)
         if self.dicom_seg:
             check_dicom(opened.scan)
         return opened
@@ -77,45 +84,46 @@ class PredictionJob:
 
 @dataclass(frozen=True)
 class MaskImportJob:
-    """Takes another tool's mask as the answer of a model with one member."""
+    """Takes a study's mask in another tool's folder as the answer of a model with one member."""
 
-    source: StudyFiles
-    mask: Callable[[], Path]
-    tool: str
+    study: StudyFiles
+    masks: Path
 
     def key(self) -> str:
-        return _key(self.source, StudyFiles(self.mask()).stamp(), self.tool)
+        mask = StudyFiles(find_mask_in(self.masks, self.study))
+        return _key(self.study, mask.stamp(), self.masks.name)
 
-    def run(self, key: str, watch: Watch = None, *, remote: bool = False) -> Files:
-        opened = open_study(self.source)
-        origin = ModelInfo(
-            name=self.tool,
+    def run(self, key: str, progress: OnProgress = None, *, remote: bool = False) -> ResultFiles:
+        opened = open_study(self.study)
+        tool = ModelInfo(
+            name=self.masks.name,
             identity=key,
             trained_on="unknown data",
             knows_scan=False,
             members=("Mask",),
             k_star=1,
         )
-        study = Study(opened.scan, origin, truth=opened.truth, speck_mm3=0)
-        study.use_model(origin, Votes.from_masks({"Mask": open_truth(self.mask(), opened.scan)}))
+        mask = open_truth(find_mask_in(self.masks, self.study), opened.scan)
+        study = Study(opened.scan, tool, truth=opened.truth, speck_mm3=0)
+        study.use_model(tool, Votes.from_masks({"Mask": mask}))
         return _files(Prediction(study, "none"), key, dicom_seg=False)
 
 
-def _key(source: StudyFiles, *rest: object) -> str:
-    truth = source.truth or find_truth(source.path)
-    stamps = source.stamp(), truth and StudyFiles(truth).stamp()
-    return hashlib.sha256(repr((VERSION, str(source.path), stamps, rest)).encode()).hexdigest()[:32]
+def _key(study: StudyFiles, *options: object) -> str:
+    software = VERSION, Result.model_fields["format_version"].default
+    inputs = software, str(study.path), study.stamp(), study.label_stamp(), options
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]
 
 
 @lru_cache(1)
 def _model_here(folder: Path, identity: str) -> Model:
     model = Model.load(folder)
     if model.identity != identity:
-        raise InputError(f"{folder}: on this worker it is another model.")
+        raise FileError(folder, "on this worker it is another model.")
     return model
 
 
-def _files(prediction: Prediction, key: str, *, dicom_seg: bool) -> Files:
+def _files(prediction: Prediction, key: str, *, dicom_seg: bool) -> ResultFiles:
     with tempfile.TemporaryDirectory(prefix="napari-pe-") as scratch:
         prediction.write(Path(scratch), dicom_seg=dicom_seg, key=key)
         return {path.name: path.read_bytes() for path in Path(scratch).iterdir()}

@@ -20,14 +20,7 @@ from napari_pe.io.read import read_scan
 from napari_pe.io.studies import NO_CLOT, StudyFiles, find_studies, find_truth
 from napari_pe.review.cautions import scan_notes
 from napari_pe.review.study import ModelInfo
-from napari_pe.storage.results import (
-    MEMBERS,
-    RESULT,
-    RUN,
-    TRUTH,
-    Provenance,
-    Result,
-)
+from napari_pe.storage.results import ResultFolder
 from napari_pe.synthetic.phantom import make_phantom
 
 SAMPLE_NAME = "synthetic-phantom-0"
@@ -187,14 +180,14 @@ def describe(scan: Scan) -> dict[str, Any]:
 
 def open_result(folder: Path) -> OpenedStudy:
     """Open a result's scan with that result's own votes, K and truth."""
-    result, run = Result.load(folder / RESULT), Provenance.load(folder / RUN)
-    if run.path is None:
-        raise FileError(folder, "its scan was not read from a file, so it cannot be opened.")
-    scan = read_scan(run.path, run.series)
-    if scan.identity != result.study["identity"]:
-        raise FileError(run.path, f"no longer the scan that {folder} is the result of.")
-    truth = Votes.load(folder / TRUTH).voxels if result.truth else None
-    votes = Votes.load(folder / MEMBERS)
-    return OpenedStudy(
-        scan, truth, SavedVote(run.origin, votes, result.members, result.k, result.speck_mm3)
+    stored = ResultFolder(folder)
+    result, provenance = stored.result(), stored.provenance()
+    if provenance.path is None:
+        raise FileError(folder, "does not say where its scan is. Run `predict` on the scan's file.")
+    scan = read_scan(provenance.path, provenance.series)
+    if scan.identity != provenance.identity:
+        raise FileError(provenance.path, "no longer the scan that this is the result of.")
+    vote = SavedVote(
+        provenance.model_info, stored.votes(), result.members, result.k, result.speck_mm3
     )
+    return OpenedStudy(scan, stored.truth() if result.truth else None, vote)

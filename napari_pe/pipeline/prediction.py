@@ -1,4 +1,4 @@
-"""A finished search, and the files that it is saved as."""
+"""A model's finished answer for one scan, and saving it."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -7,13 +7,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pe.base.errors import InputError
+from napari_pe.base.errors import ActionError
 from napari_pe.base.software import SOFTWARE
 from napari_pe.consensus.votes import Votes
 from napari_pe.export.dicom_sources import check_dicom
 from napari_pe.imaging.scan import Scan
 from napari_pe.imaging.suitability import why_unsuitable
-from napari_pe.io.dicom.tags import read_tags
 from napari_pe.io.frame import to_source
 from napari_pe.io.itk import write_volume
 from napari_pe.pipeline.opening import describe
@@ -21,19 +20,21 @@ from napari_pe.review.cautions import cautions
 from napari_pe.review.study import ModelInfo, Study
 from napari_pe.segmentation.model import Model
 from napari_pe.storage.results import (
+    MASK,
     MEMBERS,
+    PROVENANCE,
     RESULT,
-    RUN,
     SEG,
     TRUTH,
+    VOTE_MAP,
     Provenance,
     Result,
-    own_folder,
-    retire,
+    ResultFolder,
 )
 
 
 def model_info_of(model: Model, scan: Scan) -> ModelInfo:
+    """Return what is stored about a model beside its votes on a scan."""
     card = model.card
     return ModelInfo(
         name=card.name,
@@ -48,7 +49,11 @@ def model_info_of(model: Model, scan: Scan) -> ModelInfo:
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """Arrays are (z, y, x) in the patient frame, like `study.scan.hu`. Set K through `study`."""
+    """A model's answer for one scan. Choose K and the voting members through `study`.
+
+    Arrays are (z, y, x) in the patient frame, like `study.scan.hu`. `seconds` is each member's
+    share of the inference time.
+    """
 
     study: Study
     device: str
@@ -56,17 +61,21 @@ class Prediction:
 
     @property
     def mask(self) -> NDArray[np.bool_]:
+        """The fused mask at the current K."""
         return np.asarray(self.study.fusion.fuse(self.study.k))
 
     @property
     def votes(self) -> NDArray[np.uint8]:
+        """How many of the voting members marked each voxel."""
         return self.study.fusion.vote_map()
 
     @property
     def volume_ml(self) -> float:
+        """The volume of the fused mask."""
         return self.study.fusion.volume_ml(self.study.k)
 
     def result(self) -> Result:
+        """Return the figures that `result.json` holds, at the current K."""
         study, fusion = self.study, self.study.fusion
         return Result(
             software=SOFTWARE,
@@ -82,6 +91,7 @@ class Prediction:
             agreement={member: fusion.agreement(member, study.k) for member in study.voters},
             speck_mm3=fusion.speck_mm3,
             in_training_set=study.model_info.knows_scan,
+            synthetic=study.scan.synthetic,
             truth=self._against_truth(),
             notes=tuple(cautions(study)),
             unsuitable=why_unsuitable(study.scan),
@@ -91,48 +101,57 @@ class Prediction:
     def save(self, out: str | Path, *, dicom_seg: bool = False) -> Path:
         """Write the mask, the vote map and `result.json` to `out/<study>`; return that folder."""
         scan = self.study.scan
-        folder = own_folder(Path(out).expanduser(), scan.name, scan.identity)
+        folder = ResultFolder.for_study(Path(out).expanduser(), scan.name, scan.identity).path
         self.write(folder, dicom_seg=dicom_seg)
         return folder
 
     def write(self, folder: Path, *, dicom_seg: bool = False, key: str = "") -> None:
+        """Replace the result in this very folder. A failure leaves the old one whole."""
         study, scan = self.study, self.study.scan
         if study.share_searched < 1:
-            raise InputError("The search is not finished, so there is no result to save.")
-        result = self.result()
+            raise ActionError("The search is not finished, so there is no result to save.")
         if dicom_seg:
             check_dicom(scan)
-        retire(folder)
-        Provenance(
+        provenance = Provenance(
             identity=scan.identity,
-            origin=study.model_info,
+            model_info=study.model_info,
             path=str(scan.path) if scan.path else None,
             series=scan.series,
             seconds=self.seconds or {},
-            patient=read_tags(scan).patient_key,
             key=key,
-        ).save(folder / RUN)
-        with ThreadPoolExecutor() as pool:
-            paths = folder / "mask.nii.gz", folder / "votes.nii.gz"
-            labels = (to_source(array, scan) for array in (self.mask.view(np.uint8), self.votes))
-            list(pool.map(write_volume, paths, labels, [scan.source] * 2))
-        study.finished.save(folder / MEMBERS)
-        if study.truth is not None:
-            Votes.from_masks({"truth": study.truth}).save(folder / TRUTH)
-        if dicom_seg:
-            from napari_pe.export.dicom import write_prediction
+        )
+        volumes = {MASK: self.mask.view(np.uint8), VOTE_MAP: self.votes}
+        with ResultFolder(folder).replacing() as scratch, ThreadPoolExecutor() as pool:
+            writes = [
+                pool.submit(write_volume, scratch / name, to_source(labels, scan), scan.source)
+                for name, labels in volumes.items()
+            ]
+            self.result().save(scratch / RESULT)
+            provenance.save(scratch / PROVENANCE)
+            study.finished.save(scratch / MEMBERS)
+            if study.truth is not None:
+                Votes.from_masks({"truth": study.truth}).save(scratch / TRUTH)
+            if dicom_seg:
+                from napari_pe.export.dicom import write_prediction
 
-            write_prediction(folder / SEG, study)
-        result.save(folder / RESULT)
+                write_prediction(scratch / SEG, study)
+            for write in writes:
+                write.result()
 
     def _against_truth(self) -> dict[str, int | float | None] | None:
         scores, k = self.study.scores, self.study.k
         if scores is None:
             return None
-        overlap = scores.overlap(k)
+        overlap, spacing = scores.overlap(k), self.study.scan.geometry.spacing
+        has_clot = bool(len(scores.truth))
         return {
             "volume_ml": len(scores.truth) * scores.fusion.voxel_mm3 / 1000,
-            **{rate: getattr(overlap, rate) for rate in ("dice", "iou", "fnr", "fpr")},
+            "false_ml": scores.false_ml(k, spacing),
+            "missed_ml": scores.missed_ml(k, spacing),
+            "dice": overlap.dice if has_clot else None,
+            "iou": overlap.iou if has_clot else None,
+            "fnr": overlap.fnr,
+            "fpr": overlap.fpr,
             "clot_slice_dice": scores.clot_slice_dice(k),
             **vars(scores.detection(k)),
         }

@@ -1,20 +1,39 @@
-"""A prediction as it is stored."""
+"""A prediction as it is stored: one folder for each study. docs/formats.md describes the files."""
 
-from contextlib import suppress
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from napari_pe.base.errors import InputError
-from napari_pe.base.files import VersionedFile
+from napari_pe.base.errors import FileError, InputError
+from napari_pe.base.files import Migration, VersionedFile, replacing_files
 from napari_pe.consensus.failures import Failure
+from napari_pe.consensus.mask import Mask
+from napari_pe.consensus.votes import Votes
 from napari_pe.review.study import ModelInfo
 
-RESULT, RUN, MEMBERS, TRUTH, SEG = "result.json", "run.json", "members.npz", "truth.npz", "seg.dcm"
-ALWAYS = ("mask.nii.gz", "votes.nii.gz", MEMBERS)
+RESULT, PROVENANCE = "result.json", "run.json"
+MASK, VOTE_MAP, ANATOMY, SEG = "mask.nii.gz", "votes.nii.gz", "anatomy.nii.gz", "seg.dcm"
+MEMBERS, TRUTH = "members.npz", "truth.npz"
+_FILES = (RESULT, MASK, VOTE_MAP, ANATOMY, SEG, MEMBERS, TRUTH, PROVENANCE)
+"""The result arrives last, and so vouches for the rest. The provenance claims the folder first."""
+
+
+def _result_from_version_1(old: dict[str, Any]) -> dict[str, Any]:
+    """0.1.0 and 0.2.0 knew a phantom only by its note, and gave clot-free scans a Dice of 0."""
+    if truth := old["truth"]:
+        undefined = ("false_ml", "missed_ml", *(() if truth["true_lesions"] else ("dice", "iou")))
+        truth = truth | dict.fromkeys(undefined)
+    added = {"synthetic": "Synthetic phantom, not a patient." in old["notes"], "truth": truth}
+    return {"unsuitable": None, "failures": None} | old | added
 
 
 class Result(VersionedFile):
-    """`result.json`; docs/formats.md describes the fields."""
+    """`result.json`: what the model found in one scan, and how that compares with the truth."""
+
+    format_version: int = 2
+    migrations: ClassVar[Mapping[int, Migration]] = {1: _result_from_version_1}
 
     software: str
     study: dict[str, Any]
@@ -29,40 +48,106 @@ class Result(VersionedFile):
     agreement: dict[str, float | None]
     speck_mm3: float
     in_training_set: bool
+    synthetic: bool
     truth: dict[str, int | float | None] | None
     notes: tuple[str, ...]
-    unsuitable: str | None = None
-    failures: tuple[Failure, ...] | None = None
+    unsuitable: str | None
+    failures: tuple[Failure, ...] | None
+    """None without a truth, and in a result of 0.1.0, which did not list them."""
+
+
+def _provenance_from_version_1(old: dict[str, Any]) -> dict[str, Any]:
+    """Drop the hash of the patient's ID, against which anyone could have tried IDs."""
+    old.pop("patient", None)
+    old["model_info"] = old.pop("origin")
+    return old
 
 
 class Provenance(VersionedFile):
-    """`run.json`: what is particular to one machine and one run, apart from the result."""
+    """`run.json`: where a result's scan was, and what is particular to the run that made it."""
+
+    format_version: int = 2
+    migrations: ClassVar[Mapping[int, Migration]] = {1: _provenance_from_version_1}
 
     identity: str
-    origin: ModelInfo
+    model_info: ModelInfo
     path: str | None
     series: str | None
     seconds: dict[str, float]
-    """Each member's share of the search's time."""
-    patient: str = ""
-    """A hash of the patient's ID, by which two scans of one patient are known."""
+    """Each member's share of the inference time."""
     key: str = ""
     """A hash of a cohort job's inputs, by which it is known to be finished."""
 
+    @classmethod
+    def implied_by(cls, result: Result) -> "Provenance":
+        """Return what a result alone tells. 0.1.0 wrote no `run.json`."""
+        model = {"knows_scan": result.in_training_set, "members": result.members, **result.model}
+        return cls(
+            identity=result.study["identity"],
+            model_info=ModelInfo.model_validate(model),
+            path=None,
+            series=None,
+            seconds={},
+        )
 
-def own_folder(out: Path, name: str, identity: str) -> Path:
-    """Return `out/<name>`, or `out/<name>-<identity>` if that holds anything but this study's."""
-    plain, unique = out / name, out / f"{name}-{identity[:8]}"
-    if unique.exists():
-        return unique
-    with suppress(InputError):
-        return plain if Provenance.load(plain / RUN).identity == identity else unique
-    with suppress(InputError):
-        return plain if Result.load(plain / RESULT).study.get("identity") == identity else unique
-    return unique if plain.is_file() or any(plain.glob("[!.]*")) else plain
 
+@dataclass(frozen=True)
+class ResultFolder:
+    """One study's result on disk, whichever release wrote it."""
 
-def retire(folder: Path) -> None:
-    """Begin to replace a result. Its record comes back last, so it never describes other files."""
-    for name in (RESULT, TRUTH, SEG):
-        (folder / name).unlink(missing_ok=True)
+    path: Path
+
+    @classmethod
+    def for_study(cls, out: Path, name: str, identity: str) -> "ResultFolder":
+        """Return `out/<name>`, or `out/<name>-<identity>` if that holds anything else."""
+        plain, unique = cls(out / name), cls(out / f"{name}-{identity[:8]}")
+        if unique.path.exists():
+            return unique
+        with suppress(InputError):
+            return plain if plain.provenance().identity == identity else unique
+        return unique if plain.path.is_file() or any(plain.path.glob("[!.]*")) else plain
+
+    @classmethod
+    def all_in(cls, out: Path) -> list["ResultFolder"]:
+        """Return the results that lie directly in a folder, by name."""
+        return [cls(path.parent) for path in sorted(out.glob(f"[!.]*/{RESULT}"))]
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it can be read, and no file that it was written with has gone."""
+        try:
+            result, provenance = self.result(), self.provenance()
+        except InputError:
+            return False
+        names = [MASK, VOTE_MAP]
+        if provenance.key:
+            names += [MEMBERS, TRUTH] if result.truth else [MEMBERS]
+        return all((self.path / name).is_file() for name in names)
+
+    def result(self) -> Result:
+        """Read `result.json`."""
+        return Result.load(self.path / RESULT)
+
+    def provenance(self) -> Provenance:
+        """Read `run.json`, or make up for its absence from the result."""
+        if (self.path / PROVENANCE).exists():
+            return Provenance.load(self.path / PROVENANCE)
+        return Provenance.implied_by(self.result())
+
+    def votes(self) -> Votes:
+        """Read each member's mask, in the patient frame."""
+        return Votes.load(self.path / MEMBERS)
+
+    def truth(self) -> Mask:
+        """Read the truth that the result was scored against, in the patient frame."""
+        return Votes.load(self.path / TRUTH).voxels
+
+    def failures(self) -> tuple[Failure, ...]:
+        """Return the missed and false lesions, refusing a result that does not list them."""
+        if (failures := self.result().failures) is None:
+            raise FileError(self.path, "this result lists no lesions. Run `predict` on it again.")
+        return failures
+
+    def replacing(self) -> AbstractContextManager[Path]:
+        """Yield a scratch folder, whose files replace the whole result if the block succeeds."""
+        return replacing_files(self.path, _FILES)

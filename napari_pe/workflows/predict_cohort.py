@@ -5,7 +5,8 @@ from pathlib import Path
 
 from napari_pe.base.workers import Reporter
 from napari_pe.consensus.fusion import SPECK_MM3
-from napari_pe.pipeline.cohort import Outcome, prediction_jobs, run_cohort
+from napari_pe.pipeline.cohort import Outcome, run_cohort
+from napari_pe.pipeline.jobs import PredictionJob
 from napari_pe.pipeline.opening import studies_at
 from napari_pe.pipeline.predictor import Predictor
 from napari_pe.segmentation.model import Model
@@ -35,7 +36,6 @@ def predict_cohort(
     """
     predictor = Predictor.of(model, members, k, device, speck_mm3, anyway)
     paths = [scans] if isinstance(scans, str | Path) else scans
-    jobs = prediction_jobs(
-        studies_at(paths, truth=truth, series=series), predictor, dicom_seg=dicom_seg
-    )
+    studies = studies_at(paths, truth=truth, series=series)
+    jobs = [PredictionJob.of(study, predictor, dicom_seg=dicom_seg) for study in studies]
     return run_cohort(jobs, Path(out).expanduser(), scheduler, report, finished)

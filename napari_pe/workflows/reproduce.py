@@ -6,8 +6,9 @@ from pathlib import Path
 
 from napari_pe.base.errors import PEError
 from napari_pe.base.workers import Reporter
+from napari_pe.evaluation.cohort import Evaluation
 from napari_pe.segmentation.model import CARD
-from napari_pe.workflows.evaluate import Evaluation, evaluate
+from napari_pe.workflows.evaluate import evaluate
 from napari_pe.workflows.train import train
 
 FUMPE = "andrewmvd/pulmonary-embolism-in-ct-images"
@@ -35,7 +36,13 @@ def reproduce(
             report=report,
         )
     return evaluate(
-        cohort, out / "evaluation", model=out / "model", device=device, anyway=True, report=report
+        cohort,
+        out / "evaluation",
+        model=out / "model",
+        device=device,
+        anyway=True,
+        identified=True,
+        report=report,
     )
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from napari_pe import (
+    InputError,
     Model,
     export_review,
     failures,
@@ -22,7 +23,7 @@ from napari_pe import (
 from napari_pe.io.itk import read_volume
 from napari_pe.pipeline.opening import open_result
 from napari_pe.segmentation import model as model_module
-from napari_pe.storage.results import Result
+from napari_pe.storage.results import Result, ResultFolder
 from napari_pe.training.pack import cases_in
 from napari_pe.training.recipe import Recipe
 from tests.files import MADE_UP
@@ -77,6 +78,24 @@ def test_a_signed_review_has_its_own_votes_lesions_calipers_and_findings():
 def test_a_result_keeps_every_figure(release):
     path = Path(release, "results/scan/result.json")
     assert_holds(Result.load(path).model_dump(mode="json"), stored(path))
+
+
+@each_release
+def test_a_result_is_migrated_and_names_its_own_model(release):
+    folder = ResultFolder(Path(release, "results/scan"))
+    result, provenance = folder.result(), folder.provenance()
+    assert folder.is_whole
+    assert result.synthetic
+    assert (result.truth["false_ml"], result.truth["missed_ml"]) == (None, None)
+    assert provenance.identity == read_scan("scan.nii.gz").identity
+    assert provenance.model_info.identity == result.model["identity"] != Model.load().identity
+    assert "patient" not in provenance.model_dump()
+
+
+def test_what_the_first_release_did_not_store_is_refused_and_not_made_up():
+    for action in (failures, open_result):
+        with pytest.raises(InputError, match="Run `predict`"):
+            action(Path("0.1.0/results/scan"))
 
 
 def test_a_result_opens_with_its_own_votes_truth_and_failures():

@@ -2,17 +2,24 @@
 
 import hashlib
 import re
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
+from napari_pe.base.archives import is_zip, unpack
 from napari_pe.base.warnings import muted_warnings
 from napari_pe.imaging.scan import Scan
 from napari_pe.io.dicom.headers import read_header
+from napari_pe.io.dicom.series import find_series
+from napari_pe.io.itk import volume_suffix
 
 _YEARS = {"": 1, "Y": 1, "M": 1 / 12, "W": 7 / 365.25, "D": 1 / 365.25}
 
 
 @dataclass(frozen=True)
 class Tags:
+    """The few tags that are shown or looked up. Each is "" or None where the header has none."""
+
     study_uid: str = ""
     age: float | None = None
     sex: str = ""
@@ -23,25 +30,45 @@ class Tags:
 
     @property
     def patient(self) -> str:
+        """The name and ID, as one line."""
         return ", ".join(filter(None, (self.patient_name, self.patient_id)))
 
     @property
-    def patient_key(self) -> str:
-        """A hash of the ID, unless that is an anonymiser's, which many patients share."""
+    def own_id(self) -> str:
+        """The patient's ID, or "" if it is an anonymiser's, which many patients share."""
         shared = re.fullmatch(r"[0x]*|anon\D*|unknown|none|patient", self.patient_id, re.I)
-        return "" if shared else hashlib.sha256(self.patient_id.encode()).hexdigest()[:16]
+        return "" if shared else self.patient_id
+
+    @property
+    def patient_key(self) -> str:
+        """A hash of `own_id`, or "". IDs can be tried against it, so it is not anonymous."""
+        return self.own_id and hashlib.sha256(self.own_id.encode()).hexdigest()[:16]
 
     @property
     def examination(self) -> str:
+        """Sex, age, date and series, as one line. It can identify the patient."""
         age = f"{self.age:g} years" if self.age else ""
         return ", ".join(filter(None, (self.sex, age, self.date, self.series)))
 
 
 def read_tags(scan: Scan) -> Tags:
     """Return the tags of a DICOM scan. A value of 0 is an anonymiser's, so it counts as absent."""
-    if not scan.headers:
-        return Tags()
-    header = read_header(scan.headers[0])[0]
+    return _tags_of(scan.headers[0]) if scan.headers else Tags()
+
+
+def read_patient_id(path: Path, series: str | None = None) -> str:
+    """Return `Tags.own_id` of the scan at a path, from headers alone. Only DICOM has one."""
+    if path.is_file() and volume_suffix(path):
+        return ""
+    with tempfile.TemporaryDirectory(prefix="napari-pe-") as scratch:
+        if is_zip(path):
+            unpack(path, Path(scratch))
+            path = Path(scratch)
+        return _tags_of(find_series(path, series)[0].header).own_id
+
+
+def _tags_of(raw: bytes) -> Tags:
+    header = read_header(raw)[0]
 
     def text(tag: str) -> str:
         with muted_warnings():

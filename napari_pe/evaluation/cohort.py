@@ -1,0 +1,100 @@
+"""A cohort's results, scored and summed up."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from napari_pe.base.workers import Reporter
+from napari_pe.evaluation import tables
+from napari_pe.evaluation.report import HEADINGS, figure_text
+from napari_pe.evaluation.scoring import GROUPS, score_result
+from napari_pe.io.dicom.tags import read_patient_id
+from napari_pe.io.studies import StudyFiles
+from napari_pe.pipeline.cohort import Outcome
+from napari_pe.storage.results import ResultFolder
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """`tables` has each CSV file by its name. Each row's `group` says if the model had seen it."""
+
+    tables: dict[str, pd.DataFrame]
+    failed: list[Outcome]
+    cautions: list[str]
+
+    def text(self) -> str:
+        """Return each group's headline figures, and the cautions."""
+        lines = []
+        for group in GROUPS:
+            overall, volumes, clot_free = (
+                self.tables[name][self.tables[name]["group"] == group]
+                for name in ("overall", "patient-level", "clot-free")
+            )
+            if overall.empty:
+                continue
+            lines.append(f"{HEADINGS[group]} ({overall.iloc[0]['studies']})")
+            if with_clot := volumes.iloc[0]["with_clot"]:
+                said = partial(figure_text, overall.iloc[0], digits=2)
+                lines += [
+                    f"  {overall.iloc[0]['method']}: "
+                    f"Dice on slices with clot {said('slice_dice')}, "
+                    f"share of lesions hit {said('sensitivity')}, "
+                    f"false lesions a scan {said('false_lesions')}",
+                    f"  With clot ({with_clot}): false mL a scan {said('false_ml')}, "
+                    f"missed mL a scan {said('missed_ml')}",
+                ]
+            if not clot_free.empty:
+                said = partial(figure_text, clot_free.iloc[0], digits=2)
+                lines.append(
+                    f"  Clot-free ({clot_free.iloc[0]['studies']}): false mL a scan "
+                    f"{said('false_ml')}, candidates a scan {said('candidates')}, "
+                    f"share left clean {said('clean')}"
+                )
+        return "\n".join([*lines, *self.cautions])
+
+
+def cohort_tables(
+    results: Mapping[Path, StudyFiles], report: Reporter, *, identified: bool
+) -> dict[str, pd.DataFrame]:
+    """Score each result's folder, and return the evaluation's tables by name.
+
+    One scan of a patient in the training set makes all of that patient's scans trained on. Unless
+    `identified`, a study is named by its identity, and a patient by a running number.
+    """
+    folders = list(map(ResultFolder, results))
+    provenances = [folder.provenance() for folder in folders]
+    patients = [
+        study.patient or read_patient_id(study.path, study.series) or path.name
+        for path, study in results.items()
+    ]
+    studies = [path.name for path in results]
+    if not identified:
+        patients, studies = _numbered(patients), [one.identity[:12] for one in provenances]
+    seen = {p for p, one in zip(patients, provenances, strict=True) if one.model_info.knows_scan}
+    scored = []
+    for folder, study, patient in zip(folders, studies, patients, strict=True):
+        scored.append(score_result(folder, study, patient, trained_on=patient in seen))
+        report("Scoring", len(scored), len(results))
+    methods = pd.DataFrame(row for rows in scored for row in rows.methods)
+    lesions = pd.DataFrame(
+        [row for rows in scored for row in rows.lesions],
+        columns=["study", "patient", "group", "volume_mm3", "hit"],
+    )
+    return {
+        "overall": tables.overall(methods),
+        "clot-free": tables.clot_free(methods),
+        "strata": tables.by_stratum(methods),
+        "by-k": tables.by_k(pd.DataFrame(row for rows in scored for row in rows.by_k)),
+        "detection-by-size": tables.by_size(lesions),
+        "patient-level": tables.by_patient(methods[methods["method"] == methods["method"].iloc[0]]),
+        "studies": methods,
+        "lesions": lesions,
+    }
+
+
+def _numbered(patients: Sequence[str]) -> list[str]:
+    numbers = {patient: number for number, patient in enumerate(dict.fromkeys(patients), 1)}
+    return [f"patient-{numbers[patient]}" for patient in patients]
