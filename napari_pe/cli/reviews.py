@@ -12,7 +12,7 @@ def export(
     scan: Annotated[Path, typer.Argument(help=SCAN_HELP)],
     out: Annotated[Path, typer.Option(help="The review gets a folder in this one.")],
     identified: Annotated[
-        bool, typer.Option("--identified", help="Put the patient's name and ID into the reports.")
+        bool, typer.Option("--identified", help="Name the patient, as a PACS needs.")
     ] = False,
     series: SeriesOption = None,
     reviews: ReviewsOption = None,

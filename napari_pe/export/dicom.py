@@ -32,20 +32,22 @@ _OWN_SCHEME = "99NAPARIPE"
 
 @dataclass(frozen=True, eq=False)
 class Segment:
+    """One labelled part of a SEG. It is `automatic` if no reader has judged it."""
+
     label: str
     voxels: Mask
     automatic: bool
 
 
 def write_prediction(path: Path, study: Study) -> None:
-    """Write the fused mask as one segment."""
+    """Write the fused mask as one segment, which names the patient so that a PACS can file it."""
     segment = Segment("Unreviewed PE candidates", study.fusion.fuse(study.k), automatic=True)
     with muted_warnings():
-        sources = source_images(study.scan)
+        sources = source_images(study.scan, identified=True)
         _save(_segmentation(study, sources, [segment], "unreviewed"), path)
 
 
-def write_review(seg_path: Path, sr_path: Path, review: Review) -> None:
+def write_review(seg_path: Path, sr_path: Path, review: Review, *, identified: bool) -> None:
     """Write one segment for each lesion that is not rejected, and their measurements."""
     rows = review.lesions.having("accepted", "unsure", "unreviewed")
     segments = [
@@ -55,7 +57,7 @@ def write_review(seg_path: Path, sr_path: Path, review: Review) -> None:
     nothing = Segment("No lesion listed", Mask.empty(review.record.shape), False)
     state = "signed" if review.record.signed else "draft"
     with muted_warnings():
-        sources = source_images(review.study.scan)
+        sources = source_images(review.study.scan, identified=identified)
         segmentation = _segmentation(review.study, sources, segments or [nothing], state)
         report = _measurements(review, rows, sources, segmentation)
         _save(segmentation, seg_path)

@@ -15,6 +15,8 @@ TITLE = "Pulmonary embolism: second read"
 
 @dataclass(frozen=True, eq=False)
 class Summary:
+    """A report's content: its facts by their headings, its cautions and its lesions."""
+
     facts: dict[str, str]
     cautions: list[str]
     lesions: list[Candidate]
@@ -22,6 +24,7 @@ class Summary:
     footer: str
 
     def table(self) -> pd.DataFrame:
+        """Return the lesions as the report's table, with every cell as text."""
         rows = [
             {
                 "No.": str(row.number),
@@ -42,10 +45,11 @@ class Summary:
 
 
 def summarise(review: Review, *, identified: bool) -> Summary:
-    """Unless `identified`, nothing from the header or the files' names is in it."""
-    study, record, tags = review.study, review.record, read_tags(review.study.scan)
+    """Gather a report. Unless `identified`, no text from a header or a path is read for it."""
+    study, record = review.study, review.record
     facts = {"Study": record.identity[:12]}
     if identified:
+        tags = read_tags(study.scan)
         facts |= {"Patient": tags.patient or study.scan.name, "Examination": tags.examination}
     signed, first = record.signed, record.first_impression
     facts |= {

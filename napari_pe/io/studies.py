@@ -15,6 +15,7 @@ from pydicom.misc import is_dicom
 from napari_pe.base.archives import is_zip
 from napari_pe.base.errors import FileError, InputError
 from napari_pe.base.files import TABLE_SUFFIXES, existing
+from napari_pe.base.warnings import muted_warnings
 from napari_pe.io.dicom.headers import files_under, name_order, read_header, valid_uid
 from napari_pe.io.itk import FORMATS, volume_suffix
 
@@ -158,9 +159,10 @@ def _study_in(folder: Path, files: list[Path]) -> str | None:
             header = read_header(file)[0]
         except (InputError, OSError):
             return str(folder)  # It is listed, so that reading it names the fault.
-        if "Rows" in header and header.get("Modality") != "SEG":
-            uid = str(header.get("StudyInstanceUID", ""))
-            return uid if valid_uid(uid) else str(folder)
+        with muted_warnings():
+            if "Rows" in header and header.get("Modality") != "SEG":
+                uid = str(header.get("StudyInstanceUID", ""))
+                return uid if valid_uid(uid) else str(folder)
     return None
 
 

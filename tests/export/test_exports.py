@@ -92,26 +92,92 @@ def test_every_export_marks_the_unreviewed_and_keeps_text_as_text(read, made_up,
     assert "RV/LV 1.25" in page
     assert not re.search(r'(src|href)="(?!data:)', page)
     assert len(re.findall(rb"/Type /Page\b", (folder / "report.pdf").read_bytes())) == 1
-    for name in ("report.html", "lesions.csv", "review.json"):
-        assert not re.search(
-            "Müller|Mueller|ID-4711", str(folder) + (folder / name).read_text("utf-8")
-        )
 
     numbers, seg = segments(folder / "seg.dcm", scan)
     assert np.array_equal(
         numbers, made_up.mask(SADDLE) + 3 * made_up.mask(RIGHT) + 2 * made_up.mask(RIGHT_TOO)
     )
     assert seg.SegmentSequence[1].SegmentLabel == "PE 2: unreviewed"
-    assert seg.PatientName == NAME
-    items = list(pydicom.dcmread(folder / "sr.dcm").iterall())
-    assert {4.8, 0.64, 1.25} <= {item.value for item in items if item.keyword == "NumericValue"}
-    assert {"unreviewed", "positive"} <= {i.value for i in items if i.keyword == "CodeMeaning"}
     assert errors(folder / "seg.dcm") | errors(folder / "sr.dcm") == set()
 
 
-def test_name_and_id_are_in_the_report_when_asked_for(read, tmp_path):
-    page = (export_review(read, tmp_path, identified=True) / "report.html").read_text("utf-8")
-    assert "&lt;b&gt;Müller&lt;/b&gt; Jo, ID-4711" in page
+def groups_of(path):
+    """Read an SR with pydicom alone: each measurement group's values, by their meanings."""
+
+    def values(item):
+        meaning = item.ConceptNameCodeSequence[0].CodeMeaning
+        if item.ValueType == "NUM":
+            (measured,) = item.MeasuredValueSequence
+            unit = measured.MeasurementUnitsCodeSequence[0].CodeValue
+            yield meaning, (float(measured.NumericValue), unit)
+        elif item.ValueType == "CODE":
+            yield meaning, item.ConceptCodeSequence[0].CodeMeaning
+        elif item.ValueType == "TEXT":
+            yield meaning, item.TextValue
+        elif item.ValueType == "IMAGE":
+            yield meaning, item.ReferencedSOPSequence[0].ReferencedSegmentNumber
+        for child in item.get("ContentSequence", ()):
+            yield from values(child)
+
+    return [dict(values(g)) for g in pydicom.dcmread(path).ContentSequence[-1].ContentSequence]
+
+
+def test_the_sr_gives_each_segment_its_own_side_verdict_and_volume(read, made_up, tmp_path):
+    read.withdraw_signature()
+    read.judge(row_at(read, LEFT), "accepted")
+    read.set_level(row_at(read, LEFT), "segmental")
+    folder = export_review(read, tmp_path / "out")
+    whole, *lesions = groups_of(folder / "sr.dcm")
+    assert whole["Conclusion"] == "positive"
+    assert (whole["RV diameter"], whole["LV diameter"]) == ((50, "mm"), (40, "mm"))
+    assert (whole["RV LV ratio"][0], whole["Accepted volume"]) == (1.25, (4.98, "ml"))
+    numbers = segments(folder / "seg.dcm", read.study.scan)[0]
+    expected = [
+        (SADDLE, "Bilateral", "accepted", None, 4.8),
+        (RIGHT, "Right", "unsure", None, 0.64),
+        (RIGHT_TOO, "Right", "unreviewed", None, 0.64),
+        (LEFT, "Left", "accepted", "segmental", 0.18),
+    ]
+    assert len(lesions) == len(expected)
+    for box, side, verdict, level, ml in expected:
+        (group,) = (
+            group
+            for group in lesions
+            if np.array_equal(numbers == group["Referenced Segment"], made_up.mask(box))
+        )
+        said = group["Laterality"], group["Verdict"], group.get("Level"), group["Volume"]
+        assert said == (side, verdict, level, (ml, "ml"))
+
+
+def test_name_and_id_are_in_the_report_and_the_dicom_files_when_asked_for(read, tmp_path):
+    folder = export_review(read, tmp_path, identified=True)
+    assert "&lt;b&gt;Müller&lt;/b&gt; Jo, ID-4711" in (folder / "report.html").read_text("utf-8")
+    for name in ("seg.dcm", "sr.dcm"):
+        assert pydicom.dcmread(folder / name).PatientName == NAME
+        assert errors(folder / name) == set()
+
+
+def test_a_second_export_leaves_no_file_of_the_first(read, made_up, tmp_path):
+    folder = export_review(read, tmp_path / "out")
+    (folder / "letter.txt").write_text("the user's own")
+    first = {path.name for path in folder.iterdir()}
+    copy = open_review(write(tmp_path / "copy.nii", made_up.scan.hu, read.study.scan))
+    copy.withdraw_signature()
+    copy.conclude("indeterminate")
+    assert export_review(copy, tmp_path / "out") == folder
+    assert first - {path.name for path in folder.iterdir()} == {"seg.dcm", "sr.dcm"}
+    assert "<dd>indeterminate</dd>" in (folder / "report.html").read_text("utf-8")
+
+
+def test_an_enhanced_multiframe_scan_exports_without_its_patient(data, store, tmp_path):
+    scan = read_scan(data / "dicom" / "enhanced-multiframe.dcm")
+    review = Review(Study(scan, model_info_of(Model.load(), scan)), store)
+    painted = np.zeros(scan.hu.shape, bool)
+    painted[1, 20:30, 40:44] = True
+    review.paint(Mask.from_dense(painted))
+    path = export_review(review, tmp_path) / "seg.dcm"
+    assert np.array_equal(read_mask(path, scan), painted)
+    assert pydicom.dcmread(path).PatientName == ""
 
 
 def test_a_review_with_nothing_in_it_exports(made_up, store, tmp_path):

@@ -25,7 +25,8 @@ def read_segments(path: Path, scan: Scan) -> tuple[NDArray[np.bool_], Geometry]:
 
     header = read_header(path)[0]
     own = read_header(scan.headers[0])[0] if scan.headers else pydicom.Dataset()
-    frames = [str(dataset.get("FrameOfReferenceUID", "")) for dataset in (header, own)]
+    with muted_warnings():
+        frames = [str(dataset.get("FrameOfReferenceUID", "")) for dataset in (header, own)]
     if all(map(valid_uid, frames)) and frames[0] != frames[1]:
         raise FileError(path, "not a mask of this scan. Their frames of reference differ.")
     try:
