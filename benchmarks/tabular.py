@@ -20,7 +20,7 @@ from napari_pe.base.tables import read_table
 from napari_pe.tabular import rsna
 from napari_pe.tabular.learners import LEARNERS, fit_all
 from napari_pe.tabular.training.dataset import Dataset
-from napari_pe.tabular.training.intake import take_in
+from napari_pe.tabular.training.intake import read_labelled_table
 
 STUDIES = Path(os.environ["NAPARI_PE_DATA"]) / "tables" / "rsna-pe-studies.csv"
 PART = 20
@@ -51,7 +51,7 @@ def uncollapsed(dataset: Dataset) -> Dataset:
 
 def seconds_to_fit(dataset: Dataset) -> float:
     start = time.perf_counter()
-    fit_all(Tuning().choose(Tuning().origin), dataset.lesson(0)[1])
+    fit_all(Tuning().choose(Tuning().origin), dataset.encode(0)[1])
     return time.perf_counter() - start
 
 
@@ -73,7 +73,7 @@ with tempfile.TemporaryDirectory() as folder:
         f"\nFive folds with MPA: {time.perf_counter() - start:.0f} s, {peak / 1e9:.2f} GB at most"
     )
 
-dataset = take_in(read_table(STUDIES), rsna.SLICE_TARGET).dataset
+dataset = read_labelled_table(read_table(STUDIES), rsna.SLICE_TARGET).dataset
 seconds_to_fit(dataset)  # Starts the workers.
 ours = seconds_to_fit(dataset)
 part = uncollapsed(dataset.where(dataset.folds(PART, 0) == 0))

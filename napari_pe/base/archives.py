@@ -14,11 +14,15 @@ _SMALL_BYTES = 500 * 10**6
 
 
 def is_zip(path: Path) -> bool:
+    """Say whether a path is a file that is named as a zip."""
     return path.suffix.lower() == ".zip" and path.is_file()
 
 
 def unpack(path: Path, into: Path) -> None:
-    """`zipfile` drops `..` and roots from names, makes no links, and stops at the stated sizes."""
+    """Unpack a zip, refusing one that is damaged or too large.
+
+    `zipfile` drops `..` and roots from names, makes no links, and stops at the stated sizes.
+    """
     try:
         with zipfile.ZipFile(path) as archive:
             size = sum(entry.file_size for entry in archive.infolist())

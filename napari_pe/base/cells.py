@@ -27,10 +27,12 @@ _NUMBER = {
 
 
 def is_gap(text: str) -> bool:
+    """Say whether a cell's text stands for a missing value, as "" and "N/A" do."""
     return text.casefold() in _GAPS
 
 
 def flag(text: str) -> float | None:
+    """Return 1 for a text such as "yes", 0 for one such as "no", and otherwise None."""
     number = set(readings(text).values())
     return number.pop() if number in ({0}, {1}) else _FLAGS.get(text.casefold())
 
@@ -66,6 +68,7 @@ def convert(
 
 
 def flags(table: Table, column: str) -> Numbers:
+    """Read a column of yes and no as 1 and 0, with NaN for gaps."""
     return convert(table, column, flag, "1 or 0, yes or no, or true or false")
 
 

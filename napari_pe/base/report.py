@@ -26,33 +26,42 @@ img { max-width: 100% }
 
 
 class Report:
-    """All text is escaped, and pictures are embedded, so the page loads nothing."""
+    """An HTML page that is built from top to bottom.
+
+    All text is escaped, and pictures are embedded, so the page loads nothing.
+    """
 
     def __init__(self, title: str):
         self._title = title
         self._parts = [f"<h1>{escape(title)}</h1>"]
 
     def heading(self, text: str) -> None:
+        """Start a section."""
         self._parts.append(f"<h2>{escape(text)}</h2>")
 
     def text(self, text: str, *, caution: bool = False) -> None:
+        """Add a paragraph, highlighted if it is a `caution`."""
         self._parts.append(f'<p class="{"caution" if caution else ""}">{escape(text)}</p>')
 
     def facts(self, facts: dict[str, str]) -> None:
+        """Add a list of names, each with its text beside it."""
         items = (f"<dt>{escape(name)}</dt><dd>{escape(text)}</dd>" for name, text in facts.items())
         self._parts.append(f"<dl>{''.join(items)}</dl>")
 
     def table(self, frame: pd.DataFrame) -> None:
+        """Add a data frame, without its index."""
         html = frame.to_html(index=False, border=0, na_rep="-", float_format="{:.4f}".format)
         self._parts.append(html)
 
     def figure(self, figure: Figure, description: str) -> None:
+        """Add a matplotlib figure. `description` is for those who cannot see it."""
         png = io.BytesIO()
         figure.savefig(png, format="png", dpi=100, bbox_inches="tight", metadata={"Software": None})
         source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
         self._parts.append(f'<p><img alt="{escape(description)}" src="{source}"></p>')
 
     def save(self, path: Path) -> None:
+        """Write the page as one file."""
         head = f'<meta charset="utf-8"><title>{escape(self._title)}</title><style>{_STYLE}</style>'
         page = "\n".join(['<!doctype html><html lang="en">', head, *self._parts, "</html>"])
         with replacing(path) as scratch:

@@ -27,7 +27,10 @@ def name_key(name: object) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`cells` are trimmed text, "" where empty, indexed by their row's number in the file."""
+    """A table as text. `name` is what errors call it, and `separator` is its CSV file's.
+
+    `cells` are trimmed, "" where empty, and indexed by their row's number in the file.
+    """
 
     name: str
     cells: pd.DataFrame
@@ -40,6 +43,7 @@ class Table:
         return _tidy(name, list(map(str, frame.columns)), cells.set_axis(range(1, len(frame) + 1)))
 
     def find(self, name: str) -> str | None:
+        """Return the table's own spelling of a column's name, or None if it has no such column."""
         return next((c for c in self.cells.columns if name_key(c) == name_key(name)), None)
 
     def require(self, *names: str) -> list[str]:
@@ -57,6 +61,7 @@ TableLike: TypeAlias = pd.DataFrame | str | Path
 
 
 def as_table(table: TableLike) -> Table:
+    """Take a data frame, or read a file."""
     return Table.of(table) if isinstance(table, pd.DataFrame) else read_table(table)
 
 

@@ -28,6 +28,7 @@ _ENVIRONMENT = {"LOKY_MAX_MEMORY_LEAK_SIZE": str(10**12)}
 
 
 def usable_cores() -> int:
+    """Return the number of physical cores that this process may use."""
     return int(loky.cpu_count(only_physical_cores=True))
 
 
@@ -40,6 +41,7 @@ class Workers:
         self._lock = threading.Lock()
 
     def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
+        """Call a function in a worker. It and its arguments must be picklable."""
         with self._lock:
             if self._executor is not None:
                 try:

@@ -40,6 +40,7 @@ def _options(
 
 
 def main() -> None:
+    """Run the command, and turn a refusal into one line and exit code 1."""
     try:
         app(prog_name="napari-pe")
     except (PEError, OSError, MemoryError) as error:

@@ -24,10 +24,12 @@ if TYPE_CHECKING:
 
 
 def refuse(error: BaseException) -> None:
+    """Print an error as one line, without a traceback."""
     typer.echo(f"Error: {explain(error)}", err=True)
 
 
 def say_if_failed(outcome: "Outcome") -> None:
+    """Print why a cohort's study failed, if it did."""
     if outcome.error:
         named = outcome.study.name in outcome.error
         print(

@@ -22,6 +22,7 @@ _PDF_FACT_LINES = 10
 
 
 def write_html(path: Path, summary: Summary, scan: Scan) -> None:
+    """Write the whole report as one self-contained web page."""
     page = Report(TITLE)
     page.facts(summary.facts)
     for caution in summary.cautions:
@@ -35,7 +36,7 @@ def write_html(path: Path, summary: Summary, scan: Scan) -> None:
 
 
 def write_pdf(path: Path, summary: Summary, scan: Scan) -> None:
-    """What does not fit on the page is counted, and left to the web page."""
+    """Write the report as one A4 page. What does not fit is counted, and left to the web page."""
     page, y = Figure(_A4_INCHES), 0.92
 
     def write(x: float, text: str, size: float = 9, **style: str) -> None:

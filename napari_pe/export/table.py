@@ -12,7 +12,10 @@ _COLUMNS = (
 
 
 def lesion_table(review: Review) -> pd.DataFrame:
-    """The study is named by its identity, and positions are in DICOM's patient space."""
+    """Return one row for each lesion, rejected ones included.
+
+    The study is named by its identity, and positions are in DICOM's patient space.
+    """
     study, record = review.study, review.record
     rows = [
         (

@@ -45,20 +45,24 @@ class Geometry:
 
     @property
     def axes(self) -> NDArray[np.float64]:
+        """The 3 x 3 matrix whose columns are one step along each array axis, in mm."""
         return self.affine[:3, :3]
 
     @property
     def spacing(self) -> Triple:
+        """The length of one step along each array axis, in mm."""
         z, y, x = np.linalg.norm(self.axes, axis=0).tolist()
         return z, y, x
 
     @property
     def origin(self) -> Triple:
+        """The centre of the first voxel in patient space, in mm."""
         z, y, x = self.affine[:3, 3].tolist()
         return z, y, x
 
     @property
     def voxel_mm3(self) -> float:
+        """The volume of one voxel."""
         return math.prod(self.spacing)
 
     def to_patient(self, indices: ArrayLike) -> NDArray[np.float64]:

@@ -75,6 +75,7 @@ class Scan:
 
 
 def resemble(one: tuple[int, ...], other: tuple[int, ...]) -> bool:
+    """Say whether two values of `Scan.fingerprint` are of one scan, or of near copies."""
     return 0 < len(one) == len(other) and bool(
         np.abs(np.subtract(one, other)).max() <= _FINGERPRINT_TOLERANCE_HU
     )

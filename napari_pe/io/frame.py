@@ -21,11 +21,13 @@ def as_hu(values: NDArray[Any]) -> NDArray[np.int16]:
 
 
 def is_oblique(grid: Geometry) -> bool:
+    """Say whether a grid's axes are turned away from the patient's, beyond swaps and flips."""
     turned = grid.reoriented()
     return bool(np.abs(turned.axes / turned.spacing - np.eye(3)).max() > ROUNDED_COSINE)
 
 
 def is_sheared(grid: Geometry) -> bool:
+    """Say whether a grid's axes are not at right angles, as with a tilted gantry."""
     cosines = grid.axes / grid.spacing
     return bool(np.abs(cosines.T @ cosines - np.eye(3)).max() > ROUNDED_COSINE)
 

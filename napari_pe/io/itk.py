@@ -34,10 +34,12 @@ sitk.ProcessObject.SetGlobalWarningDisplay(False)
 
 
 def volume_suffix(path: Path) -> str | None:
+    """Return which of `FORMATS` a path's name ends in, if any."""
     return next((suffix for suffix in FORMATS if path.name.lower().endswith(suffix)), None)
 
 
 def check_size(path: Path, shape: tuple[int, ...]) -> None:
+    """Refuse a volume of more than `MAX_VOXELS`, before memory is taken for it."""
     if math.prod(shape) > MAX_VOXELS:
         raise FileError(
             path, f"{describe_shape(shape)} voxels is over the limit of 2048 x 1024 x 1024."
@@ -45,6 +47,7 @@ def check_size(path: Path, shape: tuple[int, ...]) -> None:
 
 
 def describe_shape(shape: tuple[int, ...]) -> str:
+    """Word a shape, as in "200 x 512 x 512"."""
     return " x ".join(map(str, shape))
 
 

@@ -21,7 +21,10 @@ from napari_pe.tabular.schema import Forms
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """`base` plus the sum of `shap` is `score`. `seen` is `Exams.share_range`."""
+    """A form's score, each learner's own, and how much each field adds to it.
+
+    `base` plus the sum of `shap` is `score`. `seen` is `Exams.share_range`.
+    """
 
     score: float
     learners: NDArray[np.float64]
@@ -31,6 +34,7 @@ class Explanation:
 
 
 def explain_form(model: TabularModel, form: Forms) -> Explanation:
+    """Score one form, and work out its SHAP values."""
     scores = model.score(form[None])[0]
     seen = model.exams.share_range(form) if model.exams and model.card.is_slice_share else None
     return Explanation(
@@ -46,10 +50,12 @@ def sample_table() -> pd.DataFrame:
 
 
 def sample_form(model: TabularModel) -> Forms:
+    """Return the sample's made-up findings as a form of this model."""
     return np.asarray(read_forms(Table.of(sample_table()), model.card.fields)[0])
 
 
 def fill_from_tags(model: TabularModel, scan: Scan) -> Forms:
+    """Return a form with only the age and sex from the scan's DICOM header."""
     tags = read_tags(scan)
     return form_from_tags(model.card.fields, tags.age, tags.sex)
 

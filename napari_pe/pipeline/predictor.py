@@ -25,7 +25,7 @@ _searching = threading.Lock()
 
 @dataclass(frozen=True)
 class Predictor:
-    """What is asked of a model, checked before any scan is read."""
+    """A model with the options to run it with, which are checked before any scan is read."""
 
     model: Model
     members: tuple[str, ...]
@@ -44,6 +44,7 @@ class Predictor:
         speck_mm3: float = SPECK_MM3,
         anyway: bool = False,
     ) -> "Predictor":
+        """Load the model if need be, and refuse options that it cannot be run with."""
         model = model if isinstance(model, Model) else Model.load(model)
         chosen = model.select(members)
         if k is not None:
@@ -59,7 +60,11 @@ class Predictor:
         progress: Callable[[Progress], None] | None = None,
         submit: Callable[..., Future[Any]] = _workers.submit,
     ) -> Prediction:
-        """Read a scan while the worker starts. Threads may read at once, but search in turn."""
+        """Run the members on the study that `read` returns.
+
+        The worker starts while the scan is read. Threads may read at once, but take turns at
+        inference.
+        """
         waking = submit(wake, self.device, self.model, self.members)
         opened = read()
         search = Search.of(opened.scan, self.model, anyway=self.anyway)

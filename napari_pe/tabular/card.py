@@ -14,6 +14,7 @@ from napari_pe.tabular.schema import Schema
 
 
 def leak_notice(schema: Schema, kept: tuple[str, ...]) -> str:
+    """Warn that the `kept` fields give the target away, or return "" if there are none."""
     labels = ", ".join(field.label for field in schema if field.name in kept)
     return (
         labels and f"Not an independent prediction, as these fields give its target away: {labels}."
@@ -27,11 +28,12 @@ class Stacker(Record):
     intercept: float
 
     def score(self, logits: Logits) -> NDArray[np.float64]:
+        """Turn logits, as (row, learner), into one score from 0 to 1 for each row."""
         return np.asarray(expit((logits * self.coefficients).sum(axis=1) + self.intercept))
 
 
 class HeldOutFigures(Record):
-    """From rows that neither training nor tuning saw."""
+    """A model's accuracy on rows that neither training nor tuning saw."""
 
     folds: int
     auroc: float
@@ -41,6 +43,8 @@ class HeldOutFigures(Record):
 
 
 class TabularCard(VersionedFile):
+    """`tabular-card.json`: a model's form, preprocessing, settings, stacker and accuracy."""
+
     name: str
     target: str
     meaning: str
@@ -67,6 +71,7 @@ class TabularCard(VersionedFile):
         return self
 
     def text(self) -> str:
+        """Word the card for a person."""
         lines = [
             f"{self.name}: {', '.join(LEARNERS)}, stacked",
             f"The score is the {self.meaning}.",

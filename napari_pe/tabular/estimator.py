@@ -12,7 +12,7 @@ from napari_pe.base.tables import Table
 from napari_pe.tabular.forms import read_forms
 from napari_pe.tabular.training.audit import audit
 from napari_pe.tabular.training.fit import fit_model
-from napari_pe.tabular.training.intake import Intake, gather, infer_schema
+from napari_pe.tabular.training.intake import LabelledTable, build_dataset, infer_schema
 from napari_pe.tabular.training.space import Tuning
 from napari_pe.tabular.training.stacking import Stacking
 
@@ -48,7 +48,7 @@ class StackedEnsemble(ClassifierMixin, BaseEstimator):
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Rows with the same entry in `groups` are one study, and stay in one fold."""
+        """Audit, tune and fit. Rows with one entry in `groups` are one study, and share a fold."""
         check_consistent_length(X, y, sample_weight, groups)
         classes, labels = np.unique(column_or_1d(y), return_inverse=True)
         if len(classes) != 2:
@@ -63,7 +63,9 @@ class StackedEnsemble(ClassifierMixin, BaseEstimator):
         table = _table(frame[used])
         schema = infer_schema(table, [column for column in table.cells if column != _ROW])
         counts = (weights * labels)[used], (weights * (1 - labels))[used]
-        intake = Intake(gather(table, schema, studies[used], *counts), str(getattr(y, "name", "y")))
+        intake = LabelledTable(
+            build_dataset(table, schema, studies[used], *counts), str(getattr(y, "name", "y"))
+        )
 
         kept = audit(intake.dataset, keep=self.keep_leaks)
         tuning = Tuning(self.recipe, self.evaluations, self.seconds, self.random_state)
@@ -76,6 +78,7 @@ class StackedEnsemble(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Return each row's probabilities, in the order of `classes_`."""
         check_is_fitted(self)
         frame = pd.DataFrame(X)
         if not isinstance(X, pd.DataFrame):
@@ -87,6 +90,7 @@ class StackedEnsemble(ClassifierMixin, BaseEstimator):
         return np.column_stack([1 - scores, scores])
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """Return each row's likelier class."""
         likelier = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likelier])
 

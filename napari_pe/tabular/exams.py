@@ -20,7 +20,11 @@ def completions(forms: Forms, exams: Forms) -> NDArray[np.bool_]:
 
 @dataclass(frozen=True, eq=False)
 class Exams:
-    """For each valid form: its weight in training, its scores, and its studies by whole percent."""
+    """Every complete form that can occur, with the model's answers to it worked out ahead.
+
+    For each of `forms` there are its weight in training, its scores (the ensemble's and then each
+    learner's), and its training studies counted by their whole percent of slices with clot.
+    """
 
     forms: Forms
     weights: NDArray[np.float64]
@@ -28,6 +32,7 @@ class Exams:
     studies_by_share: NDArray[np.uint32]
 
     def score(self, forms: Forms) -> NDArray[np.float64]:
+        """Score forms, each as the weighted mean of the exams that agree with it."""
         weights = completions(forms, self.forms) * self.weights
         if not (total := weights.sum(axis=1, keepdims=True)).all():
             raise ValueError("A form contradicts itself.")

@@ -21,6 +21,7 @@ _ROWS_A_CALL = 8192
 
 
 def base_value(model: TabularModel) -> float:
+    """Return the empty form's score, from which SHAP values add up to any other's."""
     return float(model.score(np.full((1, len(model.card.fields)), np.nan))[0, 0])
 
 

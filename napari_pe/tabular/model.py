@@ -29,7 +29,10 @@ _FILES = {
 
 @dataclass(frozen=True, eq=False)
 class TabularModel:
-    """With `exams`, the learners' answers to every valid form are at hand, and no worker starts."""
+    """A fitted ensemble: its card, and each learner as the bytes of its file.
+
+    With `exams`, the learners' answers to every valid form are at hand, and no worker starts.
+    """
 
     card: TabularCard
     learners: dict[str, bytes]
@@ -66,6 +69,7 @@ class TabularModel:
 
     @property
     def valid_forms(self) -> Forms | None:
+        """Every complete form that can occur, or None if any combination can."""
         return self.exams.forms if self.exams else None
 
     def score(self, forms: Forms) -> NDArray[np.float64]:
@@ -74,5 +78,6 @@ class TabularModel:
         return (self.exams.score(different) if self.exams else self.ask_learners(different))[which]
 
     def ask_learners(self, forms: Forms) -> NDArray[np.float64]:
+        """Score forms as `score` does, but by running the learners even if there are `exams`."""
         logits = predict_all(self.learners, self.card.preprocessor.encode(forms))
         return np.column_stack([self.card.stacker.score(logits), expit(logits)])

@@ -19,12 +19,15 @@ class Scaling(Record):
 
 
 class Preprocessor(Record):
+    """Turns forms into the learners' input, with one `Scaling` for each field."""
+
     fields: tuple[Scaling, ...]
 
     @classmethod
     def fit(
         cls, schema: Schema, forms: Forms, weights: NDArray[np.float64], *, impute: bool
     ) -> "Preprocessor":
+        """Learn from weighted forms. With `impute`, a missing choice is taken as the commonest."""
         fields = []
         for field, values in zip(schema, forms.T, strict=True):
             known = ~np.isnan(values)
@@ -52,6 +55,7 @@ class Preprocessor(Record):
         return tuple(field.choices or 1 for field in self.fields)
 
     def encode(self, forms: Forms) -> NDArray[np.float32]:
+        """Return (form, column): a z-score for each number, and one-hot columns for each choice."""
         filled = np.where(np.isnan(forms), self.typical, forms)
         blocks = [
             values[:, None] == np.arange(field.choices)

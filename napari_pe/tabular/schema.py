@@ -15,14 +15,20 @@ Forms = NDArray[np.float64]
 
 
 class Choice(Record):
-    """`flags` has a 1 or 0 for each of the field's columns; without, a cell holds the label."""
+    """One answer that a field offers.
+
+    `flags` has a 1 or 0 for each of the field's columns. Without them, a cell holds the label.
+    """
 
     label: str
     flags: tuple[int, ...] = ()
 
 
 class FormField(Record):
-    """A number if it has no choices. `span` is the range that training saw, roughly."""
+    """One question of a form, and the table columns that hold its answer.
+
+    It is a number if it has no choices. `span` is roughly the range that training saw.
+    """
 
     name: str
     label: str
@@ -40,6 +46,7 @@ class FormField(Record):
 
     @classmethod
     def flag(cls, column: str, label: str | None = None) -> "FormField":
+        """Make a yes-or-no field of one column."""
         choices = Choice(label="No", flags=(0,)), Choice(label="Yes", flags=(1,))
         return cls(name=column, label=label or column, columns=(column,), choices=choices)
 

@@ -10,7 +10,7 @@ from napari_pe.tabular.card import leak_notice
 from napari_pe.tabular.evaluation.folds import FOLDS, cross_validate
 from napari_pe.tabular.training.audit import audit
 from napari_pe.tabular.training.checkpoints import checkpoints
-from napari_pe.tabular.training.intake import take_in
+from napari_pe.tabular.training.intake import read_labelled_table
 from napari_pe.tabular.training.space import Tuning
 
 
@@ -33,7 +33,7 @@ def evaluate_tabular(
     if repeats < 1:
         raise InputError(f"The folds must be dealt at least once, not {repeats} times.")
     out = Path(out).expanduser().resolve()
-    intake = take_in(as_table(table), target, drop=drop, group=group)
+    intake = read_labelled_table(as_table(table), target, drop=drop, group=group)
     caution = leak_notice(intake.dataset.schema, audit(intake.dataset, keep=keep_leaks))
     with checkpoints(out) as work:
         folds = cross_validate(

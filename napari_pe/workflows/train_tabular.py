@@ -11,7 +11,7 @@ from napari_pe.tabular.model import TabularModel
 from napari_pe.tabular.training.audit import audit
 from napari_pe.tabular.training.checkpoints import CHECKPOINTS, checkpoints
 from napari_pe.tabular.training.fit import fit_model
-from napari_pe.tabular.training.intake import take_in
+from napari_pe.tabular.training.intake import read_labelled_table
 from napari_pe.tabular.training.space import Tuning
 from napari_pe.tabular.training.stacking import Stacking
 
@@ -35,7 +35,7 @@ def train_tabular(
     out = Path(out).expanduser().resolve()
     if out.is_file() or any(path.name != CHECKPOINTS for path in out.glob("*")):
         raise InputError(f"{out}: already exists. Choose a new folder, so that nothing is lost.")
-    intake = take_in(as_table(table), target, drop=drop, group=group)
+    intake = read_labelled_table(as_table(table), target, drop=drop, group=group)
     kept = audit(intake.dataset, keep=keep_leaks)
     with checkpoints(out) as work:
         folds = cross_validate(

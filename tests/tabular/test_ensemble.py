@@ -24,7 +24,7 @@ from napari_pe.tabular import explain
 from napari_pe.tabular.explain import base_value, shap_values
 from napari_pe.tabular.forms import read_forms
 from napari_pe.tabular.training import stacking
-from napari_pe.tabular.training.intake import take_in
+from napari_pe.tabular.training.intake import read_labelled_table
 from tests.cli.test_cli import napari_pe
 from tests.files import MADE_UP
 
@@ -101,7 +101,10 @@ def test_no_process_holds_both_torch_and_the_trees(own_tabular, forms):
 
 
 def test_an_interrupted_search_resumes_without_fitting_again(tmp_path, monkeypatch):
-    dataset, fits = take_in(read_table(MADE_UP), "PE").dataset.where(FRAME.index < 120), []
+    dataset, fits = (
+        read_labelled_table(read_table(MADE_UP), "PE").dataset.where(FRAME.index < 120),
+        [],
+    )
     submit = stacking.submit
     monkeypatch.setattr(stacking, "submit", lambda *a: fits.append(a[1] == "fit") or submit(*a))
 
@@ -143,7 +146,7 @@ def test_the_report_is_whole_self_contained_and_says_when_nothing_is_gained(tmp_
         frame, "<b>PE", tmp_path, tuning=Tuning(evaluations=1), repeats=1
     )
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert "MPA adds nothing measurable to no tuning" in " ".join(conclusions)
+    assert "adds nothing measurable to no tuning: AUROC +0.0000" in " ".join(conclusions)
     assert conclusions[-1] in page
     assert "<b>" not in page
     assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 3

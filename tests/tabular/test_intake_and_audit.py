@@ -9,11 +9,11 @@ from napari_pe import InputError
 from napari_pe.base.tables import Table, read_table
 from napari_pe.tabular import rsna
 from napari_pe.tabular.training.audit import audit, find_leaks
-from napari_pe.tabular.training.intake import take_in
+from napari_pe.tabular.training.intake import read_labelled_table
 
 
 def leaks(frame):
-    found = find_leaks(take_in(Table.of(frame), "y").dataset)
+    found = find_leaks(read_labelled_table(Table.of(frame), "y").dataset)
     return [tuple(field.name for field in leak.fields) for leak in found]
 
 
@@ -46,16 +46,16 @@ def test_leaks_are_named_as_flags_numbers_gaps_and_groups():
 
 def test_the_stroke_trial_leaks_through_dpe_alone(data):
     table = read_table(data / "tables" / "stroke-trial.csv")
-    dataset = take_in(table, "PE14").dataset
+    dataset = read_labelled_table(table, "PE14").dataset
     with pytest.raises(InputError, match=r"away: DPE \(the target is 77.6% where it is Y"):
         audit(dataset, keep=False)
     assert audit(dataset, keep=True) == ("DPE",)
-    assert audit(take_in(table, "PE14", drop=["dpe"]).dataset, keep=False) == ()
+    assert audit(read_labelled_table(table, "PE14", drop=["dpe"]).dataset, keep=False) == ()
 
 
 def test_an_exam_level_target_leaks_through_the_rv_lv_and_location_flags(data):
     table = read_table(data / "tables" / "rsna-pe-studies.csv")
-    named = set(audit(take_in(table, "negative_exam_for_pe").dataset, keep=True))
+    named = set(audit(read_labelled_table(table, "negative_exam_for_pe").dataset, keep=True))
     assert named >= {c for c in rsna.COLUMNS if c.startswith(("rv_lv", "left", "right", "central"))}
     assert not named & {"qa_motion", "flow_artifact"}
 
@@ -67,20 +67,22 @@ def test_one_row_a_slice_collapses_to_the_same_as_counts_a_study(data):
     slices = slices[["StudyInstanceUID", *rsna.COLUMNS]].assign(
         SOPInstanceUID=range(len(slices)), pe_present_on_image=shown.to_numpy()
     )
-    a, b = (take_in(Table.of(t), "pe_present_on_image").dataset for t in (studies, slices))
+    a, b = (
+        read_labelled_table(Table.of(t), "pe_present_on_image").dataset for t in (studies, slices)
+    )
     assert a.schema == b.schema == rsna.SCHEMA
     for part in ("forms", "form_of", "study_of", "positives", "negatives"):
         np.testing.assert_array_equal(getattr(a, part), getattr(b, part))
     slices.iloc[5, slices.columns.get_loc("qa_motion")] = "1"
     with pytest.raises(InputError, match="rows 1 and 6 are one study, but disagree about Motion"):
-        take_in(Table.of(slices), "pe_present_on_image")
+        read_labelled_table(Table.of(slices), "pe_present_on_image")
 
 
 @given(st.integers(0, 1000), st.integers(2, 6))
 def test_folds_keep_studies_whole_and_share_out_the_positives(seed, count):
     rng, frame = patients(90, seed=3)
     frame = frame.assign(patient_id=range(90)).sample(300, replace=True, random_state=seed)
-    dataset = take_in(Table.of(frame.assign(age=rng.random(300))), "y").dataset
+    dataset = read_labelled_table(Table.of(frame.assign(age=rng.random(300))), "y").dataset
     units = pd.DataFrame({"fold": dataset.folds(count, seed), "study": dataset.study_of})
     assert units.groupby("study").fold.nunique().max() == 1
     assert np.ptp(units[dataset.positives > 0].groupby("fold").study.nunique()) <= 1
@@ -88,19 +90,21 @@ def test_folds_keep_studies_whole_and_share_out_the_positives(seed, count):
 
 def test_identifiers_group_the_folds_and_free_text_is_refused():
     _, frame = patients(200)
-    intake = take_in(
+    intake = read_labelled_table(
         Table.of(frame.assign(**{"Scan ID": range(200), "MRN": frame.index // 2})), "y"
     )
     assert [field.name for field in intake.dataset.schema] == ["d_dimer", "age"]
     assert intake.dataset.studies == 100
     with pytest.raises(InputError, match="remark has 200 different texts"):
-        take_in(Table.of(frame.assign(remark=[f"seen on day {i}" for i in range(200)])), "y")
+        read_labelled_table(
+            Table.of(frame.assign(remark=[f"seen on day {i}" for i in range(200)])), "y"
+        )
 
 
 def test_preprocessing_comes_from_the_training_rows_alone():
     _, frame = patients(200)
-    dataset = take_in(Table.of(frame), "y").dataset
+    dataset = read_labelled_table(Table.of(frame), "y").dataset
     young = dataset.where(dataset.forms[dataset.form_of, 1] < 60)
-    age = young.lesson(0)[0].fields[1]
+    age = young.encode(0)[0].fields[1]
     assert age.mean == pytest.approx(frame.age[frame.age < 60].mean())
     assert age.typical == pytest.approx(frame.age[frame.age < 60].median(), abs=0.5)

@@ -43,7 +43,7 @@ _SHARED, _PER_FRAME = Tag("SharedFunctionalGroupsSequence"), Tag("PerFrameFuncti
 
 
 @dataclass(frozen=True)
-class Series:
+class SeriesKey:
     """What the slices of one series have in common."""
 
     uid: str
@@ -61,7 +61,7 @@ class Frame:
 
     path: Path
     index: int
-    series: Series
+    series: SeriesKey
     syntax: str
     position: tuple[float, ...]
     orientation: tuple[float, ...]
@@ -69,11 +69,11 @@ class Frame:
     number: tuple[int, int]
     phase: str
     header: bytes
-    plain: "Plain | None"
+    raw_pixels: "RawPixels | None"
 
 
 @dataclass(frozen=True)
-class Plain:
+class RawPixels:
     """Uncompressed 16-bit pixels, which start `offset` after the header and need no decoder."""
 
     offset: int
@@ -95,6 +95,7 @@ def find_frames(path: Path) -> list[Frame]:
 
 
 def files_under(path: Path) -> list[Path]:
+    """List the files anywhere under a folder, or beside a file, less the hidden ones."""
     files = path.rglob("*") if path.is_dir() else path.parent.iterdir()
     listed = list(islice(files, MAX_FILES + 1))
     if len(listed) > MAX_FILES:
@@ -175,7 +176,7 @@ def _parse(path: Path, header: pydicom.Dataset, raw: bytes) -> list[Frame]:
     frames, rescales, syntax = [], set(), header.file_meta.TransferSyntaxUID
     for index in range(count):
         orientation = _numbers(header, index, "PlaneOrientation", "ImageOrientationPatient")
-        series = Series(
+        series = SeriesKey(
             # A placeholder such as "0" says nothing, so each folder is then its own series.
             uid=uid if valid_uid(uid) else str(path.parent),
             number=str(header.get("SeriesNumber") or ""),
@@ -197,7 +198,7 @@ def _parse(path: Path, header: pydicom.Dataset, raw: bytes) -> list[Frame]:
                 number=(int(header.get("InstanceNumber") or 0), index),
                 phase=repr([header.get(keyword) for keyword in _PHASE]),
                 header=raw,
-                plain=_plain(header) if count == 1 else None,
+                raw_pixels=_raw_pixels(header) if count == 1 else None,
             )
         )
         rescale = _holder(header, index, "PixelValueTransformation")
@@ -207,7 +208,7 @@ def _parse(path: Path, header: pydicom.Dataset, raw: bytes) -> list[Frame]:
     return frames
 
 
-def _plain(header: pydicom.Dataset) -> Plain | None:
+def _raw_pixels(header: pydicom.Dataset) -> RawPixels | None:
     allocated, photometric, stored, high, signed = map(header.get, _LAYOUT)
     tag_bytes = _TAG_BYTES.get(header.file_meta.TransferSyntaxUID)
     slope, intercept = header.get("RescaleSlope"), header.get("RescaleIntercept")
@@ -216,7 +217,7 @@ def _plain(header: pydicom.Dataset) -> Plain | None:
         usual and tag_bytes and intercept is not None and -4096 <= intercept <= 0 == intercept % 1
     ):
         return None
-    return Plain(tag_bytes, bool(signed), 16 - stored, int(intercept))
+    return RawPixels(tag_bytes, bool(signed), 16 - stored, int(intercept))
 
 
 def _holder(header: pydicom.Dataset, index: int, group: str) -> Any:

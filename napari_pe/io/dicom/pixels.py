@@ -39,7 +39,7 @@ def decode(path: Path, frames: list[Frame], stack: Stack) -> NDArray[np.int16]:
 
 def decode_file(frame: Frame) -> NDArray[np.int16]:
     """Return a file's HU as (frame, row, column). GDCM decodes all but the plainest."""
-    if plain := frame.plain:
+    if plain := frame.raw_pixels:
         count = frame.series.size[0] * frame.series.size[1]
         start = len(frame.header) + plain.offset
         stored = np.fromfile(frame.path, "<i2" if plain.signed else "<u2", count, offset=start)

@@ -16,6 +16,7 @@ from napari_pe.io.itk import check_size
 
 
 def is_segmentation(path: Path) -> bool:
+    """Say whether a path is a DICOM SEG file."""
     return path.is_file() and is_dicom(path) and read_header(path)[0].get("Modality") == "SEG"
 
 

@@ -17,7 +17,10 @@ _LISTED = 12
 
 @dataclass(frozen=True)
 class SeriesChoice:
-    """`key` is the series' number where that is unique, and otherwise its place in the list."""
+    """A series as it is offered to the user.
+
+    `key` is the series' number where that is unique, and otherwise its place in the list.
+    """
 
     key: str
     description: str
@@ -30,7 +33,7 @@ class SeriesChoice:
 
 
 class SeveralSeries(InputError):
-    """The user has to choose one of `choices`."""
+    """A path holds several series, and the user has to choose one of `choices`."""
 
     def __init__(self, path: Path, problem: str, choices: list[SeriesChoice]):
         super().__init__(path, problem, choices)

@@ -21,9 +21,10 @@ _OFF_LINE_MM = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """`slice_of` is each frame's slice, which duplicates share; `levels` each slice's place in mm.
+    """A series' slices in order along their normal.
 
-    `grid` is evenly spaced, so it has one plane per slice only if `even`.
+    `slice_of` is each frame's slice, which duplicates share, and `levels` each slice's place in mm.
+    `grid` is evenly spaced, so it has one plane for each slice only if `even`.
     """
 
     slice_of: NDArray[np.int64]
@@ -33,6 +34,7 @@ class Stack:
 
 
 def place(path: Path, frames: list[Frame]) -> Stack:
+    """Order frames into a volume, refusing them if slices are missing or out of line."""
     for frame in frames:
         _check_placed(frame, frames[0])
     right, down = np.reshape(frames[0].orientation, (2, 3))

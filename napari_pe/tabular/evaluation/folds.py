@@ -12,15 +12,15 @@ from napari_pe.tabular.card import HeldOutFigures
 from napari_pe.tabular.model import TabularModel
 from napari_pe.tabular.training.dataset import Counts, Dataset
 from napari_pe.tabular.training.fit import fit_model
-from napari_pe.tabular.training.intake import Intake
-from napari_pe.tabular.training.space import Chosen, Tuning
+from napari_pe.tabular.training.intake import LabelledTable
+from napari_pe.tabular.training.space import Hyperparameters, Tuning
 from napari_pe.tabular.training.stacking import Stacking
 
 FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Scored:
+class ScoredRows:
     """Scores, with how often the target was and was not seen at each."""
 
     scores: NDArray[np.float64]
@@ -28,12 +28,13 @@ class Scored:
     negatives: Counts
 
     @classmethod
-    def on(cls, dataset: Dataset, scores: NDArray[np.float64]) -> "Scored":
+    def on(cls, dataset: Dataset, scores: NDArray[np.float64]) -> "ScoredRows":
         """Pair the scores of a dataset's distinct forms with their outcomes."""
         return cls(scores, dataset.by_form(dataset.positives), dataset.by_form(dataset.negatives))
 
     @classmethod
-    def pooled(cls, parts: list["Scored"]) -> "Scored":
+    def pooled(cls, parts: list["ScoredRows"]) -> "ScoredRows":
+        """Join several folds' rows."""
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def arguments(self) -> dict[str, NDArray[np.float64]]:
@@ -46,31 +47,34 @@ class Scored:
 
     @property
     def auroc(self) -> float:
+        """The area under the ROC curve."""
         return float(roc_auc_score(**self.arguments()))
 
     @property
     def totals(self) -> Counts:
+        """How many of the table's rows have each score."""
         return self.positives + self.negatives
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """`intake`, `stacking`, `chosen` and `model` know nothing of `test`."""
+    """One outer fold: a model that was tuned and fitted without `test`, and how it was."""
 
     test: Dataset
-    intake: Intake
+    intake: LabelledTable
     tuning: Tuning
     stacking: Stacking
-    chosen: Chosen
+    chosen: Hyperparameters
     evaluations: int
     model: TabularModel
 
-    def scored(self) -> Scored:
-        return Scored.on(self.test, self.model.score(self.test.forms)[:, 0])
+    def scored(self) -> ScoredRows:
+        """Score the test rows with the fold's model."""
+        return ScoredRows.on(self.test, self.model.score(self.test.forms)[:, 0])
 
 
 def cross_validate(
-    intake: Intake,
+    intake: LabelledTable,
     tuning: Tuning,
     *,
     repeats: int,
@@ -92,8 +96,9 @@ def cross_validate(
             report(done + 1)
 
 
-def held_out_figures(folds: list[Scored]) -> HeldOutFigures:
-    pooled = Scored.pooled(folds)
+def held_out_figures(folds: list[ScoredRows]) -> HeldOutFigures:
+    """Sum up the test folds for the model's card."""
+    pooled = ScoredRows.pooled(folds)
     return HeldOutFigures(
         folds=len(folds),
         auroc=pooled.auroc,

@@ -6,12 +6,13 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from sklearn.metrics import roc_curve
 
-from napari_pe.tabular.evaluation.figures import calibration
-from napari_pe.tabular.evaluation.folds import Scored
+from napari_pe.tabular.evaluation.folds import ScoredRows
+from napari_pe.tabular.evaluation.metrics import calibration
 from napari_pe.tabular.schema import Forms
 
 
-def roc_and_calibration(pooled: dict[str, Scored]) -> Figure:
+def roc_and_calibration(pooled: dict[str, ScoredRows]) -> Figure:
+    """Draw each method's ROC curve, and beside that its calibration curve."""
     figure = Figure((11, 4.6), layout="constrained")
     roc, curve = figure.subplots(1, 2)
     for name, scored in pooled.items():
@@ -28,6 +29,7 @@ def roc_and_calibration(pooled: dict[str, Scored]) -> Figure:
 
 
 def correlation_matrix(correlations: pd.DataFrame) -> Figure:
+    """Draw a square table of correlations as a heat map."""
     side, names = min(3 + 0.25 * len(correlations), 24), list(correlations)
     figure = Figure((side + 1.5, side))
     axes = figure.subplots()

@@ -5,18 +5,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from napari_pe.base.files import replacing_files
 from napari_pe.base.report import Report
 from napari_pe.base.tables import write_table
-from napari_pe.tabular.evaluation import figures, methods, plots
-from napari_pe.tabular.evaluation.folds import FOLDS, Scored
-from napari_pe.tabular.evaluation.methods import ENSEMBLE, FLOOR, RANDOM, UNTUNED, Comparison
+from napari_pe.tabular.evaluation import methods, metrics, plots
+from napari_pe.tabular.evaluation.folds import FOLDS, ScoredRows
+from napari_pe.tabular.evaluation.methods import BASELINE, ENSEMBLE, RANDOM, UNTUNED, Comparison
 from napari_pe.tabular.learners import LEARNERS
-from napari_pe.tabular.training.intake import Intake
+from napari_pe.tabular.training.intake import LabelledTable
 
 _TABLES = {
     "Learners": (
-        (*LEARNERS, FLOOR, ENSEMBLE),
-        "The four learners have MPA's settings. Plain logistic regression is the floor.",
+        (*LEARNERS, BASELINE, ENSEMBLE),
+        "The four learners have MPA's settings. Plain logistic regression is the baseline.",
     ),
     "Fusion strategies": (
         (methods.HARD, methods.SOFT, methods.WEIGHTED, UNTUNED, ENSEMBLE),
@@ -31,13 +32,13 @@ _TABLES = {
 
 
 def write_report(
-    out: Path, intake: Intake, comparisons: list[Comparison], caution: str
+    out: Path, intake: LabelledTable, comparisons: list[Comparison], caution: str
 ) -> list[str]:
     """Write `report.html` and the CSV files to `out`, and return the conclusions."""
-    dataset, folds = intake.dataset, figures.by_fold(comparisons)
-    means, tests = figures.summary(folds), figures.signed_rank_tests(folds)
+    dataset, folds = intake.dataset, metrics.by_fold(comparisons)
+    means, tests = metrics.summary(folds), metrics.signed_rank_tests(folds)
     pooled = {
-        name: Scored.pooled([comparison.scored[name] for comparison in comparisons])
+        name: ScoredRows.pooled([comparison.scored[name] for comparison in comparisons])
         for name in _TABLES["Learners"][0]
     }
     own = means.set_index("Method").loc[ENSEMBLE]
@@ -45,7 +46,7 @@ def write_report(
         f"The ensemble's AUROC is {own['AUROC']:.4f} (SD {own['AUROC SD']:.4f} over "
         f"{len(comparisons)} folds). Its mean score is {own['Mean score']:.4f}, and the prevalence "
         f"{dataset.positives.sum() / dataset.totals.sum():.4f}.",
-        *figures.verdicts(means, tests),
+        *metrics.verdicts(means, tests, len(comparisons)),
     ]
     if len(comparisons) == FOLDS:
         conclusions.append("No gain can be significant on five folds. Repeat them to test one.")
@@ -94,19 +95,21 @@ def write_report(
         "that cannot be, and understates a field that others repeat."
     )
     report.figure(plots.importance(labels, forms, shap, drops), "SHAP and permutation importance")
-    correlations = figures.correlations(dataset, intake.target)
+    correlations = metrics.correlations(dataset, intake.target)
     report.figure(plots.correlation_matrix(correlations), "Correlation matrix")
 
     ranking = {"Field": labels, "Mean |SHAP|": np.abs(shap).mean(0), "Fall in AUROC": drops.mean(0)}
-    curves = {name: figures.calibration(scored) for name, scored in pooled.items()}
-    for name, table in {
+    curves = {name: metrics.calibration(scored) for name, scored in pooled.items()}
+    tables = {
         "methods": means,
         "folds": folds,
         "wilcoxon": tests,
         "importance": pd.DataFrame(ranking),
         "calibration": pd.concat(curves, names=["Method", "Bin"]).reset_index(),
         "correlations": correlations.reset_index(names="Field", allow_duplicates=True),
-    }.items():
-        write_table(table, out / f"{name}.csv")
-    report.save(out / "report.html")
+    }
+    with replacing_files(out, ["report.html"]) as scratch:
+        for name, table in tables.items():
+            write_table(table, scratch / f"{name}.csv")
+        report.save(scratch / "report.html")
     return conclusions

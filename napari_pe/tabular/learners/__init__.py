@@ -41,12 +41,15 @@ class Batch:
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
-    """Trees are fitted on `whole`. Networks train on `most`, and stop early by `rest`."""
+class EncodedData:
+    """What a learner is fitted on. Trees take `whole`; networks take its two parts, to stop early.
+
+    `widths` is how many of the matrix's columns each field has.
+    """
 
     whole: Batch
-    most: Batch
-    rest: Batch
+    training: Batch
+    validation: Batch
     widths: tuple[int, ...]
     seed: int
 
@@ -56,8 +59,9 @@ def submit(learner: str, action: str, *arguments: Any) -> Future[Any]:
     return _workers[LEARNERS[learner]].submit(_call, learner, action, *arguments)
 
 
-def fit_all(settings: Mapping[str, Settings], lesson: Lesson) -> dict[str, bytes]:
-    running = {name: submit(name, "fit", settings[name], lesson) for name in LEARNERS}
+def fit_all(settings: Mapping[str, Settings], encoded: EncodedData) -> dict[str, bytes]:
+    """Fit the four learners in their workers, and return each as the bytes of its file."""
+    running = {name: submit(name, "fit", settings[name], encoded) for name in LEARNERS}
     return {name: outcome(future) for name, future in running.items()}
 
 

@@ -10,6 +10,7 @@ _CONTEXT_ROWS = 8
 
 
 def build(learner: str, settings: Settings, widths: tuple[int, ...]) -> nn.Module:
+    """Make the untrained MLP or SAINT. `widths` is each field's number of input columns."""
     width, depth, dropout = int(settings["width"]), int(settings["depth"]), settings["dropout"]
     if learner == "SAINT":
         return Saint(widths, width, depth, int(settings["heads"]), dropout)
@@ -37,6 +38,7 @@ class Saint(nn.Module):
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 1), nn.Flatten(0))
 
     def forward(self, matrix: Tensor) -> Tensor:
+        """Map (row, column) to one logit for each row."""
         parts = zip(matrix.split(self.widths, 1), self.values.split(self.widths), strict=True)  # type: ignore[no-untyped-call]
         fields = torch.stack([columns @ values for columns, values in parts], 1)
         tokens = functional.pad(fields, (0, 0, 1, 0)) + self.positions  # Token 0 is the class's.
@@ -63,6 +65,7 @@ class ColumnAttention(nn.Module):
         )
 
     def forward(self, tokens: Tensor) -> Tensor:
+        """Apply attention and then the feed-forward layers, each with a residual."""
         split = self.into(tokens).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         tokens = tokens + self.out(self.attend(*split).transpose(1, 2).flatten(2))
         return tokens + self.feed(tokens)  # type: ignore[no-any-return]
@@ -76,6 +79,7 @@ class RowAttention(ColumnAttention):
     """The same block, in which each whole row attends to the context's whole rows."""
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """Mix the context rows' values into each row."""
         rows = (query, key[:_CONTEXT_ROWS], value[:_CONTEXT_ROWS])
         queries, keys, values = (part.flatten(2).transpose(0, 1) for part in rows)
         mixed = functional.scaled_dot_product_attention(queries, keys, values)

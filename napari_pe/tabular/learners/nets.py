@@ -11,7 +11,7 @@ from safetensors.torch import load, save
 from torch import nn
 
 from napari_pe.base.errors import InputError
-from napari_pe.tabular.learners import Batch, Lesson, Logits, Matrix, Settings
+from napari_pe.tabular.learners import Batch, EncodedData, Logits, Matrix, Settings
 from napari_pe.tabular.learners.architectures import build
 
 _BATCH, _PREDICT_BATCH = 128, 256
@@ -22,15 +22,17 @@ _ABOUT = "about"
 torch.set_num_threads(1)
 
 
-def fit(learner: str, settings: Settings, lesson: Lesson) -> bytes:
+def fit(learner: str, settings: Settings, encoded: EncodedData) -> bytes:
     """Train on class-weighted cross-entropy with Adam, warm-up then cosine, and early stopping."""
-    torch.manual_seed(lesson.seed)
-    network = build(learner, settings, lesson.widths)
-    balance = lesson.whole.negatives.sum() / lesson.whole.positives.sum()
-    matrix, targets, weights = _weighted(lesson.most, balance)
-    rest = _weighted(lesson.rest, balance)
+    torch.manual_seed(encoded.seed)
+    network = build(learner, settings, encoded.widths)
+    balance = encoded.whole.negatives.sum() / encoded.whole.positives.sum()
+    matrix, targets, weights = _weighted(encoded.training, balance)
+    rest = _weighted(encoded.validation, balance)
     # Batches are half of each class, so an epoch is what shows the rarer class twice.
-    rarer = min(np.count_nonzero(lesson.most.positives), np.count_nonzero(lesson.most.negatives))
+    rarer = min(
+        np.count_nonzero(encoded.training.positives), np.count_nonzero(encoded.training.negatives)
+    )
     steps = max(_FEWEST_STEPS, math.ceil(4 * rarer / _BATCH))
     stepper = torch.optim.Adam(network.parameters(), weight_decay=_WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
@@ -54,12 +56,15 @@ def fit(learner: str, settings: Settings, lesson: Lesson) -> bytes:
         elif (waited := waited + 1) == _PATIENCE:
             break
     # Taking the class weight off the logit again makes it a probability.
-    about = {"settings": dict(settings), "widths": lesson.widths, "offset": -math.log(balance)}
+    about = {"settings": dict(settings), "widths": encoded.widths, "offset": -math.log(balance)}
     return save(kept | {_ABOUT: torch.tensor(list(json.dumps(about).encode()), dtype=torch.uint8)})
 
 
 def predict(learner: str, saved: bytes, matrix: Matrix) -> Logits:
-    """Run in double precision, where a batch's size leaves no trace in its rows' scores."""
+    """Return a saved network's logit for each row.
+
+    It runs in double precision, where a batch's size leaves no trace in its rows' scores.
+    """
     try:
         network, offset = _load(learner, saved)
         return np.asarray(_run(network, torch.from_numpy(matrix).double()).numpy() + offset)

@@ -11,11 +11,12 @@ import numpy as np
 import xgboost
 
 from napari_pe.base.errors import InputError
-from napari_pe.tabular.learners import Lesson, Logits, Matrix, Settings
+from napari_pe.tabular.learners import EncodedData, Logits, Matrix, Settings
 
 
-def fit(learner: str, settings: Settings, lesson: Lesson) -> bytes:
-    matrix, labels, weights = lesson.whole.labelled()
+def fit(learner: str, settings: Settings, encoded: EncodedData) -> bytes:
+    """Fit XGBoost or LightGBM, and return the bytes of its file."""
+    matrix, labels, weights = encoded.whole.labelled()
     prevalence = np.average(labels, weights=weights)
     # The penalties are shares of the whole table's curvature, so one range suits any table.
     curvature = weights.sum() * prevalence * (1 - prevalence)
@@ -25,7 +26,7 @@ def fit(learner: str, settings: Settings, lesson: Lesson) -> bytes:
         "min_child_weight": settings["leaf_share"] * curvature,
         "reg_lambda": settings["l2_share"] * curvature,
         "colsample_bytree": settings["columns"],
-        "seed": lesson.seed,
+        "seed": encoded.seed,
         "nthread": 1,
     }
     rounds = int(settings["rounds"])
@@ -41,6 +42,7 @@ def fit(learner: str, settings: Settings, lesson: Lesson) -> bytes:
 
 
 def predict(learner: str, saved: bytes, matrix: Matrix) -> Logits:
+    """Return a saved booster's logit for each row."""
     try:
         booster = _load(learner, saved)
         if learner == "XGBoost":

@@ -14,7 +14,7 @@ from scipy.special import betaincinv
 
 from napari_pe.base.errors import InputError
 from napari_pe.tabular.schema import FormField
-from napari_pe.tabular.training.dataset import Counts, Dataset, Numbers
+from napari_pe.tabular.training.dataset import Counts, Dataset, Indices
 
 _ALONE_ODDS, _TOGETHER_ODDS = 100, 300
 # Far in its tail any good measurement is near-certain, so such rules must also be broad: this is
@@ -26,6 +26,8 @@ _MAX_GROUPS = 5000
 
 @dataclass(frozen=True)
 class Leak:
+    """Fields that give the target away, with the rule by which they do, in words."""
+
     fields: tuple[FormField, ...]
     rule: str
 
@@ -95,19 +97,19 @@ def _rule_alone(field: FormField, values: Counts, outcomes: Counts) -> str | Non
     )
 
 
-def _leak_together(cell: Numbers, outcomes: Counts, half: NDArray[np.bool_]) -> bool:
+def _leak_together(cell: Indices, outcomes: Counts, half: NDArray[np.bool_]) -> bool:
     """Rank the cells on half of the studies and judge on the rest, so that chance finds no rule."""
-    taught, tested = (
+    ranked, tested = (
         np.array([np.bincount(cell[part], o[part], cell.max() + 1) for o in outcomes])
         for part in (half, ~half)
     )
-    prevalence = taught[0].sum() / taught.sum()
-    rate = (taught[0] + prevalence) / (taught.sum(axis=0) + 1)
+    prevalence = ranked[0].sum() / ranked.sum()
+    rate = (ranked[0] + prevalence) / (ranked.sum(axis=0) + 1)
     inside = tested[:, np.argsort(-rate)].cumsum(axis=1)
     return bool(_cautious_odds(inside, inside[:, -1], _TOGETHER_BREADTH).max() >= _TOGETHER_ODDS)
 
 
-def _binned(values: Counts, bins: int | None) -> Numbers:
+def _binned(values: Counts, bins: int | None) -> Indices:
     if bins:
         edges = np.nanquantile(values, np.arange(1, bins) / bins)
         values = np.where(np.isnan(values), np.nan, np.searchsorted(edges, values))

@@ -5,24 +5,28 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pe.tabular.learners import Batch, Lesson
+from napari_pe.tabular.learners import Batch, EncodedData
 from napari_pe.tabular.preprocess import Preprocessor
 from napari_pe.tabular.schema import Forms, Schema, distinct_forms
 
 Counts = NDArray[np.float64]
-Numbers = NDArray[np.int64]
+Indices = NDArray[np.int64]
 _STOPPING_PARTS = 6
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """A *unit* is one study's rows with one form. The last four arrays have an entry for each."""
+    """A labelled table, with its repeated rows counted.
+
+    A *unit* is all of one study's rows that have the same form. For each unit, `form_of` indexes
+    the distinct `forms`, `study_of` numbers its study, and `positives` and `negatives` count rows.
+    """
 
     schema: Schema
     valid_forms: Forms | None
     forms: Forms
-    form_of: Numbers
-    study_of: Numbers
+    form_of: Indices
+    study_of: Indices
     positives: Counts
     negatives: Counts
 
@@ -32,7 +36,7 @@ class Dataset:
         schema: Schema,
         valid_forms: Forms | None,
         forms: Forms,
-        studies: Numbers,
+        studies: Indices,
         positives: Counts,
         negatives: Counts,
     ) -> "Dataset":
@@ -45,10 +49,12 @@ class Dataset:
 
     @property
     def totals(self) -> Counts:
+        """How many rows each unit stands for."""
         return self.positives + self.negatives
 
     @property
     def studies(self) -> int:
+        """The number of different studies."""
         return len(np.unique(self.study_of))
 
     def where(self, keep: NDArray[np.bool_]) -> "Dataset":
@@ -64,9 +70,10 @@ class Dataset:
         )
 
     def by_form(self, counts: Counts) -> Counts:
+        """Sum a count for each unit into one for each of `forms`."""
         return np.bincount(self.form_of, counts, len(self.forms)).astype(float)
 
-    def folds(self, count: int, seed: int) -> Numbers:
+    def folds(self, count: int, seed: int) -> Indices:
         """Give each unit a fold. Whole studies are dealt in order of their share of positives."""
         _, study = np.unique(self.study_of, return_inverse=True)
         share = np.bincount(study, self.positives) / np.bincount(study, self.totals)
@@ -75,12 +82,12 @@ class Dataset:
         deals = rng.permuted(np.tile(np.arange(count), (len(ranks) // count + 1, 1)), axis=1)
         return np.asarray(deals.ravel()[ranks][study])
 
-    def lesson(self, seed: int) -> tuple[Preprocessor, Lesson]:
+    def encode(self, seed: int) -> tuple[Preprocessor, EncodedData]:
         """Fit the preprocessing on these units alone, and encode them."""
         weights, impute = self.by_form(self.totals), self.valid_forms is None
         preprocessor = Preprocessor.fit(self.schema, self.forms, weights, impute=impute)
         stopping = self.folds(_STOPPING_PARTS, seed) == 0
-        whole, most, rest = (
+        whole, training, validation = (
             Batch(
                 preprocessor.encode(part.forms),
                 part.by_form(part.positives),
@@ -88,4 +95,4 @@ class Dataset:
             )
             for part in (self, self.where(~stopping), self.where(stopping))
         )
-        return preprocessor, Lesson(whole, most, rest, preprocessor.widths, seed)
+        return preprocessor, EncodedData(whole, training, validation, preprocessor.widths, seed)

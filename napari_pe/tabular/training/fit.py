@@ -11,18 +11,20 @@ from napari_pe.tabular.learners import fit_all
 from napari_pe.tabular.model import TabularModel
 from napari_pe.tabular.schema import Forms
 from napari_pe.tabular.training.dataset import Dataset
-from napari_pe.tabular.training.intake import Intake
-from napari_pe.tabular.training.space import Chosen
+from napari_pe.tabular.training.intake import LabelledTable
+from napari_pe.tabular.training.space import Hyperparameters
 from napari_pe.tabular.training.stacking import Stacking
 
 _UNSEEN_EXAM_STUDIES = 0.01
 """The weight of a valid exam that training never saw, in studies."""
 
 
-def fit_model(intake: Intake, stacking: Stacking, chosen: Chosen, seed: int) -> TabularModel:
+def fit_model(
+    intake: LabelledTable, stacking: Stacking, chosen: Hyperparameters, seed: int
+) -> TabularModel:
     """Fit the learners on the whole dataset, and the stacker on their out-of-fold predictions."""
     dataset = intake.dataset
-    preprocessor, lesson = dataset.lesson(seed)
+    preprocessor, encoded = dataset.encode(seed)
     card = TabularCard(
         name="model",
         target=intake.target,
@@ -38,7 +40,7 @@ def fit_model(intake: Intake, stacking: Stacking, chosen: Chosen, seed: int) -> 
         rows=round(dataset.totals.sum()),
         studies=dataset.studies,
     )
-    model = TabularModel(card, fit_all(chosen, lesson))
+    model = TabularModel(card, fit_all(chosen, encoded))
     if dataset.valid_forms is None:
         return model
     return replace(model, exams=_list_exams(model, dataset, dataset.valid_forms))

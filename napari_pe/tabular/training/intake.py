@@ -13,14 +13,14 @@ from napari_pe.tabular import rsna
 from napari_pe.tabular.forms import check_agreement, read_forms
 from napari_pe.tabular.identifiers import identifier_columns
 from napari_pe.tabular.schema import Choice, FormField, Schema
-from napari_pe.tabular.training.dataset import Counts, Dataset, Numbers
+from napari_pe.tabular.training.dataset import Counts, Dataset, Indices
 
 MAX_FIELDS, MAX_CHOICES, FEWEST_STUDIES = 100, 50, 10
 
 
 @dataclass(frozen=True, eq=False)
-class Intake:
-    """`notes` say what was done with the rows and columns that are not in `dataset`."""
+class LabelledTable:
+    """A user's table, ready to train on. `notes` say what was left out of `dataset`."""
 
     dataset: Dataset
     target: str
@@ -28,12 +28,18 @@ class Intake:
 
     @property
     def is_slice_share(self) -> bool:
+        """Whether the target is RSNA's, whose score is a share of slices and not a risk."""
         return name_key(self.target) == name_key(rsna.SLICE_TARGET)
 
 
-def take_in(
+def read_labelled_table(
     table: Table, target: str, *, drop: Sequence[str] = (), group: str | None = None
-) -> Intake:
+) -> LabelledTable:
+    """Sort a table's columns into target, features and identifiers.
+
+    `drop` are left out. `group` is the column that keeps rows in one fold: by default an
+    identifier.
+    """
     target, positives, negatives = _outcomes(table, target)
     known = positives + negatives > 0
     notes = [] if known.all() else [f"Rows left out for having no {target}: {(~known).sum()}."]
@@ -49,14 +55,20 @@ def take_in(
     if unused := [c for c in table.cells if name_key(c) not in used and c != target]:
         notes.append(f"Not used as features: {', '.join(unused)}.")
     studies = _studies(table, group) if group else np.arange(len(table.cells))
-    return Intake(
-        gather(table, schema, studies, positives[known], negatives[known]), target, tuple(notes)
+    return LabelledTable(
+        build_dataset(table, schema, studies, positives[known], negatives[known]),
+        target,
+        tuple(notes),
     )
 
 
-def gather(
-    table: Table, schema: Schema, studies: Numbers, positives: Counts, negatives: Counts
+def build_dataset(
+    table: Table, schema: Schema, studies: Indices, positives: Counts, negatives: Counts
 ) -> Dataset:
+    """Read a table's forms, and refuse it if either class has too few studies.
+
+    `studies`, `positives` and `negatives` have an entry for each row.
+    """
     valid = rsna.valid_exams() if schema == rsna.SCHEMA else None
     forms = read_forms(table, schema, valid)
     dataset = Dataset.collapse(schema, valid, forms, studies, positives, negatives)
@@ -117,7 +129,7 @@ def _outcomes(table: Table, target: str) -> tuple[str, Counts, Counts]:
     return target, positives, 1 - positives
 
 
-def _studies(table: Table, group: str) -> Numbers:
+def _studies(table: Table, group: str) -> Indices:
     names = table.cells[group]
     if (blank := names == "").any():
         raise InputError(

@@ -27,6 +27,7 @@ class Trials:
 
     @property
     def spent(self) -> float:
+        """The share of the budget that is used. From 1 on, nothing more is evaluated."""
         return max(self.count / self._evaluations, self._elapsed()) if self.count else 0.0
 
     def __call__(self, position: Position) -> float:
@@ -42,7 +43,10 @@ class Trials:
 def marine_predators(
     trials: Trials, lower: Position, upper: Position, *, agents: int, rng: np.random.Generator
 ) -> None:
-    """Spend the budget. The three phases are its thirds."""
+    """Minimise within bounds until the budget is spent. The answer is `trials.best`.
+
+    Each of the algorithm's three phases takes a third of the budget.
+    """
     shape = (agents, len(lower))
     prey, costs = rng.uniform(lower, upper, shape), np.full(agents, np.inf)
 
@@ -75,6 +79,7 @@ def marine_predators(
 def random_search(
     trials: Trials, lower: Position, upper: Position, rng: np.random.Generator
 ) -> None:
+    """Try uniformly random positions within bounds until the budget is spent."""
     while trials.spent < 1:
         trials(rng.uniform(lower, upper))
 

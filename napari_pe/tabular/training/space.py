@@ -14,8 +14,8 @@ from napari_pe.tabular.learners import LEARNERS
 from napari_pe.tabular.training.mpa import Position
 
 STACKER = "Stacker"
-Options = dict[str, dict[str, tuple[float, ...]]]
-Chosen = dict[str, dict[str, float]]
+SearchSpace = dict[str, dict[str, tuple[float, ...]]]
+Hyperparameters = dict[str, dict[str, float]]
 
 _TREES: dict[str, tuple[float, ...]] = {
     "rounds": (40, 80, 160),
@@ -25,7 +25,7 @@ _TREES: dict[str, tuple[float, ...]] = {
     "l2_share": (0.0001, 0.001, 0.01, 0.05, 0.2),
     "columns": (0.4, 0.7, 1.0),
 }
-_DEFAULT: Options = {
+_DEFAULT: SearchSpace = {
     "XGBoost": _TREES,
     "LightGBM": _TREES,
     "MLP": {
@@ -47,7 +47,7 @@ _DEFAULT: Options = {
         "c": (0.01, 0.03, 0.1, 0.3, 1.0),
     },
 }
-_PAPER: Options = _DEFAULT | {
+_PAPER: SearchSpace = _DEFAULT | {
     "MLP": _DEFAULT["MLP"] | {"rate": (0.001,)},
     "SAINT": {"width": (128,), "depth": (4,), "heads": (8,), "dropout": (0.1,), "rate": (0.001,)},
 }
@@ -58,7 +58,10 @@ _RECIPES = {"default": (_DEFAULT, "log loss"), "paper": (_PAPER, "accuracy")}
 
 @dataclass(frozen=True)
 class Tuning:
-    """Each search stops at `evaluations` or after `seconds` of fitting, whichever comes first."""
+    """The search space and budget of hyperparameter tuning.
+
+    Each search stops at `evaluations` or after `seconds` of fitting, whichever comes first.
+    """
 
     recipe: str = "default"
     evaluations: int = budget.EVALUATIONS
@@ -72,18 +75,22 @@ class Tuning:
             raise InputError("Tuning needs 1 evaluation or more, some seconds, and a seed from 0.")
 
     @property
-    def options(self) -> Options:
+    def options(self) -> SearchSpace:
+        """The values that each learner's and the stacker's settings may take."""
         return _RECIPES[self.recipe][0]
 
     @property
     def fitness(self) -> str:
+        """What tuning judges by: "log loss" or "accuracy"."""
         return _RECIPES[self.recipe][1]
 
     @property
-    def origin(self) -> Position:
+    def untuned(self) -> Position:
+        """The position of the untuned model, where every search starts."""
         return np.zeros(sum(map(len, self.options.values())))
 
-    def choose(self, position: Position) -> Chosen:
+    def choose(self, position: Position) -> Hyperparameters:
+        """Return the hyperparameters that a position stands for."""
         shares = iter((position + 1) / 2)
         return {
             part: {

@@ -16,28 +16,31 @@ from napari_pe.tabular.card import Stacker
 from napari_pe.tabular.learners import LEARNERS, Batch, Logits, Settings, submit
 from napari_pe.tabular.training.dataset import Counts, Dataset
 from napari_pe.tabular.training.mpa import Position, Trials, marine_predators, random_search
-from napari_pe.tabular.training.space import STACKER, Chosen, Tuning
+from napari_pe.tabular.training.space import STACKER, Hyperparameters, Tuning
 
 _INNER_FOLDS = 3
 _AGENTS = 6
 
 
 class Stacking:
-    """Its *rows* are the distinct forms of each inner fold, fold after fold.
+    """The learners' out-of-fold predictions on a dataset, for fitting and tuning the stacker.
 
-    A learner is fitted once for each choice of its settings. With `work`, the predictions are
-    kept there, so that a search that is run again replays at once up to where it stopped.
+    Its *rows* are the distinct forms of each inner fold, fold after fold. A learner is fitted once
+    for each choice of its settings. With `work`, the predictions are kept there, so that a search
+    that is run again replays at once up to where it stopped.
     """
 
     def __init__(self, dataset: Dataset, tuning: Tuning, work: Path | None = None):
         self._tuning, self._work = tuning, work
         fold_of = dataset.folds(_INNER_FOLDS, tuning.seed)
         parts = [dataset.where(fold_of == fold) for fold in range(_INNER_FOLDS)]
-        taught = [
-            dataset.where(fold_of != fold).lesson(tuning.seed) for fold in range(_INNER_FOLDS)
+        encoded_parts = [
+            dataset.where(fold_of != fold).encode(tuning.seed) for fold in range(_INNER_FOLDS)
         ]
-        self.lessons = [lesson for _, lesson in taught]
-        self.matrices = [p.encode(part.forms) for (p, _), part in zip(taught, parts, strict=True)]
+        self.encoded_folds = [encoded for _, encoded in encoded_parts]
+        self.matrices = [
+            p.encode(part.forms) for (p, _), part in zip(encoded_parts, parts, strict=True)
+        ]
         self.positives = np.concatenate([part.by_form(part.positives) for part in parts])
         self.negatives = np.concatenate([part.by_form(part.negatives) for part in parts])
         self._fold_of = np.repeat(range(_INNER_FOLDS), [len(part.forms) for part in parts])
@@ -49,14 +52,16 @@ class Stacking:
         self._known: dict[str, Logits] = {}
         self._seconds = 0.0
 
-    def logits(self, chosen: Chosen) -> Logits:
+    def logits(self, chosen: Hyperparameters) -> Logits:
         """Return the out-of-fold logits, as (row, learner)."""
         keys = {name: self._key(name, chosen[name]) for name in LEARNERS}
         new = [
             name for name, key in keys.items() if key not in self._known and not self._recall(key)
         ]
         start = time.monotonic()
-        fitting = {n: [submit(n, "fit", chosen[n], lesson) for lesson in self.lessons] for n in new}
+        fitting = {
+            n: [submit(n, "fit", chosen[n], encoded) for encoded in self.encoded_folds] for n in new
+        }
         predicting = {
             name: [
                 submit(name, "predict", outcome(f), m)
@@ -69,12 +74,12 @@ class Stacking:
             self._remember(keys[name], logits, (time.monotonic() - start) / len(new))
         return np.column_stack([self._known[key] for key in keys.values()])
 
-    def stacker(self, chosen: Chosen, only: Sequence[str] | None = None) -> Stacker:
+    def stacker(self, chosen: Hyperparameters, only: Sequence[str] | None = None) -> Stacker:
         """Fit the stacker on all rows. With `only`, those learners weigh 1 and the rest 0."""
         settings = chosen[STACKER] | {name: float(name in only) for name in LEARNERS if only}
         return self._fit_stacker(self.logits(chosen), settings, np.ones(len(self.positives)))
 
-    def tune(self, report: Callable[[float], None]) -> tuple[Chosen, int]:
+    def tune(self, report: Callable[[float], None]) -> tuple[Hyperparameters, int]:
         """Run MPA, and return its choice and its number of evaluations."""
         limit, before = self._tuning.seconds, self._seconds
 
@@ -83,14 +88,15 @@ class Stacking:
             return self._cost(position)
 
         trials = Trials(cost, self._tuning.evaluations, lambda: (self._seconds - before) / limit)
-        trials(origin := self._tuning.origin)
+        trials(origin := self._tuning.untuned)
         rng = np.random.default_rng(self._tuning.seed)
         marine_predators(trials, origin - 1, origin + 1, agents=_AGENTS, rng=rng)
         return self._tuning.choose(trials.best), trials.count
 
-    def tune_at_random(self, evaluations: int) -> Chosen:
+    def tune_at_random(self, evaluations: int) -> Hyperparameters:
+        """Run random search with this many evaluations, and return its choice."""
         trials = Trials(self._cost, evaluations)
-        trials(origin := self._tuning.origin)
+        trials(origin := self._tuning.untuned)
         random_search(trials, origin - 1, origin + 1, np.random.default_rng(self._tuning.seed + 1))
         return self._tuning.choose(trials.best)
 
@@ -140,5 +146,6 @@ class Stacking:
 
 
 def total_log_loss(scores: NDArray[Any], positives: NDArray[Any], negatives: NDArray[Any]) -> float:
+    """Return the log loss summed over rows, given each score's counts of both classes."""
     scores = np.clip(scores, 1e-12, 1 - 1e-12)
     return float(-positives @ np.log(scores) - negatives @ np.log1p(-scores))

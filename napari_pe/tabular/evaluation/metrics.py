@@ -1,11 +1,18 @@
-"""From the folds' scores to tables of figures."""
+"""From the folds' scores to tables of metrics."""
 
 import numpy as np
 import pandas as pd
 from scipy.stats import wilcoxon
 
-from napari_pe.tabular.evaluation.folds import Scored
-from napari_pe.tabular.evaluation.methods import ENSEMBLE, FLOOR, HARD, RANDOM, UNTUNED, Comparison
+from napari_pe.tabular.evaluation.folds import ScoredRows
+from napari_pe.tabular.evaluation.methods import (
+    BASELINE,
+    ENSEMBLE,
+    HARD,
+    RANDOM,
+    UNTUNED,
+    Comparison,
+)
 from napari_pe.tabular.learners import LEARNERS
 from napari_pe.tabular.training.dataset import Dataset
 from napari_pe.tabular.training.stacking import total_log_loss
@@ -16,6 +23,7 @@ _WORTHWHILE_AUROC = 0.002
 
 
 def by_fold(comparisons: list[Comparison]) -> pd.DataFrame:
+    """Return each method's metrics on each test fold, one row for each pair."""
     rows = [
         {"Method": name, "Fold": fold, **_measures(scored, comparison.thresholds[name], name)}
         for fold, comparison in enumerate(comparisons, 1)
@@ -32,7 +40,7 @@ def summary(folds: pd.DataFrame) -> pd.DataFrame:
     return means.reset_index()
 
 
-def calibration(scored: Scored) -> pd.DataFrame:
+def calibration(scored: ScoredRows) -> pd.DataFrame:
     """Return the mean score and the observed rate in bins of about equal weight."""
     levels, level_of = np.unique(scored.scores, return_inverse=True)
     weight = np.bincount(level_of, scored.totals, len(levels))
@@ -49,7 +57,7 @@ def calibration(scored: Scored) -> pd.DataFrame:
 def signed_rank_tests(folds: pd.DataFrame) -> pd.DataFrame:
     """Test the ensemble against each rival, two-sided, paired by fold."""
     rows = []
-    for rival in (*LEARNERS, FLOOR, UNTUNED, RANDOM):
+    for rival in (*LEARNERS, BASELINE, UNTUNED, RANDOM):
         for measure in ("AUROC", "Log loss", "Accuracy", "Precision", "Recall", "F1"):
             values = folds.pivot(index="Fold", columns="Method", values=measure)
             gaps = (values[ENSEMBLE] - values[rival]).dropna()
@@ -58,29 +66,31 @@ def signed_rank_tests(folds: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def verdicts(means: pd.DataFrame, tests: pd.DataFrame) -> list[str]:
+def verdicts(means: pd.DataFrame, tests: pd.DataFrame, folds: int) -> list[str]:
     """Say in words whether stacking and MPA were worth it."""
     best = means.set_index("Method").loc[list(LEARNERS), "AUROC"].idxmax()
     auroc = tests[tests["Measure"] == "AUROC"].set_index("Against")
     lines = []
     for who, rival, words in (
         ("The ensemble", best, f"its best learner, {best}"),
-        ("The ensemble", FLOOR, "plain logistic regression"),
+        ("The ensemble", BASELINE, "plain logistic regression"),
         ("MPA", UNTUNED, "no tuning"),
         ("MPA", RANDOM, "random search with as many evaluations"),
     ):
         gain, p = auroc.loc[rival, "Difference"], auroc.loc[rival, "p"]
-        clear = p < _SIGNIFICANT and abs(gain) >= _WORTHWHILE_AUROC
-        verb = (
-            ("beats" if gain > 0 else "does worse than") if clear else "adds nothing measurable to"
-        )
+        if abs(gain) >= _WORTHWHILE_AUROC and p < _SIGNIFICANT:
+            verb = "beats" if gain > 0 else "does worse than"
+        elif abs(gain) >= _WORTHWHILE_AUROC and 2 / 2**folds >= _SIGNIFICANT:
+            verb = "cannot be tested on so few folds against"
+        else:
+            verb = "adds nothing measurable to"
         lines.append(f"{who} {verb} {words}: AUROC {gain:+.4f}, p = {p:.3f}.")
     return lines
 
 
 def correlations(dataset: Dataset, target: str) -> pd.DataFrame:
     """Return Pearson's r over rows, between the target and the numbers and choices."""
-    preprocessor, lesson = dataset.lesson(0)
+    preprocessor, encoded = dataset.encode(0)
     names = [
         f"{field.label}: {choice.label}" if choice else field.label
         for field in dataset.schema
@@ -88,7 +98,7 @@ def correlations(dataset: Dataset, target: str) -> pd.DataFrame:
     ]
     # The first of two choices only mirrors the second.
     shown = [not (width == 2 and i == 0) for width in preprocessor.widths for i in range(width)]
-    matrix, labels, weights = lesson.whole.labelled()
+    matrix, labels, weights = encoded.whole.labelled()
     covariance = np.cov(np.column_stack([labels, matrix[:, shown]]).T, aweights=weights)
     spread = np.sqrt(np.diag(covariance))
     spread[spread < 1e-12] = np.nan
@@ -96,7 +106,7 @@ def correlations(dataset: Dataset, target: str) -> pd.DataFrame:
     return pd.DataFrame(covariance / np.outer(spread, spread), names, names)
 
 
-def _measures(scored: Scored, threshold: float, method: str) -> dict[str, float]:
+def _measures(scored: ScoredRows, threshold: float, method: str) -> dict[str, float]:
     called, rows = scored.scores >= threshold, scored.totals.sum()
     hit, false = scored.positives[called].sum(), scored.negatives[called].sum()
     positives, negatives = scored.positives.sum(), scored.negatives.sum()
