@@ -1,5 +1,6 @@
-"""The docs' commands and snippets run as they stand, on a few slices of the sample."""
+"""The commands and snippets of the docs, and of 0.2.0's, run on a few slices of the sample."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -11,12 +12,15 @@ import pytest
 
 from napari_pe import predict
 from napari_pe.review.review import Review
-from tests.commands import PAGES, ROOT, blocks, commands_of, run
+from tests.commands import PAGES, ROOT, run
 from tests.files import write
+from tests.released.interface import interface
 
 # These train, need a cluster or open a window. Their own tests take them from the docs.
 ELSEWHERE = r"napari-pe (train|reproduce|view|demo|predict .* --scheduler)"
 QUICKER = {"train": ("--evaluations", 1), "evaluate": ("--evaluations", 1, "--repeats", 1)}
+RELEASED = json.loads((ROOT / "tests/released/0.2.0/interface.json").read_text("utf-8"))
+TODAY = interface()
 
 
 @pytest.fixture
@@ -27,20 +31,41 @@ def home(slab, store, tmp_path):
         write(tmp_path / f"{path}.nii.gz", scan.hu[4:8] + i, scan)
         write(tmp_path / f"{path}-truth.nii.gz", truth[4:8], scan)
         write(tmp_path / "other-tool" / f"{path.split('/')[1]}.nii.gz", truth[5:9], scan)
+    write(tmp_path / "normal-chests" / "c.nii.gz", scan.hu[4:8] + 3, scan)
     with chdir(tmp_path):
         yield tmp_path
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_a_pages_commands_and_snippets_run_and_its_links_lead_somewhere(page, home, store):
-    text = page.read_text("utf-8")
-    if "export" in "".join(blocks(page, "(?:sh|python)")):
+def examples_to_run():
+    """Each page of today, and each of 0.2.0 that shows something that today's no longer does."""
+    pages = dict(TODAY["pages"])
+    for name, old in RELEASED["pages"].items():
+        new = pages.get(name, {"commands": [], "snippets": []})
+        if any(example not in new[kind] for kind in old for example in old[kind]):
+            pages[f"{name} of 0.2.0"] = old
+    return [pytest.param(page, id=name) for name, page in pages.items() if any(page.values())]
+
+
+@pytest.mark.parametrize("page", examples_to_run())
+def test_a_pages_commands_and_snippets_run(page, home, store):
+    if "export" in str(page):
         Review(predict("sample_data/phantom.nii.gz").study, store).conclude("positive")
-    for command in commands_of(page):
+    for command in page["commands"]:
         if not re.match(ELSEWHERE, " ".join(command)):
             run(command, *QUICKER.get(command[2], ()) if command[1] == "tabular" else ())
-    for snippet in blocks(page, "python"):
+    for snippet in page["snippets"]:
         exec(snippet, {})
+
+
+@pytest.mark.parametrize("kind", ["options", "arguments"])
+def test_every_option_name_and_argument_of_the_last_release_is_still_there(kind):
+    for name, old in RELEASED[kind].items():
+        assert set(old) <= set(TODAY[kind][name]), name
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_a_pages_links_lead_somewhere(page):
+    text = page.read_text("utf-8")
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         linked = page.parent / (target or page.name)
         assert linked.exists()
