@@ -2,8 +2,9 @@
 
 import json
 import os
-import tempfile
+import shutil
 import threading
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -53,11 +54,12 @@ def replacing_files(folder: Path, names: Sequence[str] = ()) -> Iterator[Path]:
     written again, so that old and new files never lie side by side. The first of them leaves first
     and arrives last, so its presence shows that the set is whole. Other files are left alone.
     """
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
-        new, old = Path(scratch, "new"), Path(scratch, "old")
-        with _reported_as(folder, new):
-            new.mkdir()
+    # Not `tempfile`: on Windows, files made in its folders stay private to us after they move.
+    scratch = folder / f".{uuid.uuid4().hex[:12]}"
+    new, old = scratch / "new", scratch / "old"
+    try:
+        with _reported_as(folder, scratch), _reported_as(folder, new):
+            new.mkdir(parents=True)
             old.mkdir()
             yield new
         order = list(dict.fromkeys([*names, *(path.name for path in new.iterdir())]))
@@ -65,6 +67,8 @@ def replacing_files(folder: Path, names: Sequence[str] = ()) -> Iterator[Path]:
         moves = [(folder / name, old / name) for name in leaving if (folder / name).is_file()]
         moves += [(new / name, folder / name) for name in order[::-1] if (new / name).exists()]
         _move_all(moves)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _move_all(moves: Sequence[tuple[Path, Path]]) -> None:

@@ -217,6 +217,14 @@ def test_a_real_scans_seg_reads_back_equal_and_adds_no_error(fumpe, tmp_path, pa
     assert errors(tmp_path / "seg.dcm") <= errors(opened.scan.files[0])
 
 
+def test_a_real_scans_anonymous_export_is_valid_and_lies_on_it(fumpe, store, tmp_path):
+    opened = open_scan(fumpe / "PAT031")
+    folder = export_review(Review(prediction_of(opened.scan, opened.truth).study, store), tmp_path)
+    numbers = segments(folder / "seg.dcm", opened.scan)[0]
+    assert 0.99 < (numbers > 0)[np.asarray(opened.truth)].mean()
+    assert errors(folder / "seg.dcm") <= errors(opened.scan.files[0])
+
+
 def test_a_prone_scans_seg_is_on_the_same_anatomy_and_fits_no_other_scan(made_up, tmp_path):
     def prone(file, z):
         file.ImageOrientationPatient = [-1, 0, 0, 0, -1, 0]
