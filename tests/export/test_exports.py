@@ -221,7 +221,7 @@ def test_a_real_scans_anonymous_export_is_valid_and_lies_on_it(fumpe, store, tmp
     opened = open_scan(fumpe / "PAT031")
     folder = export_review(Review(prediction_of(opened.scan, opened.truth).study, store), tmp_path)
     numbers = segments(folder / "seg.dcm", opened.scan)[0]
-    assert 0.99 < (numbers > 0)[np.asarray(opened.truth)].mean()
+    assert (numbers > 0)[np.asarray(opened.truth)].mean() > 0.99
     assert errors(folder / "seg.dcm") <= errors(opened.scan.files[0])
 
 
