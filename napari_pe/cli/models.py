@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from napari_pe.cli.options import DeviceOption, SettingsOption
+from napari_pe.cli.options import ClotFreeOption, DeviceOption, SettingsOption
 from napari_pe.cli.output import progress_bars
 
 
@@ -17,6 +17,11 @@ def train(
         ),
     ],
     out: Annotated[Path, typer.Option(help="The model folder to create.")],
+    clot_free: ClotFreeOption = None,
+    vessel_maps: Annotated[
+        Path | None,
+        typer.Option(help="A folder of label maps (1 lung, 2 artery, 3 vein) to paint scans on."),
+    ] = None,
     recipe: Annotated[str, typer.Option(help="default, starter, paper, or a file.")] = "default",
     settings: SettingsOption = None,
     start: Annotated[
@@ -33,6 +38,8 @@ def train(
         model = workflow.train(
             cohort,
             out,
+            clot_free=clot_free or (),
+            vessel_maps=vessel_maps,
             recipe=recipe,
             settings=settings or (),
             start=start,

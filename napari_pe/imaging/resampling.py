@@ -1,4 +1,4 @@
-"""Linear interpolation along a volume's own axes, which is many times quicker than a general warp."""
+"""Linear interpolation along a volume's own axes, which is far quicker than a general warp."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -41,7 +41,7 @@ def find_thorax(hu: NDArray[np.int16], spacing: Triple) -> Thorax | None:
     tissue = coarse > _AIR_BELOW_HU
     # Opening cuts the table, blankets and leads off the body.
     body = _large_parts(_opened(tissue, 3), share=1.0)
-    trunk = _between(body, axis=1)
+    trunk = between(body, axis=1)
     enclosed = _large_parts(_opened(trunk & ~tissue, 2), share=_SMALLEST_SHARE_OF_LARGEST_LUNG)
     if enclosed.sum(axis=(1, 2)).max() * mm[1] * mm[2] < _SMALLEST_LUNG_SECTION_MM2:
         return None
@@ -84,7 +84,8 @@ def _opened(mask: NDArray[np.bool_], size: int) -> NDArray[np.bool_]:
     return np.asarray(ndimage.grey_opening(mask, (1, size, size)))
 
 
-def _between(mask: NDArray[np.bool_], *, axis: int) -> NDArray[np.bool_]:
+def between(mask: NDArray[np.bool_], *, axis: int) -> NDArray[np.bool_]:
+    """Return the voxels that have some of `mask` on both sides along an axis."""
     from_end = np.flip(np.logical_or.accumulate(np.flip(mask, axis), axis), axis)
     return np.asarray(np.logical_or.accumulate(mask, axis) & from_end)
 

@@ -51,9 +51,14 @@ def read_mask(path: str | Path, scan: Scan) -> NDArray[np.bool_]:
     marked = (values >= 0.5).view(np.uint8)
     if grid.reoriented().matches(scan.source.reoriented()):
         return to_frame(grid.reorient(marked), scan.source.reoriented()).view(bool)
+    check_same_scan(path, grid, scan)
+    return resample(marked, grid, scan.geometry).view(bool)
+
+
+def check_same_scan(path: Path, grid: Geometry, scan: Scan) -> None:
+    """Refuse the labels in `path` unless their grid spans the scan, or is a crop of its own."""
     if not any(_same_scan(grid.reoriented(), g.reoriented()) for g in (scan.source, scan.geometry)):
         raise _mismatch(path, grid, scan)
-    return resample(marked, grid, scan.geometry).view(bool)
 
 
 def _place_segments(path: Path, scan: Scan) -> NDArray[np.bool_]:

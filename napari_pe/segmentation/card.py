@@ -1,6 +1,6 @@
 """A model's card: what it is, what it was trained on and how well it did. Needs no torch."""
 
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -53,6 +53,16 @@ class Member(Record):
     """Training steps taken. A member with none is refused."""
 
 
+class AnatomyCard(Record):
+    """The 3D network that finds lungs, arteries and veins. `widths` are `AnatomyNetwork`'s."""
+
+    widths: tuple[Annotated[int, Field(gt=0, le=512)], ...] = Field(min_length=2, max_length=5)
+
+    @property
+    def stride(self) -> int:
+        return 1 << len(self.widths)
+
+
 class Patient(Record):
     """A training scan, with the `Scan.fingerprint` by which it is known again."""
 
@@ -71,9 +81,19 @@ class HeldOut(Record):
     hit_lesions: int
     false_lesions: int
     member_dice: dict[str, float | None]
+    true_ml: float | None = None
+    marked_ml: float | None = None
+    false_ml: float | None = None
+    missed_ml: float | None = None
+    """The volumes of the truth and of the mask, and of each that is over 2 mm from the other."""
 
 
 class Card(VersionedFile):
+    """`card.json`. `phantoms` are the synthetic scans that it was trained on."""
+
+    format_version: int = 2
+    migrations: ClassVar = {1: dict}
+
     name: str
     encoding: Encoding
     thresholds: Thresholds
@@ -81,9 +101,12 @@ class Card(VersionedFile):
     members: tuple[Member, ...] = Field(min_length=1, max_length=MAX_MEMBERS)
     triage: Member | None = None
     """Distilled from the members for a quick first pass. It never votes beside them."""
+    anatomy: AnatomyCard | None = None
     k_star: int
     patients: tuple[Patient, ...]
     phantoms: tuple[Patient, ...] = ()
+    painted_scans: int = 0
+    """How many synthetic scans were painted on real vessel maps."""
     held_out: tuple[HeldOut, ...] = ()
     credit: str = ""
     notes: tuple[str, ...] = ()
@@ -96,6 +119,8 @@ class Card(VersionedFile):
             raise ValueError(f"k_star must be from 1 to {len(self.members)}")
         if len(self.networks) > MAX_MEMBERS:
             raise ValueError(f"at most {MAX_MEMBERS} members, with the triage model")
+        if self.encoding.needs_anatomy and not self.anatomy:
+            raise ValueError("the encoding needs the anatomy, which the card lacks")
         for member in self.networks:
             if member.backbone not in self.backbones:
                 raise ValueError(f"{member.name} has the unknown backbone {member.backbone}")
@@ -124,5 +149,7 @@ class Card(VersionedFile):
     def trained_on(self) -> str:
         """The training data in a few words."""
         real = f"{len(self.patients)} patient{'' if len(self.patients) == 1 else 's'}"
-        phantoms = f" and {len(self.phantoms)} synthetic phantom{'s' * (len(self.phantoms) > 1)}"
-        return real + (phantoms if self.phantoms else "")
+        if self.held_out and len(self.held_out) == len(self.patients):
+            real += f" ({sum(bool(row.true_lesions) for row in self.held_out)} with clot)"
+        made_up = len(self.phantoms) + self.painted_scans
+        return real + f" and {made_up} synthetic scan{'s' * (made_up > 1)}" * bool(made_up)

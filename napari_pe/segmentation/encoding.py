@@ -1,6 +1,6 @@
 """What the networks see: a slice and its neighbours, at a set pixel size, in CT windows."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,9 @@ from napari_pe.base.files import Record
 from napari_pe.imaging.geometry import Triple
 
 Floats = NDArray[np.float32]
+BLOOD_HU = 50
+"""Of blood without contrast."""
+USUAL_TRUNK_HU = 350
 
 
 class Window(Record):
@@ -25,6 +28,8 @@ class Channel(Window):
 
     offset_mm: float = Field(ge=-50, le=50)
     blend: Window | None = None
+    relative: bool = False
+    """Whether the contrast is first scaled as if the pulmonary trunk had USUAL_TRUNK_HU."""
 
 
 class Encoding(Record):
@@ -35,6 +40,8 @@ class Encoding(Record):
     plane_mm: float = Field(0, ge=0, le=5)
     """Thinner slices are averaged into planes of at most this, and the logits interpolated back."""
     channels: tuple[Channel, ...] = Field(min_length=1, max_length=32)
+    maps: tuple[Literal["lung", "artery", "vein", "clot"], ...] = ()
+    """The anatomy's probabilities in the slice itself, which follow the channels."""
 
     @model_validator(mode="after")
     def _one_size(self) -> Self:
@@ -53,9 +60,25 @@ class Encoding(Record):
     def slices_per_plane(self, spacing: Triple) -> int:
         return max(1, int(self.plane_mm / spacing[0] + 0.01))
 
-    def window(self, planes: Any) -> Any:
-        """Map an array or tensor of HU, (batch, channel, y, x), to -1 .. 1 in place."""
+    @property
+    def inputs(self) -> int:
+        """The number of planes that a network takes."""
+        return len(self.channels) + len(self.maps)
+
+    @property
+    def needs_anatomy(self) -> bool:
+        return bool(self.maps) or any(channel.relative for channel in self.channels)
+
+    def window(self, planes: Any, trunk_hu: Any = USUAL_TRUNK_HU) -> Any:
+        """Map an array or tensor of HU, (batch, channel, y, x), to -1 .. 1 in place.
+
+        `trunk_hu` is a number, or one for each of the batch as (batch, 1, 1).
+        """
         for i, channel in enumerate(self.channels):
+            if channel.relative:
+                # The small term keeps a scan without contrast from being scaled without end.
+                gain = (USUAL_TRUNK_HU - BLOOD_HU) / ((trunk_hu - BLOOD_HU) ** 2 + 50**2) ** 0.5
+                planes[:, i] += (planes[:, i] - BLOOD_HU).clip(0) * (gain - 1)
             own = channel.apply(planes[:, i])
             planes[:, i] = (own + channel.blend.apply(planes[:, i])) / 2 if channel.blend else own
         return planes

@@ -12,6 +12,8 @@ from napari_pe.imaging.scan import Scan
 from napari_pe.segmentation.card import Card
 
 CARD = "card.json"
+ANATOMY = "Anatomy"
+"""The name of the anatomy's weights and of its graph."""
 STARTER = Path(__file__).parents[1] / "models" / "starter"
 
 
@@ -39,8 +41,8 @@ class Model:
             raise InputError(f"{folder}: not a model folder, because it has no {CARD}.")
         card = Card.load(folder / CARD)
         digest = hashlib.sha256((folder / CARD).read_bytes())
-        for member in card.networks:
-            path = weights_path(folder, member.name)
+        for name in (*card.selectable, *([ANATOMY] if card.anatomy else [])):
+            path = weights_path(folder, name)
             try:
                 with safe_open(path, "numpy"):
                     digest.update(path.read_bytes())
@@ -49,6 +51,9 @@ class Model:
         return cls(folder, card, digest.hexdigest()[:16])
 
     def backbone_of(self, member: str) -> str:
+        """Return the name of the graph that a member's weights, or the anatomy's, go into."""
+        if member == ANATOMY:
+            return ANATOMY
         return self.card.networks[self.card.selectable.index(member)].backbone
 
     def select(self, names: Iterable[str] | None) -> tuple[str, ...]:

@@ -49,6 +49,13 @@ class Network(nn.Module):
         )
 
 
+def channels_last(network: nn.Module, device: str) -> nn.Module:
+    """Move a 2D or 3D network to a device, in the layout whose convolutions are fastest."""
+    solid = any(isinstance(layer, nn.Conv3d) for layer in network.modules())
+    layout = torch.channels_last_3d if solid else torch.channels_last
+    return network.to(device, memory_format=layout)  # type: ignore[call-overload,no-any-return]
+
+
 def _encoder(architecture: Architecture, channels: int, *, imagenet: bool) -> Any:
     encoder = get_encoder(
         architecture.encoder,

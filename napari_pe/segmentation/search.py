@@ -6,19 +6,21 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from itertools import islice, pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_pe.anatomy.maps import Anatomy, Grid
 from napari_pe.base.errors import InputError
 from napari_pe.base.workers import outcome
 from napari_pe.consensus.votes import Votes
 from napari_pe.imaging.geometry import Box, Triple
 from napari_pe.imaging.scan import Scan
 from napari_pe.imaging.suitability import why_unsuitable
-from napari_pe.segmentation.growth import Growth, Marks
+from napari_pe.segmentation.hysteresis import Hysteresis
 from napari_pe.segmentation.model import Model
-from napari_pe.segmentation.runtimes import mark_slab
+from napari_pe.segmentation.runtimes import find_anatomy, mark_slab
 from napari_pe.segmentation.runtimes.devices import Device
 from napari_pe.segmentation.slabs import Slab
 
@@ -29,12 +31,16 @@ _SLABS_IN_FLIGHT = 2
 
 @dataclass(frozen=True)
 class Progress:
-    """The votes so far, the share of the search that each member has done, and this run's state."""
+    """The votes so far, the share of the search that each member has done, and this run's state.
+
+    `anatomy` comes before any vote, from a model that has one.
+    """
 
     votes: Votes
     searched: dict[str, float]
     share: float
     seconds_left: float | None
+    anatomy: Anatomy | None = None
 
 
 def searchable_box(scan: Scan, anyway: bool = False) -> Box:
@@ -53,34 +59,53 @@ class Search:
 
     def __init__(self, hu: NDArray[np.int16], spacing: Triple, box: Box, model: Model):
         self.box = box
+        self.anatomy: Anatomy | None = None
         self.seconds: dict[str, float] = defaultdict(float)
         self._hu, self._spacing, self._model = hu, spacing, model
         depth, height, width = hu.shape
         self.votes = Votes.empty(model.card.selectable, (depth, height, width))
-        self._growth = {m: Growth((depth, height, width), box[0]) for m in self.votes.members}
+        self._hysteresis = {
+            m: Hysteresis((depth, height, width), box[0]) for m in self.votes.members
+        }
 
     @classmethod
     def of(
-        cls, scan: Scan, model: Model, finished: Votes | None = None, anyway: bool = False
+        cls,
+        scan: Scan,
+        model: Model,
+        finished: Votes | None = None,
+        anyway: bool = False,
+        anatomy: Anatomy | None = None,
     ) -> "Search":
-        """Begin a search, in which the members of `finished` have nothing left to do."""
+        """Begin a search, in which the members of `finished` have nothing left to do.
+
+        `anatomy` is what this model found in this scan before, if that was kept.
+        """
         search = cls(scan.hu, scan.geometry.spacing, searchable_box(scan, anyway), model)
+        search.anatomy = anatomy
         if finished:
             search.votes = finished.among(model.card.selectable)
             for member in finished.members:
-                search._growth[member].pending[:] = False
+                search._hysteresis[member].pending[:] = False
         return search
 
     def run(
         self,
         members: Sequence[str],
-        submit: Callable[..., Future[list[Marks]]],
+        submit: Callable[..., Future[Any]],
         device: Device,
         *,
         near: int = 0,
         threads: int | None = None,
     ) -> Generator[Progress, None, None]:
         """Search what `members` have not, outwards from slice `near`. Stop iterating to cancel."""
+        if self._model.card.anatomy and self.anatomy is None:
+            yield Progress(self.votes, self._searched(), 0, None)
+            grid = Grid(self.box, self._spacing, self.votes.voxels.shape)
+            hu = grid.coarsen(self._hu)
+            self.anatomy = outcome(
+                submit(find_anatomy, self._model, device.kind, grid, hu, threads)
+            )
         todo = self._plan(members, _MOST_PLANES[device.is_gpu], near)
         started = (
             (z, who, submit(mark_slab, self._model, device.kind, who, self._cut(z), threads))
@@ -88,7 +113,7 @@ class Search:
         )
         in_flight = deque(islice(started, _SLABS_IN_FLIGHT))
         work = np.cumsum([(z.stop - z.start) * len(who) for z, who in todo])
-        yield Progress(self.votes, self._searched(), float(not todo), None)
+        yield Progress(self.votes, self._searched(), float(not todo), None, self.anatomy)
         warm_at = 0.0
         for done in work:
             z, who, future = in_flight.popleft()
@@ -96,13 +121,13 @@ class Search:
             for member, new in marks:
                 self.seconds[member] += new.seconds
             in_flight.extend(islice(started, 1))
-            self.votes = self.votes.adding((m, self._growth[m].add(z, new)) for m, new in marks)
+            self.votes = self.votes.adding((m, self._hysteresis[m].add(z, new)) for m, new in marks)
             # The first slab also starts the worker, so the pace is taken from the later ones.
             if done == work[0]:
                 warm_at, left = time.monotonic(), None
             else:
                 left = (time.monotonic() - warm_at) * (work[-1] - done) / (done - work[0])
-            yield Progress(self.votes, self._searched(), float(done / work[-1]), left)
+            yield Progress(self.votes, self._searched(), float(done / work[-1]), left, self.anatomy)
 
     def _plan(self, members: Sequence[str], size: int, near: int) -> list[tuple[slice, list[str]]]:
         """Cut the search into slabs that end on planes, so that two share at most one."""
@@ -118,12 +143,14 @@ class Search:
             for ends in pairwise(sorted(z for z in edges if depth.start <= z <= depth.stop))
         ]
         slabs.sort(key=lambda z: max(z.start - near, near - z.stop + 1))
-        waiting = [(z, [m for m in members if self._growth[m].pending[z].any()]) for z in slabs]
+        waiting = [(z, [m for m in members if self._hysteresis[m].pending[z].any()]) for z in slabs]
         return [(z, who) for z, who in waiting if who]
 
     def _cut(self, z: slice) -> Slab:
         card = self._model.card
-        return Slab.cut(self._hu, self._spacing, (z, *self.box[1:]), card.encoding, card.stride)
+        return Slab.cut(
+            self._hu, self._spacing, (z, *self.box[1:]), card.encoding, card.stride, self.anatomy
+        )
 
     def _searched(self) -> dict[str, float]:
-        return {m: 1 - float(g.pending[self.box[0]].mean()) for m, g in self._growth.items()}
+        return {m: 1 - float(g.pending[self.box[0]].mean()) for m, g in self._hysteresis.items()}

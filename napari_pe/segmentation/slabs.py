@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from napari_pe.anatomy.maps import Anatomy
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Box, Shape, Triple
 from napari_pe.imaging.resampling import interpolate
-from napari_pe.segmentation.encoding import Encoding, Floats
+from napari_pe.segmentation.encoding import USUAL_TRUNK_HU, Encoding, Floats
 
 _TILE = 8
 
@@ -33,10 +34,18 @@ class Slab:
     scan_shape: Shape
     spacing: Triple
     encoding: Encoding
+    anatomy: Anatomy | None = None
+    """The part of the scan's anatomy that lies around these planes."""
 
     @classmethod
     def cut(
-        cls, hu: NDArray[np.int16], spacing: Triple, box: Box, encoding: Encoding, stride: int
+        cls,
+        hu: NDArray[np.int16],
+        spacing: Triple,
+        box: Box,
+        encoding: Encoding,
+        stride: int,
+        anatomy: Anatomy | None = None,
     ) -> "Slab":
         """`stride` is the networks', which the pixels' start and number are multiples of."""
         z, step = box[0], encoding.slices_per_plane(spacing)
@@ -53,7 +62,8 @@ class Slab:
             hu.shape,
         )
         grid, shape = (pixels[0], pixels[1]), (depth, height, width)
-        return cls(hu[tuple(needed)], corner, planes, grid, box, shape, spacing, encoding)
+        near = anatomy.around(planes[0], planes[-1]) if anatomy and encoding.needs_anatomy else None
+        return cls(hu[tuple(needed)], corner, planes, grid, box, shape, spacing, encoding, near)
 
     def _voxels_a_pixel(self, axis: int) -> float:
         return self.encoding.pixel_size(self.scan_shape, self.spacing) / self.spacing[axis]
@@ -65,10 +75,18 @@ class Slab:
         levels, level_of = np.unique(wanted.round(4) - self.corner[0], return_inverse=True)
         reach = np.arange(step) - (step - 1) / 2
         planes: Any = sum(interpolate(self.hu, levels + by, 0) for by in reach) / step
+        voxels = [np.array(self.planes)]
         for axis, pixels in enumerate(self.pixels, 1):
-            places = np.array(pixels) * self._voxels_a_pixel(axis) - self.corner[axis]
-            planes = interpolate(planes, places, axis)
-        return np.asarray(self.encoding.window(planes[level_of.reshape(wanted.shape)]))
+            voxels.append(np.array(pixels) * self._voxels_a_pixel(axis))
+            planes = interpolate(planes, voxels[axis] - self.corner[axis], axis)
+        inputs = np.zeros((len(wanted), self.encoding.inputs, *planes.shape[1:]), np.float32)
+        channels = wanted.shape[1]
+        inputs[:, :channels] = planes[level_of.reshape(wanted.shape)]
+        self.encoding.window(inputs, (self.anatomy and self.anatomy.trunk_hu) or USUAL_TRUNK_HU)
+        if self.anatomy:
+            for i, name in enumerate(self.encoding.maps, channels):
+                inputs[:, i] = self.anatomy.on_voxels(name, tuple(voxels))
+        return inputs
 
     def decode(self, logits: Floats, above: float) -> tuple[Mask, Floats]:
         """Return the scan's voxels whose `logits` (plane, y, x) exceed `above`, with these.

@@ -11,6 +11,8 @@ from napari_pe.imaging.geometry import Box, Geometry
 
 Field = NDArray[np.float32]
 Point = NDArray[np.float64]
+_LABEL_MARGIN_MM = 0.5
+"""A label takes in its solid's blurred edge, as outlines on real scans do."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,13 @@ class Canvas:
     def __init__(self, geometry: Geometry, background: float):
         self.geometry = geometry
         self.hu = np.full(geometry.shape, background, np.float32)
+        self.labels = np.zeros(geometry.shape, np.uint8)
 
-    def paint(self, solid: Solid, hu: float) -> None:
+    def paint(self, solid: Solid, hu: float, label: int | None = None) -> None:
+        """Paint over whatever is there, and over its `labels` too if a label is given."""
         box, distance = self.measure(solid)
+        if label is not None:
+            self.labels[box][distance <= _LABEL_MARGIN_MM] = label
         cover = np.clip(0.5 - distance / self.geometry.spacing[1], 0, 1)
         self.hu[box] += cover * (float(hu) - self.hu[box])
 
@@ -79,10 +85,12 @@ class Canvas:
         self.hu[box] += cover * np.minimum(float(hu) - self.hu[box], 0)
         return box, covered
 
-    def paint_path(self, points: ArrayLike, radius: float, hu: float) -> None:
+    def paint_path(
+        self, points: ArrayLike, radius: float, hu: float, label: int | None = None
+    ) -> None:
         path = np.asarray(points, float)
         for start, end in pairwise(path):
-            self.paint(tube(start, end, radius), hu)
+            self.paint(tube(start, end, radius), hu, label)
 
     def measure(self, solid: Solid) -> tuple[Box, Field]:
         """Return the box around a solid, and each of its voxels' distance from the surface."""

@@ -2,31 +2,41 @@
 
 import math
 
+import numpy as np
 import torch
 
 from napari_pe.training.patches import planes_of
 from napari_pe.training.recipe import Recipe
 
 _BLOOD_HU = 70
+_WEAKEST_HU = 150
+"""No bolus is made weaker than this in the pulmonary trunk."""
 _MOST_FROM_NEIGHBOUR = 0.25
 """With planes 2 mm apart, this much of each neighbour is like slices of 3 to 4 mm."""
 _SHARPENING = (-0.8, 1.5)
 
 
-def inputs_of(hu: torch.Tensor, recipe: Recipe) -> torch.Tensor:
-    """Turn patches of HU, (batch, plane, y, x), into the networks' input."""
-    channels = recipe.encoding.window(hu[:, planes_of(recipe)[1][1:].tolist()])
+def inputs_of(patches: torch.Tensor, recipe: Recipe) -> torch.Tensor:
+    """Turn a batch of `cut_patch`'s patches into the networks' input."""
+    offsets, plane_of = planes_of(recipe)
+    chosen = patches[:, [*plane_of[1:].tolist(), *range(len(offsets), patches.shape[1] - 1)]]
+    channels = recipe.encoding.window(chosen, patches[:, -1, :1, :1])
     return torch.as_tensor(channels).contiguous(memory_format=torch.channels_last)
 
 
-def vary(hu: torch.Tensor, recipe: Recipe, generator: torch.Generator) -> torch.Tensor:
-    change = recipe.augmentation
+def vary(patches: torch.Tensor, recipe: Recipe, generator: torch.Generator) -> torch.Tensor:
+    """Return a batch of `cut_patch`'s patches with another bolus, kernel, thickness and noise."""
+    change, count = recipe.augmentation, len(planes_of(recipe)[0])
+    hu, maps, trunk = patches[:, :count], patches[:, count:-1], patches[:, -1:, :1, :1]
 
     def uniform(low: float, high: float, share: float = 1) -> torch.Tensor:
         value, chance = torch.rand(2, len(hu), 1, 1, 1, generator=generator, device=hu.device)
         return torch.mul(low + (high - low) * value, chance < share)
 
     gain = uniform(*map(math.log, change.enhancement)).exp()
+    gain = gain.maximum(((_WEAKEST_HU - _BLOOD_HU) / (trunk - _BLOOD_HU).clamp(min=1)).clamp(max=1))
+    # The blood in a branch is not always as bright as that in the trunk.
+    trunk = _BLOOD_HU + (trunk - _BLOOD_HU) * gain * uniform(-0.12, 0.12).exp()
     hu = hu + (hu - _BLOOD_HU).clamp(min=0) * (gain - 1) + uniform(-1.7, 1.7) * change.shift_hu
     if change.scanner_share:
         padded = torch.cat([hu[:, :1], hu, hu[:, -1:]], 1)
@@ -35,7 +45,21 @@ def vary(hu: torch.Tensor, recipe: Recipe, generator: torch.Generator) -> torch.
         hu = hu + uniform(*_SHARPENING, change.scanner_share) * (hu - _blurred(hu))
     noise = torch.randn(hu.shape, generator=generator, device=hu.device)
     noise = noise.lerp(2 * _blurred(noise), uniform(0, 1))
-    return hu + noise * uniform(0, change.noise_hu, 0.5)
+    hu = hu + noise * uniform(0, change.noise_hu, 0.5)
+    return torch.cat([hu, maps, trunk.expand(-1, -1, *hu.shape[2:])], 1)
+
+
+def vary_volume(hu: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+    """Return a block (z, y, x) of the anatomy's grid with another bolus, thickness and noise."""
+    gain = math.exp(rng.uniform(-0.5, 0.4))
+    hu = hu + (hu - _BLOOD_HU).clamp(min=0) * (gain - 1) + rng.uniform(-12, 12)
+    if rng.random() < 0.5:
+        padded = torch.cat([hu[:1], hu, hu[-1:]])
+        hu = hu + rng.uniform(0, 0.3) * (padded[2:] + padded[:-2] - 2 * hu)
+    if rng.random() < 0.5:
+        generator = torch.Generator().manual_seed(int(rng.integers(1 << 62)))
+        hu = hu + rng.uniform(0, 30) * torch.randn(hu.shape, generator=generator)
+    return hu
 
 
 def _blurred(planes: torch.Tensor) -> torch.Tensor:

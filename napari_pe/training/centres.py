@@ -40,24 +40,29 @@ class Centres:
         return case, int(voxels[rng.integers(len(voxels))])
 
 
-class Source:
+class Pool:
     """A set of cases, with their centres of each kind in the recipe's mix."""
 
     def __init__(self, cases: Sequence[Case], recipe: Recipe, rng: np.random.Generator):
         self.cases = list(cases)
         self._mix: dict[str, float] = recipe.mix.model_dump()
         self.centres = {kind: Centres() for kind in self._mix}
+        self.false_alarms = self.centres["false_alarm"]
         for i, case in enumerate(cases):
             keep = _CENTRES // len(cases) + 1
             self.centres["clot"].add_by_section(i, case.clot, keep)
             voxels = np.sort(rng.integers(case.hu.size, size=keep))
             self.centres["anywhere"].add(i, voxels, np.ones(keep), keep)
-            self.centres["contrast"].add(
-                i, voxels, 1.0 * (case.hu.reshape(-1)[voxels] > CONTRAST_HU), keep
-            )
+            if anatomy := case.anatomy:
+                voxels = np.sort(rng.integers(case.hu.size, size=20 * keep))
+                places = np.column_stack(np.unravel_index(voxels, case.hu.shape))
+                weights = anatomy.at("artery", places * case.about.spacing)
+            else:
+                weights = (case.hu.reshape(-1)[voxels] > CONTRAST_HU).astype(float)
+            self.centres["contrast"].add(i, voxels, weights, keep)
 
     def add_false_alarms(self, case: Case, mask: Mask) -> None:
-        self.centres["false_alarm"].add_by_section(self.cases.index(case), mask, 64)
+        self.false_alarms.add_by_section(self.cases.index(case), mask, 64)
 
     def draw(self, rng: np.random.Generator) -> tuple[Case, NDArray[np.int64]]:
         shares = np.cumsum(

@@ -2,34 +2,47 @@
 
 import logging
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import onnx
 import onnxscript.optimizer
 import torch
+from torch import nn
 
 from napari_pe.base.files import replacing
+from napari_pe.segmentation.anatomy_network import AnatomyNetwork
 from napari_pe.segmentation.card import Architecture
 from napari_pe.segmentation.networks import Network
 
 
 def export_graph(architecture: Architecture, channels: int, path: Path) -> None:
+    """Write a backbone's graph, which its members share."""
+    network = Network(architecture, channels)
+    _export(network, network.stride, channels, ("rows", "cols"), path)
+
+
+def export_anatomy_graph(widths: Sequence[int], path: Path) -> None:
+    """Write the graph of the anatomy's network."""
+    network = AnatomyNetwork(widths)
+    _export(network, network.stride, 3, ("planes", "rows", "cols"), path)
+
+
+def _export(
+    network: nn.Module, stride: int, channels: int, axes: Sequence[str], path: Path
+) -> None:
     """Write an ONNX graph whose inputs are `slices` and then the weights, by their PyTorch names.
 
-    The weights thus exist once, in safetensors, and members with one backbone share one graph.
+    The weights thus exist once, in safetensors.
     """
-    network = Network(architecture, channels).eval()
-    stride = network.stride
-    sides = {
-        2: stride * torch.export.Dim("rows", min=2),
-        3: stride * torch.export.Dim("cols", min=2),
-    }
+    network.eval()
+    sides = {i: stride * torch.export.Dim(name, min=2) for i, name in enumerate(axes, 2)}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             network,
-            (torch.zeros(1, channels, 4 * stride, 6 * stride),),
+            (torch.zeros(1, channels, *(stride * (2 * i) for i in sides)),),
             input_names=["slices"],
             dynamic_shapes=(sides,),
             optimize=False,

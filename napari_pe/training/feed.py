@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,7 +10,8 @@ import torch
 from napari_pe.segmentation.encoding import Floats
 from napari_pe.segmentation.networks import Network
 from napari_pe.segmentation.slabs import Slab
-from napari_pe.training.centres import Source
+from napari_pe.training.appearance import inputs_of, vary
+from napari_pe.training.centres import Pool
 from napari_pe.training.pack import Case
 from napari_pe.training.patches import cut_patch
 from napari_pe.training.recipe import Recipe
@@ -21,19 +23,41 @@ Batch = tuple[torch.Tensor, torch.Tensor]
 
 
 class Feed:
+    """The members' patches, from real scans, their `planted` copies, and `synthetic` scans."""
+
     def __init__(
         self,
         recipe: Recipe,
         patients: Sequence[Case],
-        phantoms: Sequence[Case],
-        phantom_share: float,
+        planted: Sequence[Case],
+        synthetic: Sequence[Case],
+        synthetic_share: float,
         seed: int,
         device: str,
     ):
         self._recipe, self._seed, self._device = recipe, seed, device
         rng = np.random.default_rng([seed, _CENTRES])
-        self.sources = Source(patients, recipe, rng), Source(phantoms, recipe, rng)
-        self._phantom_share = phantom_share if patients and phantoms else float(bool(phantoms))
+        self.pools = [Pool(cases, recipe, rng) for cases in (patients, planted, synthetic)]
+        made_up = synthetic_share if patients and synthetic else float(bool(synthetic))
+        copied = recipe.planted_share * bool(planted)
+        self._shares = np.cumsum([(1 - made_up) * (1 - copied), (1 - made_up) * copied, made_up])
+
+    @property
+    def mined(self) -> list[Any]:
+        """Each pool's false alarms so far, as plain values."""
+        return [
+            [(case, voxels.tolist(), total) for case, voxels, total in pool.false_alarms.parts]
+            for pool in self.pools
+        ]
+
+    @mined.setter
+    def mined(self, mined: list[Any]) -> None:
+        for pool, parts in zip(self.pools, mined, strict=True):
+            pool.false_alarms.parts = [(case, np.array(at), total) for case, at, total in parts]
+
+    def inputs(self, patches: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+        """Return the networks' input, with an appearance of its own on each call."""
+        return inputs_of(vary(patches, self._recipe, generator), self._recipe)
 
     def batches(self, steps: range, threads: int) -> Iterator[Batch]:
         """Yield HU and targets. With several threads, the next batch is cut while one is used."""
@@ -55,27 +79,37 @@ class Feed:
         rng, recipe = np.random.default_rng([self._seed, _MINING, step]), self._recipe
         encoding = recipe.encoding.model_copy(update={"plane_mm": 0})
         for turn in range(recipe.mining_slices):
-            source = self.sources[rng.random() < self._phantom_share]
+            # A real scan's own false alarms are the ones that matter.
+            pool = self.pools[0] if self.pools[0].cases and turn % 3 else self._pool(rng)
             case, network = (
-                source.cases[rng.integers(len(source.cases))],
+                pool.cases[rng.integers(len(pool.cases))],
                 networks[turn % len(networks)],
             )
             depth, y, x = case.searched
-            z = int(rng.integers(depth.start, depth.stop))
+            z = int(depth.start + (depth.stop - depth.start) * rng.beta(2, 2))
             slab = Slab.cut(
-                case.hu, case.about.spacing, (slice(z, z + 1), y, x), encoding, network.stride
+                case.hu,
+                case.about.spacing,
+                (slice(z, z + 1), y, x),
+                encoding,
+                network.stride,
+                case.anatomy,
             )
             inputs = torch.from_numpy(slab.encode())
             logits = network.eval()(inputs.to(self._device, memory_format=torch.channels_last))
             marked, _ = slab.decode(logits[:, 0].cpu().numpy(), _FALSE_ALARM_LOGIT)
             component = marked.components()
             false = np.bincount(component, case.truth.reshape(-1)[marked.indices]) == 0
-            source.add_false_alarms(case, marked.where(false[component]))
+            pool.add_false_alarms(case, marked.where(false[component]))
 
     def _patch(self, step: int, place: int) -> tuple[Floats, Floats]:
         rng = np.random.default_rng([self._seed, _BATCH, step, place])
-        source = self.sources[rng.random() < self._phantom_share]
-        return cut_patch(*source.draw(rng), self._recipe, rng)
+        return cut_patch(*self._pool(rng).draw(rng), self._recipe, rng)
+
+    def _pool(self, rng: np.random.Generator) -> Pool:
+        return self.pools[
+            int(np.searchsorted(self._shares, rng.random() * self._shares[-1], "right"))
+        ]
 
     def _stack(self, patches: list[tuple[Floats, Floats]]) -> Batch:
         hu, targets = (torch.from_numpy(np.stack(part)) for part in zip(*patches, strict=True))

@@ -2,27 +2,37 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 import torch
+from torch import nn
 
 from napari_pe.base.files import replacing
-from napari_pe.segmentation.networks import Network
-from napari_pe.training.appearance import inputs_of, vary
 from napari_pe.training.curves import Curves, Points
-from napari_pe.training.feed import Batch, Feed
+from napari_pe.training.feed import Batch
 from napari_pe.training.learner import Learner
-from napari_pe.training.pack import Case
-from napari_pe.training.recipe import Recipe, Stage
-from napari_pe.training.splits import set_aside
+from napari_pe.training.recipe import Stage
 
 _STEPS_A_POINT = 50
 _CHECKPOINT_EVERY = 20
 """A checkpoint is written once training has taken so many times as long as writing the last."""
+
+
+class Feeder(Protocol):
+    """Where a stage's batches come from. `mined` is all of its state, as plain values."""
+
+    mined: list[Any]
+
+    def batches(self, steps: range, threads: int) -> Iterator[Batch]: ...
+
+    def inputs(self, patches: torch.Tensor, generator: torch.Generator) -> torch.Tensor: ...
+
+    def mine(self, networks: Sequence[Any], step: int) -> None: ...
 
 
 @dataclass
@@ -30,13 +40,12 @@ class Fit:
     """With `teachers`, the targets are their mean answer. `log` is the path of the `Curves`."""
 
     learners: dict[str, Learner]
-    recipe: Recipe
     stage: Stage
     log: Path
     seed: int
     device: str
     threads: int
-    teachers: Sequence[Network] = ()
+    teachers: Sequence[nn.Module] = ()
     _training: dict[str, Points] = field(default_factory=dict)
     _validation: dict[str, Points] = field(default_factory=dict)
 
@@ -44,17 +53,12 @@ class Fit:
     def checkpoint(self) -> Path:
         return self.log.with_suffix(".checkpoint")
 
-    def run(self, patients: Sequence[Case], phantoms: Sequence[Case]) -> None:
-        """Train, from the checkpoint if there is one. The result is the same either way."""
-        recipe, stage, stopping = self.recipe, self.stage, self.stage.early_stopping
-        checks: list[Batch] = []
-        if stopping:
-            patients, aside = set_aside(patients, stopping.share, recipe.seed)
-            checking = Feed(recipe, aside, (), 0, self.seed, self.device)
-            cut = checking.batches(range(stopping.batches), self.threads) if aside else ()
-            checks = [(inputs_of(hu, recipe), targets) for hu, targets in cut]
-        feed = Feed(recipe, patients, phantoms, stage.phantom_share, self.seed, self.device)
-        epoch = sum(len(case.hu) for case in patients or phantoms) / recipe.batch
+    def run(self, feed: Feeder, epoch: float, checks: Sequence[Batch] = ()) -> None:
+        """Train, from the checkpoint if there is one. The result is the same either way.
+
+        `epoch` is in steps, and `checks` are the inputs and targets that early stopping goes by.
+        """
+        stage, stopping = self.stage, self.stage.early_stopping
         steps = min(stage.steps, math.ceil(stage.epochs * epoch)) if stage.epochs else stage.steps
         mining = {steps * (i + 1) // (stage.mining_rounds + 2) for i in range(stage.mining_rounds)}
         every = stopping.every_steps if stopping else _STEPS_A_POINT
@@ -67,7 +71,9 @@ class Fit:
             if start in mining:
                 feed.mine([*self.teachers] or [one.network for one in active.values()], start)
             batches = enumerate(feed.batches(range(start, stop), self.threads), start)
-            losses = np.mean([self._step(active, *batch, i, steps) for i, batch in batches], axis=0)
+            losses = np.mean(
+                [self._step(feed, active, *batch, i, steps) for i, batch in batches], axis=0
+            )
             for (name, learner), loss in zip(active.items(), losses.tolist(), strict=True):
                 self._training.setdefault(name, []).append((stop, loss))
                 if stopping and checks:
@@ -83,15 +89,16 @@ class Fit:
 
     def _step(
         self,
+        feed: Feeder,
         active: dict[str, Learner],
-        hu: torch.Tensor,
+        patches: torch.Tensor,
         targets: torch.Tensor,
         step: int,
         steps: int,
     ) -> list[float]:
         generator, losses = torch.Generator(self.device).manual_seed(self.seed + step), []
         for learner in active.values():
-            inputs = inputs_of(vary(hu, self.recipe, generator), self.recipe)
+            inputs = feed.inputs(patches, generator)
             if self.teachers:
                 with torch.no_grad():
                     targets = torch.stack([t(inputs) for t in self.teachers]).mean(0).sigmoid()
@@ -103,25 +110,17 @@ class Fit:
         lines = {"training": self._training, "validation": self._validation}
         Curves.model_validate({"done": done, "steps": steps, "kept": kept, **lines}).save(self.log)
 
-    def _save(self, feed: Feed, done: int) -> None:
-        mined = [
-            [
-                (case, voxels.tolist(), total)
-                for case, voxels, total in s.centres["false_alarm"].parts
-            ]
-            for s in feed.sources
-        ]
+    def _save(self, feed: Feeder, done: int) -> None:
         learners = {name: learner.state_dict() for name, learner in self.learners.items()}
         with replacing(self.checkpoint) as scratch, scratch.open("wb") as file:
-            torch.save((done, learners, mined, self._training, self._validation), file)
+            torch.save((done, learners, feed.mined, self._training, self._validation), file)
 
-    def _resume(self, feed: Feed) -> int:
+    def _resume(self, feed: Feeder) -> int:
         if not self.checkpoint.exists():
             return 0
         saved = torch.load(self.checkpoint, "cpu", weights_only=True)
         done, learners, mined, self._training, self._validation = saved
         for name, learner in self.learners.items():
             learner.load_state_dict(learners[name])
-        for source, parts in zip(feed.sources, mined, strict=True):
-            source.centres["false_alarm"].parts = [(c, np.array(v), total) for c, v, total in parts]
+        feed.mined = mined
         return int(done)

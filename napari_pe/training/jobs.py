@@ -2,22 +2,34 @@
 
 import logging
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from napari_pe.anatomy.maps import Anatomy
 from napari_pe.base.errors import InputError
-from napari_pe.base.files import replacing
-from napari_pe.segmentation.model import Model, weights_path
+from napari_pe.base.files import write_file
+from napari_pe.segmentation.model import ANATOMY, Model, weights_path
 from napari_pe.segmentation.runtimes.devices import Device
 from napari_pe.segmentation.search import Search
-from napari_pe.training.pack import Case
-from napari_pe.training.recipe import Optimiser, Recipe, Stage
+from napari_pe.training.pack import Case, save_found
+from napari_pe.training.recipe import AnatomyRecipe, Optimiser, Recipe, Stage
+from napari_pe.training.splits import set_aside
 
 Start = tuple[str, Path | None]
 """A backbone's name, and its weights; or None for ImageNet's or random ones."""
+
+
+@dataclass(frozen=True)
+class Cases:
+    """What one job trains on: real scans, their copies with planted clots, and synthetic scans."""
+
+    patients: Sequence[Case] = ()
+    planted: Sequence[Case] = ()
+    synthetic: Sequence[Case] = ()
 
 
 @dataclass(frozen=True)
@@ -25,7 +37,6 @@ class Trainer:
     """What all the jobs of a run share."""
 
     recipe: Recipe
-    phantoms: list[Path]
     device: Device
     threads: int
 
@@ -35,51 +46,97 @@ class Trainer:
         networks: Mapping[str, Start],
         optimiser: Optimiser,
         stage: Stage,
-        patients: list[Path],
+        cases: Cases,
         teachers: tuple[Start, ...] = (),
     ) -> None:
         """Train some networks through a stage, and save each by its name beside `log`."""
-        import torch
-        from safetensors.torch import save
+        from napari_pe.segmentation.networks import channels_last
+        from napari_pe.training.appearance import inputs_of
+        from napari_pe.training.feed import Feed
+        from napari_pe.training.fit import Fit
+        from napari_pe.training.learner import Learner, clot_loss
 
+        recipe, (seed, device) = self.recipe, self._begin(log)
+        loss, precision = partial(clot_loss, recipe.loss), recipe.mixed_precision
+        learners = {
+            name: Learner(self._network(*start), optimiser, loss, precision, device)
+            for name, start in networks.items()
+        }
+        taught_by = [channels_last(self._network(*start).eval(), device) for start in teachers]
+        patients, planted, checks = cases.patients, cases.planted, []
+        if stopping := stage.early_stopping:
+            patients, aside = set_aside(patients, stopping.share, recipe.seed)
+            planted = [c for c in planted if not any(c.copies(other) for other in aside)]
+            checking = Feed(recipe, aside, (), (), 0, seed, device)
+            cut = checking.batches(range(stopping.batches), self.threads) if aside else ()
+            checks = [(inputs_of(patches, recipe), targets) for patches, targets in cut]
+        feed = Feed(recipe, patients, planted, cases.synthetic, stage.phantom_share, seed, device)
+        epoch = sum(len(case.hu) for case in patients or cases.synthetic) / recipe.batch
+        fit = Fit(learners, stage, log, seed, device, self.threads, taught_by)
+        fit.run(feed, epoch, checks)
+        _save(fit)
+
+    def train_anatomy(self, log: Path, start: Path | None, stage: Stage, cases: Cases) -> None:
+        """Train the anatomy's network through a stage, and save it beside `log`."""
+        from napari_pe.training.anatomy_feed import AnatomyFeed, anatomy_loss
         from napari_pe.training.fit import Fit
         from napari_pe.training.learner import Learner
 
-        seed = zlib.crc32(f"{self.recipe.seed} {log.parent.name} {log.name}".encode())
-        device = self.device.kind if self.device.is_gpu else "cpu"
-        torch.manual_seed(seed)
-        torch.set_num_threads(self.threads)
-        torch.set_flush_denormal(True)
-        torch.backends.cudnn.benchmark = True
-        learners = {
-            name: Learner(self._network(*start), optimiser, self.recipe, device)
-            for name, start in networks.items()
-        }
-        taught_by = [
-            self._network(*start).eval().to(device, memory_format=torch.channels_last)
-            for start in teachers
+        own, (seed, device) = self._anatomy_recipe, self._begin(log)
+        optimiser = own.optimiser.faster(stage.rate_factor)
+        network, precision = self._anatomy_network(start), self.recipe.mixed_precision
+        learners = {ANATOMY: Learner(network, optimiser, anatomy_loss, precision, device)}
+        # Real clot is scarce, so a scan that has some is shown as often as all of its copies.
+        repeats = max(1, len(cases.planted) // max(1, len(cases.patients)))
+        real = [
+            *cases.planted,
+            *(c for c in cases.patients for _ in range(repeats if c.clot else 1)),
         ]
-        fit = Fit(learners, self.recipe, stage, log, seed, device, self.threads, taught_by)
-        fit.run([Case(folder) for folder in patients], [Case(folder) for folder in self.phantoms])
-        for name, learner in learners.items():
-            # Half precision halves the folder. A variance can outgrow it, so vectors stay whole.
-            weights = {
-                key: (value.half() if value.ndim > 1 else value).cpu().contiguous()
-                for key, value in learner.network.state_dict().items()
-            }
-            with replacing(weights_path(log.parent, name)) as scratch:
-                scratch.write_bytes(save(weights))
-        fit.checkpoint.unlink(missing_ok=True)
+        feed = AnatomyFeed(own, real, cases.synthetic, stage.phantom_share, seed, device)
+        fit = Fit(learners, stage, log, seed, device, self.threads)
+        fit.run(feed, len(real or cases.synthetic))
+        _save(fit)
+
+    def find_anatomy(self, out: Path, weights: Path, case: Case, *, label: bool = False) -> None:
+        """Save the anatomy that `weights` find in a case; with `label`, as a map to train on."""
+        import torch
+
+        from napari_pe.segmentation.anatomy_input import find_in
+        from napari_pe.segmentation.networks import channels_last
+        from napari_pe.training.labelling import corrected
+        from napari_pe.training.learner import has_bfloat16
+
+        _, device = self._begin(out)
+        network = channels_last(self._anatomy_network(weights).eval(), device)
+
+        @torch.inference_mode()
+        def logits(inputs: Any) -> Any:
+            volume = torch.from_numpy(inputs).to(device, memory_format=torch.channels_last_3d)
+            with torch.autocast(device, torch.bfloat16, has_bfloat16(device)):
+                return network(volume).float().cpu().numpy()
+
+        if label and case.labels is not None:
+            save_found(
+                Anatomy.from_labels(case.labels, case.hu, case.about.spacing, case.searched), out
+            )
+            return
+        hu = case.grid.coarsen(case.hu)
+        anatomy = find_in(case.grid, hu, logits, self._anatomy_recipe.stride)
+        if label:
+            anatomy = corrected(anatomy, hu, case)
+        save_found(anatomy, out, anatomy.label_map() if label else None)
 
     def export(self, out: Path, backbone: str) -> None:
-        from napari_pe.training.export import export_graph
+        from napari_pe.training.export import export_anatomy_graph, export_graph
 
-        channels = len(self.recipe.encoding.channels)
-        export_graph(self.recipe.backbones[backbone].architecture, channels, out)
+        if backbone == ANATOMY:
+            export_anatomy_graph(self._anatomy_recipe.widths, out)
+        else:
+            architecture = self.recipe.backbones[backbone].architecture
+            export_graph(architecture, self.recipe.encoding.inputs, out)
 
-    def predict(self, out: Path, model: Path, patient: Path) -> None:
+    def predict(self, out: Path, model: Path, case: Case) -> None:
         """Save a model's votes on a case, by the path that users' scans take."""
-        case = Case(patient)
         search = Search(case.hu, case.about.spacing, case.searched, Model.load(model))
         with ThreadPoolExecutor(1) as here:
             for _ in search.run(
@@ -88,13 +145,39 @@ class Trainer:
                 pass
         search.votes.save(out)
 
+    def _begin(self, log: Path) -> tuple[int, str]:
+        """Set torch up for a job, and return the job's seed and device."""
+        import torch
+
+        seed = zlib.crc32(f"{self.recipe.seed} {log.parent.name} {log.name}".encode())
+        torch.manual_seed(seed)
+        torch.set_num_threads(self.threads)
+        torch.set_flush_denormal(True)
+        torch.backends.cudnn.benchmark = True
+        return seed, self.device.kind if self.device.is_gpu else "cpu"
+
+    @property
+    def _anatomy_recipe(self) -> AnatomyRecipe:
+        assert self.recipe.anatomy is not None
+        return self.recipe.anatomy
+
+    def _anatomy_network(self, weights: Path | None) -> Any:
+        from safetensors.torch import load_file
+
+        from napari_pe.segmentation.anatomy_network import AnatomyNetwork
+
+        network = AnatomyNetwork(self._anatomy_recipe.widths)
+        if weights:
+            network.load_state_dict(load_file(weights))
+        return network
+
     def _network(self, name: str, weights: Path | None) -> Any:
         from safetensors.torch import load_file
 
         from napari_pe.segmentation.networks import Network
 
         logging.getLogger("timm").setLevel(logging.ERROR)
-        backbone, channels = self.recipe.backbones[name], len(self.recipe.encoding.channels)
+        backbone, channels = self.recipe.backbones[name], self.recipe.encoding.inputs
         imagenet = backbone.imagenet and not weights
         try:
             network = Network(backbone.architecture, channels, imagenet=imagenet)
@@ -108,3 +191,16 @@ class Trainer:
         if weights:
             network.load_state_dict(load_file(weights))
         return network
+
+
+def _save(fit: Any) -> None:
+    from safetensors.torch import save
+
+    for name, learner in fit.learners.items():
+        # Half precision halves the folder. A variance can outgrow it, so vectors stay whole.
+        weights = {
+            key: (value.half() if value.ndim > 1 else value).cpu().contiguous()
+            for key, value in learner.network.state_dict().items()
+        }
+        write_file(weights_path(fit.log.parent, name), save(weights))
+    fit.checkpoint.unlink(missing_ok=True)

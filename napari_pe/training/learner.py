@@ -1,30 +1,42 @@
 """One network in training, with its optimiser and its best weights so far."""
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import nn
 
 from napari_pe.base.errors import PEError
-from napari_pe.segmentation.networks import Network
-from napari_pe.training.recipe import Loss, Optimiser, Recipe
+from napari_pe.segmentation.networks import channels_last
+from napari_pe.training.muon import Muon
+from napari_pe.training.recipe import Loss, Optimiser
 
+LossFunction = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 _WARM_UP_SHARE = 0.05
 _SMALL_PIXELS = 30
 """Patches with more clot than this count about equally in a Dice loss that favours small ones."""
 
 
 class Learner:
-    def __init__(self, network: Network, optimiser: Optimiser, recipe: Recipe, device: str):
-        self.network: Network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    """`loss` takes logits and targets. `precision` is the recipe's `mixed_precision`."""
+
+    def __init__(
+        self,
+        network: nn.Module,
+        optimiser: Optimiser,
+        loss: LossFunction,
+        precision: str,
+        device: str,
+    ):
+        self.network = channels_last(network, device)
         self.steps, self.stopped = 0, False
         self._best: tuple[float, int, dict[str, torch.Tensor]] = (math.inf, 0, {})
-        self._optimiser, self._loss, self._device = optimiser, recipe.loss, device
+        self._optimiser, self._loss, self._device = optimiser, loss, device
         self._stepper = _stepper(self.network, optimiser)
-        wanted = recipe.mixed_precision
-        self._mixed = wanted == "always" or (wanted == "on a GPU" and device == "cuda")
-        old_card = device == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
+        self._mixed = precision == "always" or (precision != "never" and device == "cuda")
+        self._mixed |= precision == "where it is faster" and has_bfloat16(device)
+        old_card = device == "cuda" and not has_bfloat16(device)
         self._type = torch.float16 if old_card else torch.bfloat16
         self._scaler = torch.GradScaler(device, enabled=self._mixed and old_card)
 
@@ -35,7 +47,7 @@ class Learner:
         for group in self._stepper.param_groups:
             group["lr"] = optimiser.rate * (cosine if optimiser.schedule == "cosine" else 1)
         self.network.train()
-        loss = _loss(self._logits(inputs), targets, self._loss)
+        loss = self._loss(self._logits(inputs), targets)
         if not loss.isfinite():
             raise PEError(f"Training diverged at step {self.steps}. Lower the recipe's rate.")
         self._stepper.zero_grad()
@@ -53,10 +65,12 @@ class Learner:
         return float(loss.item())
 
     @torch.no_grad()
-    def validate(self, batches: list[tuple[torch.Tensor, torch.Tensor]], patience: float) -> float:
+    def validate(
+        self, batches: Sequence[tuple[torch.Tensor, torch.Tensor]], patience: float
+    ) -> float:
         """Return the loss on fixed batches, and stop `patience` steps after the lowest."""
         self.network.eval()
-        losses = [_loss(self._logits(inputs), targets, self._loss) for inputs, targets in batches]
+        losses = [self._loss(self._logits(inputs), targets) for inputs, targets in batches]
         loss = torch.stack(losses).mean().item()
         if loss < self._best[0]:
             weights = {key: value.cpu().clone() for key, value in self.network.state_dict().items()}
@@ -88,15 +102,25 @@ class Learner:
         return logits.float()
 
 
-def _stepper(network: Network, optimiser: Optimiser) -> torch.optim.Optimizer:
+def has_bfloat16(device: str) -> bool:
+    """Say whether a device computes in bfloat16 natively, which about doubles its speed."""
+    if device == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return device == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def _stepper(network: nn.Module, optimiser: Optimiser) -> torch.optim.Optimizer:
     weights, rate, decay = network.parameters(), optimiser.rate, optimiser.weight_decay
+    if optimiser.kind == "muon":
+        return Muon(network, rate, decay)
     if optimiser.kind == "sgdm":
         return torch.optim.SGD(weights, rate, momentum=0.9, weight_decay=decay, fused=True)
     adam = torch.optim.AdamW if optimiser.decoupled else torch.optim.Adam
     return adam(weights, rate, weight_decay=decay, fused=True)
 
 
-def _loss(logits: torch.Tensor, targets: torch.Tensor, terms: Loss) -> torch.Tensor:
+def clot_loss(terms: Loss, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    """Return a member's loss on a batch."""
     marked, pixels = logits.sigmoid(), (1, 2, 3)
     clot = targets.sum(pixels)
     weight = (clot / _SMALL_PIXELS + 1) ** (-0.9 * terms.favour_small)

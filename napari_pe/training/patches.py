@@ -5,7 +5,8 @@ import torch
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from napari_pe.segmentation.encoding import Floats
+from napari_pe.anatomy.maps import MAPS
+from napari_pe.segmentation.encoding import USUAL_TRUNK_HU, Floats
 from napari_pe.training.disease import cloud, consolidate, swell_nodes
 from napari_pe.training.pack import Case
 from napari_pe.training.recipe import Recipe
@@ -20,7 +21,10 @@ def planes_of(recipe: Recipe) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
 def cut_patch(
     case: Case, voxel: NDArray[np.int64], recipe: Recipe, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """Return HU (plane, y, x) near `voxel`, and their target (1, y, x)."""
+    """Return a patch near `voxel` as (plane, y, x), and its target (1, y, x).
+
+    The planes are the HU at each offset, the encoding's maps, and one that holds the trunk's HU.
+    """
     change, (offsets, plane_of) = recipe.augmentation, planes_of(recipe)
     points = _lattice(case, voxel, offsets, recipe, rng)
     hu, target = _sample(case.hu, points), _sample(case.truth, points[:, plane_of[:1]])
@@ -28,7 +32,15 @@ def cut_patch(
         hu = swell_nodes(hu, target, rng)
     if rng.random() < change.consolidation_share:
         hu = consolidate(hu, rng)
-    return hu, target
+    maps = np.zeros((len(recipe.encoding.maps) + 1, *hu.shape[1:]), np.float32)
+    maps[-1] = case.trunk_hu or USUAL_TRUNK_HU
+    if recipe.encoding.maps and rng.random() >= change.blind_share and (anatomy := case.anatomy):
+        cells = np.stack(
+            [anatomy.grid.cells_of(points[a, plane_of[:1]], a) for a in range(3)], dtype="f4"
+        )
+        chosen = [MAPS.index(name) for name in recipe.encoding.maps]
+        maps[:-1] = _sample(anatomy.maps, cells)[chosen] / 255
+    return np.concatenate([hu, maps]), target
 
 
 def _lattice(
@@ -66,20 +78,28 @@ def _lattice(
     return np.asarray(through[:, :, None, None] + in_plane[:, None])
 
 
+def block_around(
+    points: NDArray[np.floating], shape: tuple[int, ...]
+) -> tuple[tuple[slice, ...], NDArray[np.int64], NDArray[np.float64]]:
+    """Return the box of a volume around indices (3, point), with its first voxel and half size."""
+    last = np.array(shape) - 1
+    low = np.clip(np.floor(points.min(axis=1)), 0, last).astype(int)
+    high = np.clip(np.ceil(points.max(axis=1)), 0, last).astype(int)
+    return tuple(map(slice, low, high + 1)), low, np.maximum(high - low, 1) / 2
+
+
 def _sample(volume: NDArray[np.generic], points: Floats) -> Floats:
     """Interpolate a volume at a lattice's points, reading only the box around them."""
-    last = np.array(volume.shape) - 1
-    low = np.clip(np.floor(points.min(axis=(1, 2, 3))), 0, last).astype(int)
-    high = np.clip(np.ceil(points.max(axis=(1, 2, 3))), 0, last).astype(int)
-    block = volume[tuple(map(slice, low, high + 1))]
+    box, *frame = block_around(points.reshape(3, -1), volume.shape[-3:])
+    block = volume[(slice(None),) * (volume.ndim - 3) + box]
     if block.dtype == bool and not block.any():
         return np.zeros(points.shape[1:], np.float32)
-    start, half = np.array([low, np.maximum(high - low, 1) / 2], np.float32)[..., None, None, None]
+    start, half = np.array(frame, np.float32)[..., None, None, None]
     grid = torch.from_numpy(((points - start) / half - 1)[::-1].copy()).permute(1, 2, 3, 0)
     values = torch.nn.functional.grid_sample(
-        torch.from_numpy(block.astype(np.float32))[None, None],
+        torch.from_numpy(block.astype(np.float32)).reshape(1, -1, *block.shape[-3:]),
         grid[None],
         padding_mode="border",
         align_corners=True,
     )
-    return np.asarray(values[0, 0].numpy())
+    return np.asarray(values[0].flatten(0, 1).numpy())

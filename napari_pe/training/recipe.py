@@ -3,13 +3,13 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
 from napari_pe.base.errors import InputError
 from napari_pe.base.files import Record, VersionedFile, first_fault
-from napari_pe.segmentation.card import Architecture, Name, Thresholds
+from napari_pe.segmentation.card import AnatomyCard, Architecture, Name, Thresholds
 from napari_pe.segmentation.encoding import Encoding
 
 TRIAGE = "Triage"
@@ -23,9 +23,9 @@ class Backbone(Record):
 
 
 class Optimiser(Record):
-    """Adam, or SGD with momentum 0.9. A cosine schedule warms up first."""
+    """Adam, SGD with momentum 0.9, or Muon. A cosine schedule warms up first."""
 
-    kind: Literal["adam", "sgdm"]
+    kind: Literal["adam", "sgdm", "muon"]
     rate: float = Field(gt=0)
     weight_decay: float = Field(ge=0)
     decoupled: bool = True
@@ -34,6 +34,10 @@ class Optimiser(Record):
     max_gradient_norm: float | None = 2.0
     sees: dict[Literal["spin_degrees", "node_share", "phantom_share"], float] = {}  # noqa: RUF012
     """How its members' patches differ from the others', so that they make other mistakes."""
+
+    def faster(self, factor: float) -> Self:
+        """Return this optimiser with its rate multiplied."""
+        return self.model_copy(update={"rate": self.rate * factor})
 
 
 class Loss(Record):
@@ -56,6 +60,8 @@ class Augmentation(Record):
     """A factor on the HU above unenhanced blood, as from a weaker or stronger bolus."""
     shift_hu: float
     noise_hu: float
+    blind_share: float = Field(0, ge=0, le=1)
+    """The share of patches whose anatomy is hidden, so that a member never leans on it alone."""
     scanner_share: float = 0
     """The share of patches that get thicker slices, and a softer or sharper kernel."""
     node_share: float
@@ -88,10 +94,32 @@ class Stage(Record):
     steps: int = Field(ge=0)
     epochs: float | None = Field(None, gt=0)
     phantom_share: float = Field(ge=0, le=1)
+    """The share of the patches that is cut from synthetic scans: phantoms and painted ones."""
     mining_rounds: int = Field(ge=0)
     """How often the members search their training scans for their own false alarms."""
     early_stopping: EarlyStopping | None = None
     rate_factor: float = Field(1, gt=0)
+
+    def part(self, share: float) -> Self:
+        """Return a stage that is this share as long."""
+        epochs = self.epochs and self.epochs * share
+        rounds = round(self.mining_rounds * share)
+        length = {"steps": round(self.steps * share), "epochs": epochs, "mining_rounds": rounds}
+        return self.model_copy(update=length)
+
+
+class AnatomyRecipe(AnatomyCard):
+    """The 3D network that finds lungs, arteries and veins.
+
+    It warms up on the synthetic scans, labels the patients that came without a vessel map, and then
+    trains on both, once for each fold.
+    """
+
+    patch_cells: tuple[int, int, int]
+    batch: int = Field(gt=0)
+    optimiser: Optimiser
+    warm_up: Stage
+    training: Stage
 
 
 class Triage(Record):
@@ -107,14 +135,26 @@ class Recipe(VersionedFile):
     With `slice_pixels` in the encoding, a patch is a whole slice.
     """
 
+    format_version: int = 2
+    migrations: ClassVar = {1: dict}
+
     encoding: Encoding
     thresholds: Thresholds
     backbones: dict[Name, Backbone] = Field(min_length=1)
     optimisers: dict[Name, Optimiser] = Field(min_length=1)
     loss: Loss = Loss()
     warm_up: Stage
-    """Run once per backbone with the first optimiser, on phantoms alone, so all folds share it."""
+    """Run once per backbone, on the synthetic scans alone, so all folds share it."""
     training: Stage
+    shared_training: float = Field(0, ge=0, le=0.9)
+    """The share of the training that a backbone takes once, before its members part ways."""
+    shared_optimiser: Optimiser | None = None
+    """For that share and the warm-up. By default it is the first of the members' optimisers."""
+    anatomy: AnatomyRecipe | None = None
+    planted_copies: int = Field(0, ge=0)
+    """How many copies of each scan get made-up clots. This needs the anatomy."""
+    planted_share: float = Field(0.6, ge=0, le=1)
+    """The share of the patients' patches that is cut from those copies."""
     triage: Triage | None = None
     batch: int = Field(gt=1)
     patch_pixels: int = Field(gt=0, multiple_of=16)
@@ -126,7 +166,7 @@ class Recipe(VersionedFile):
     max_folds: int = Field(ge=2)
     test_share: float = Field(0, ge=0, lt=1)
     """If set there are no folds: this share of patients is tested on, and the rest choose K*."""
-    mixed_precision: Literal["on a GPU", "always", "never"] = "on a GPU"
+    mixed_precision: Literal["on a GPU", "where it is faster", "always", "never"] = "on a GPU"
     fine_tuning_rate: float = Field(0.3, gt=0)
     """A factor on the rates when training starts from a model."""
     seed: int = Field(ge=0)
@@ -137,6 +177,10 @@ class Recipe(VersionedFile):
             raise ValueError(f"the triage model starts from {self.triage.member}, not a member")
         if any(self.patch_pixels % b.architecture.stride for b in self.backbones.values()):
             raise ValueError("patch_pixels must be a multiple of each backbone's stride")
+        if not self.anatomy and (self.encoding.needs_anatomy or self.planted_copies):
+            raise ValueError("the encoding's maps and the planted copies need the anatomy")
+        if self.anatomy and any(side % self.anatomy.stride for side in self.anatomy.patch_cells):
+            raise ValueError("patch_cells must be multiples of the anatomy's stride")
         if not self.training.steps:
             raise ValueError("training needs at least one step")
         return self
@@ -181,6 +225,16 @@ class Recipe(VersionedFile):
             f"{'training' if name == 'phantom_share' else 'augmentation'}.{name}={value}"
             for name, value in self.optimisers[optimiser].sees.items()
         )
+
+    @property
+    def backbone_optimiser(self) -> Optimiser:
+        """The optimiser of the stages that a backbone's members share."""
+        return self.shared_optimiser or next(iter(self.optimisers.values()))
+
+    @property
+    def crops(self) -> bool:
+        """Whether scans can be cropped to the thorax: not if patches are whole slices."""
+        return self.encoding.slice_pixels is None
 
     @property
     def members(self) -> dict[str, tuple[str, str]]:

@@ -52,8 +52,12 @@ class Validation:
         return best_k(curves, towards=self._majority) or self._majority
 
     def _figures(self, case: Case, k: int) -> HeldOut:
-        own = self._scores(case)
+        own, spacing = self._scores(case), case.about.spacing
         return HeldOut(
+            true_ml=len(own.truth) * own.fusion.voxel_mm3 / 1000,
+            marked_ml=own.fusion.volume_ml(k),
+            false_ml=own.false_ml(k, spacing),
+            missed_ml=own.missed_ml(k, spacing),
             patient=case.about.name,
             k=k,
             clot_slice_dice=own.clot_slice_dice(k),

@@ -1,16 +1,14 @@
 """From a cohort to a model folder."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from napari_pe.base.errors import InputError
 from napari_pe.base.files import existing
 from napari_pe.base.workers import Reporter
-from napari_pe.consensus.mask import Mask
 from napari_pe.segmentation.model import Model
-from napari_pe.synthetic.phantom import make_phantom
 from napari_pe.training.ensemble import train_ensemble
-from napari_pe.training.pack import Case, cases_in
+from napari_pe.training.pack import cases_in, vessel_maps_of
 from napari_pe.training.recipe import Recipe
 
 
@@ -18,6 +16,8 @@ def train(
     cohort: str | Path,
     out: str | Path,
     *,
+    clot_free: Sequence[str | Path] = (),
+    vessel_maps: str | Path | None = None,
     recipe: Recipe | str | Path = "default",
     settings: Iterable[str] = (),
     start: Model | str | Path | None = None,
@@ -28,10 +28,15 @@ def train(
 ) -> Model:
     """Train an ensemble on a labelled cohort, a folder of reviews or a pack, and pick its K*.
 
+    `clot_free` are folders of scans without clot, which teach the members what not to mark.
+    `vessel_maps` is a folder of label maps (1 lung, 2 pulmonary artery, 3 pulmonary vein), on which
+    scans are painted and the anatomy is trained. Without any, the starter's anatomy is used.
+
     `settings` change the recipe, as in `["seed=1"]`. `start` is a model to fine-tune, or "starter".
     `work` (by default `<out>-work`) holds the pack, the folds, the losses and the checkpoints. The
     same call carries on after an interruption. `credit` goes into the card.
     """
+    clot_free = [clot_free] if isinstance(clot_free, str | Path) else clot_free
     cohort, out = existing(cohort), Path(out).expanduser().resolve()
     work = out.with_name(f"{out.name}-work") if work is None else Path(work).expanduser().resolve()
     if any(out.glob("*")) or out.is_file():
@@ -44,27 +49,31 @@ def train(
     if start is not None and not isinstance(start, Model):
         start = Model.load(None if start == "starter" else start)
     recipe = (_fitted_to(recipe, start) if start else recipe).changed(settings)
-    crop = recipe.encoding.slice_pixels is None
-    if not (patients := cases_in(cohort)):
+    patients, maps = cases_in(cohort), vessel_maps_of(cohort)
+    if not patients or clot_free or vessel_maps:
         # Imported here so that training from a pack runs where the readers are not installed.
-        from napari_pe.workflows.packing import pack_cohort
+        from napari_pe.pipeline.packing import pack_cohort, pack_vessel_maps
 
-        patients = pack_cohort(cohort, work / "pack", report, crop=crop)
-    if not crop and any(case.about.cropped for case in patients):
+        pack = work / "pack"
+        if not patients or clot_free:
+            unpacked = None if patients else cohort
+            patients += pack_cohort(unpacked, clot_free, pack, report, patients, crop=recipe.crops)
+        maps += pack_vessel_maps(vessel_maps, pack, report) if vessel_maps else []
+    if not recipe.crops and any(case.about.cropped for case in patients):
         raise InputError(f"{cohort}: this pack is cropped, but the recipe needs whole slices.")
-    phantoms = []
-    for done, seed in enumerate(recipe.phantom_seeds, 1):
-        folder = work / "phantoms" / f"{seed}{'-crowded' * recipe.crowded_phantoms}"
-        if not (case := Case(folder)).exists:
-            phantom = make_phantom(seed, crowded=recipe.crowded_phantoms)
-            case = Case.of(phantom.scan, Mask.from_dense(phantom.truth), folder, crop=crop)
-        phantoms.append(case)
-        report("Generating phantoms", done, len(recipe.phantom_seeds))
+    lender = None
+    if recipe.anatomy and start and start.card.anatomy:
+        lender = start
+    elif recipe.anatomy and not maps:
+        lender = Model.load()
+    if lender and lender.card.anatomy:
+        recipe = recipe.changed([f"anatomy.widths={list(lender.card.anatomy.widths)}"])
     return train_ensemble(
         patients,
-        phantoms,
+        list({path.stem: path for path in maps}.values()),
         recipe,
         base=start,
+        lender=lender,
         out=out,
         work=work,
         credit=credit,
@@ -88,5 +97,7 @@ def _fitted_to(recipe: Recipe, model: Model) -> Recipe:
         "thresholds": card.thresholds,
     }
     own["triage"] = recipe.triage if recipe.triage and recipe.triage.member in names else None
+    if card.encoding.needs_anatomy and not recipe.anatomy:
+        own["anatomy"] = Recipe.named("default").anatomy
     own["patch_pixels"] = -(-(card.encoding.slice_pixels or recipe.patch_pixels) // 32) * 32
     return Recipe.model_validate(dict(recipe) | own)

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 
 from napari_pe.base.errors import InputError
 from napari_pe.segmentation.encoding import Floats
-from napari_pe.segmentation.model import Model, graph_path, weights_path
+from napari_pe.segmentation.model import ANATOMY, Model, graph_path, weights_path
 
 # ONNX Runtime reports to Microsoft unless this is set before it loads.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -40,7 +40,7 @@ def assemble(model: Model, member: str) -> bytes:
 
 class OnnxRuntime:
     def __init__(self, model: Model, threads: int):
-        self._model = model
+        self._model, self._threads = model, threads
         self._pool = ThreadPoolExecutor(threads)
         self._sessions: dict[str, ort.InferenceSession] = {}
 
@@ -60,13 +60,19 @@ class OnnxRuntime:
         while running:
             yield np.stack([one.result()[0][0, 0] for one in running.pop(0)])
 
+    def anatomy_logits(self, volume: Floats) -> Floats:
+        # It runs once for each scan and needs much memory, so nothing of it is kept.
+        logits: Floats = self._session(ANATOMY).run(None, {"slices": volume})[0]
+        return logits
+
     def _session(self, member: str) -> ort.InferenceSession:
         options = ort.SessionOptions()
-        options.intra_op_num_threads = 1
+        options.intra_op_num_threads = self._threads if member == ANATOMY else 1
+        options.enable_cpu_mem_arena = member != ANATOMY
         # A pattern reserves one large block for each member, which the shared pool cannot reuse.
         options.enable_mem_pattern = False
         options.log_severity_level = 4
-        options.add_session_config_entry("session.use_env_allocators", "1")
+        options.add_session_config_entry("session.use_env_allocators", str(int(member != ANATOMY)))
         options.add_session_config_entry("session.set_denormal_as_zero", "1")
         try:
             network = assemble(self._model, member)

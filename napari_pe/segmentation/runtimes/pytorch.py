@@ -4,18 +4,24 @@ from collections.abc import Iterator, Sequence
 
 import torch
 from safetensors.torch import load_file
+from torch import nn
 
 from napari_pe.base.errors import InputError
+from napari_pe.segmentation.anatomy_network import AnatomyNetwork
 from napari_pe.segmentation.encoding import Floats
-from napari_pe.segmentation.model import Model, weights_path
-from napari_pe.segmentation.networks import Network
+from napari_pe.segmentation.model import ANATOMY, Model, weights_path
+from napari_pe.segmentation.networks import Network, channels_last
 
 
-def load_network(model: Model, member: str) -> Network:
-    path = weights_path(model.folder, member)
+def load_network(model: Model, member: str) -> nn.Module:
+    """Return a member's network, or the anatomy's, ready for inference."""
+    path, card = weights_path(model.folder, member), model.card
     try:
-        architecture = model.card.backbones[model.backbone_of(member)]
-        network = Network(architecture, len(model.card.encoding.channels))
+        network = (
+            AnatomyNetwork(card.anatomy.widths)
+            if card.anatomy and member == ANATOMY
+            else Network(card.backbones[model.backbone_of(member)], card.encoding.inputs)
+        )
         network.load_state_dict(load_file(path))
     except (RuntimeError, KeyError, AttributeError) as error:
         raise InputError(f"{path}: these weights do not fit the card's network.") from error
@@ -27,29 +33,36 @@ class TorchRuntime:
         self._model = model
         self._device = device
         self._half = device != "cpu" if half is None else half
-        self._networks: dict[str, Network] = {}
+        self._networks: dict[str, nn.Module] = {}
 
     def load(self, members: Sequence[str]) -> None:
         for member in members:
             if member not in self._networks:
-                self._networks[member] = load_network(self._model, member).to(
-                    self._device, memory_format=torch.channels_last
-                )  # type: ignore[call-overload]
+                self._networks[member] = channels_last(
+                    load_network(self._model, member), self._device
+                )
 
     def logits(self, members: Sequence[str], inputs: Floats) -> Iterator[Floats]:
         self.load(members)
         slices = torch.from_numpy(inputs).to(self._device, memory_format=torch.channels_last)
         for member in members:
-            yield self._run(self._networks[member], slices).numpy()
+            yield self._run(self._networks[member], slices)[:, 0].numpy()
+
+    def anatomy_logits(self, volume: Floats) -> Floats:
+        # MPS has no channels-last layout in 3D, and only recent versions convolve in 3D at all.
+        device = "cpu" if self._device == "mps" else self._device
+        network = channels_last(load_network(self._model, ANATOMY), device)
+        inputs = torch.from_numpy(volume).to(device, memory_format=torch.channels_last_3d)
+        return self._run(network, inputs).numpy()
 
     @torch.inference_mode()
-    def _run(self, network: Network, slices: torch.Tensor) -> torch.Tensor:
+    def _run(self, network: nn.Module, slices: torch.Tensor) -> torch.Tensor:
         try:
             with torch.autocast(self._device, torch.float16, enabled=self._half):
                 logits: torch.Tensor = network(slices)
             if not logits.isfinite().all():  # An overflow must not read as "no clot".
                 logits = network(slices)
-            return logits[:, 0].float().cpu()
+            return logits.float().cpu()
         except RuntimeError as error:
             if "out of memory" not in str(error):
                 raise

@@ -12,7 +12,7 @@ from napari_pe.synthetic.canvas import Canvas
 from napari_pe.synthetic.phantom import chest
 from napari_pe.synthetic.phantom.clots import place_clots
 from napari_pe.synthetic.phantom.crowd import crowd_of_clots, paint_mimics
-from napari_pe.synthetic.phantom.vessels import paint_trees, paint_trunks
+from napari_pe.synthetic.phantom.vessels import Branch, paint_trees, paint_trunks
 
 LEVELS = ("saddle", "lobar", "segmental", "subsegmental")
 _EXTENT_MM = np.array([250.0, 256.0, 340.0])
@@ -21,10 +21,16 @@ _CENTRE_MM = np.array([-5.0, 0.0, 0.0])
 
 @dataclass(frozen=True, eq=False)
 class Phantom:
-    """`levels` is 0 outside the clots, and inside them 1 + the index of their level in LEVELS."""
+    """`levels` is 0 outside the clots, and inside them 1 + the index of their level in LEVELS.
+
+    `anatomy` is the true label map: 1 lung, 2 pulmonary artery, 3 pulmonary vein. `arteries` are
+    the branches beyond the two main arteries.
+    """
 
     scan: Scan
     levels: NDArray[np.uint8]
+    anatomy: NDArray[np.uint8]
+    arteries: tuple[Branch, ...]
 
     @property
     def truth(self) -> NDArray[np.bool_]:
@@ -74,7 +80,7 @@ def make_phantom(
         name=f"synthetic-phantom-{seed}",
         synthetic=True,
     )
-    return Phantom(scan, levels)
+    return Phantom(scan, levels, canvas.labels, tuple(arteries))
 
 
 def _acquire(canvas: Canvas, rng: np.random.Generator) -> NDArray[np.int16]:

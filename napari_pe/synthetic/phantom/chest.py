@@ -6,6 +6,7 @@ Positions are (z, y, x) in mm from the middle of the chest at the level of the p
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_pe.anatomy.maps import LUNG, VEIN
 from napari_pe.synthetic.canvas import Canvas, Field, Point, Solid, ellipsoid, tube
 
 FAT, MUSCLE, BONE, MARROW, AIR = -100.0, 45.0, 750.0, 190.0, -1000.0
@@ -63,10 +64,15 @@ def paint_wall_and_lungs(canvas: Canvas, rng: np.random.Generator) -> None:
     canvas.paint(_column(108, 150), MUSCLE)
     canvas.paint(_column(98, 139), FAT + 30)
     canvas.paint(_column(96, 137), MUSCLE)
+    # The liver, the spleen, and the stomach with its air.
+    canvas.paint(ellipsoid((-150, -8, -45), (75, 72, 78)), 70)
+    canvas.paint(ellipsoid((-150, 35, 85), (55, 38, 30), -30), 105)
+    canvas.paint(ellipsoid((-145, -25, 62), (42, 36, 34)), 15)
+    canvas.paint(ellipsoid((-135, -42, 62), (20, 12, 22)), AIR + 30)
     canvas.paint(ellipsoid((10, -18, 0), (130, 68, 46)), FAT + 15)
     lung_hu = rng.uniform(-890, -800)
     for side in (RIGHT, LEFT):
-        canvas.paint(lung(side), lung_hu)
+        canvas.paint(lung(side), lung_hu, LUNG)
 
 
 def paint_bones(canvas: Canvas) -> None:
@@ -96,16 +102,16 @@ def _vertebra(level: float, radius: float) -> Solid:
 
 def paint_mediastinum(canvas: Canvas, right_hu: float, left_hu: float) -> None:
     """Paint the heart and the systemic vessels, with the contrast of each side of the heart."""
-    canvas.paint(heart_outline(), FAT + 15)
+    canvas.paint(heart_outline(), FAT + 15, 0)
     canvas.paint(ellipsoid((-64, -27, 14), (50, 45, 65), 28), MUSCLE + 35)
     canvas.paint(ellipsoid((-72, -20, 44), (26, 17, 30), 42), left_hu)
-    canvas.paint(ellipsoid((-38, 10, 4), (19, 15, 31)), left_hu)
+    canvas.paint(ellipsoid((-38, 10, 4), (19, 15, 31)), left_hu, VEIN)
     canvas.paint(ellipsoid((-70, -49, 10), (30, 15, 34), 22), right_hu)
     canvas.paint(ellipsoid((-62, -17, -28), (28, 23, 19)), right_hu)
-    canvas.paint_path([(-45, -16, -31), (20, -20, -30), (130, -24, -24)], 9, right_hu * 1.6)
+    canvas.paint_path([(-45, -16, -31), (20, -20, -30), (130, -24, -24)], 9, right_hu * 1.6, 0)
     arch = [(-45, -22, 2), (-15, -33, -9), (24, -34, -8), (45, -20, 2), (49, 4, 15), (40, 26, 24)]
     descent = [(15, 42, 28), (-60, 42, 28), (-200, 30, 14)]
-    canvas.paint_path(arch + descent, 14, MUSCLE)
+    canvas.paint_path(arch + descent, 14, MUSCLE, 0)
     canvas.paint_path(arch + descent, 12.5, left_hu)
     for root, top in (((48, -22, 0), (140, -14, -12)), ((52, 0, 14), (140, -4, 22))):
         canvas.paint_path([root, top], 4.5, left_hu)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_pe.anatomy.maps import ARTERY, VEIN
 from napari_pe.synthetic.canvas import Canvas, Point, Solid, tube
 from napari_pe.synthetic.phantom import chest
 
@@ -20,12 +21,16 @@ class Branch:
     start: Point
     end: Point
     radius: float
+    generation: int = 0
+    """How many forks lie between the main artery or vein and this branch."""
 
     def solid(self, grow: float = 0.0) -> Solid:
         return tube(self.start, self.end, self.radius + grow, self.radius * 0.92 + grow)
 
 
-def _grow(start: Point, targets: NDArray[np.float64], radius: float) -> Iterator[Branch]:
+def _grow(
+    start: Point, targets: NDArray[np.float64], radius: float, generation: int = 1
+) -> Iterator[Branch]:
     """Fill a space: halve the targets across their longest axis, and branch towards each half."""
     spread = targets - targets.mean(axis=0)
     longest = np.linalg.eigh(spread.T @ spread)[1][:, -1]
@@ -33,10 +38,10 @@ def _grow(start: Point, targets: NDArray[np.float64], radius: float) -> Iterator
     for half in (targets[beyond], targets[~beyond]):
         reach = 0.36 if len(half) > 1 else 0.9
         narrower = radius * (len(half) / len(targets)) ** (1 / _MURRAY_EXPONENT)
-        branch = Branch(start, start + reach * (half.mean(axis=0) - start), narrower)
+        branch = Branch(start, start + reach * (half.mean(axis=0) - start), narrower, generation)
         yield branch
         if len(half) > 1:
-            yield from _grow(branch.end, half, narrower)
+            yield from _grow(branch.end, half, narrower, generation + 1)
 
 
 def paint_trees(
@@ -48,7 +53,7 @@ def paint_trees(
     for side, hilum in HILA.items():
         drained = chest.points_in_lung(side, _TIPS_PER_LUNG // 2, rng)
         for vein in _grow(_confluence(side), drained, 7.5):
-            canvas.paint(vein.solid(), vein_hu)
+            canvas.paint(vein.solid(), vein_hu, VEIN)
 
         tree = list(_grow(hilum, chest.points_in_lung(side, _TIPS_PER_LUNG, rng), 9.5))
         arteries += tree
@@ -66,22 +71,21 @@ def paint_trees(
 
     for grow, hu in ((0.9, -60.0), (0.0, chest.AIR)):
         for airway in airways:
-            canvas.paint(airway.solid(grow), hu)
+            canvas.paint(airway.solid(grow), hu, 0 if airway.radius > 5 else None)
     heart = chest.heart_outline()
     for artery in arteries:
-        canvas.paint(artery.solid(), artery_hu)
+        canvas.paint(artery.solid(), artery_hu, ARTERY)
     return [a for a in arteries if heart.distance(*np.array([a.start, a.end]).T).min() > a.radius]
 
 
 def paint_trunks(canvas: Canvas, artery_hu: float, vein_hu: float) -> None:
     """Join the trees to the heart."""
     for side in HILA:
-        canvas.paint(tube((-36, 10, side * 22), _confluence(side), 7.5), vein_hu)
+        canvas.paint(tube((-36, 10, side * 22), _confluence(side), 7.5), vein_hu, VEIN)
     outflow, valve = np.array([-52.0, -52, 14]), np.array([-12.0, -46, 23])
-    central = [Branch(outflow, valve, 13), Branch(valve, FORK, 14)]
-    central += [Branch(FORK, hilum, 11) for hilum in HILA.values()]
-    for artery in central:
-        canvas.paint(artery.solid(), artery_hu)
+    canvas.paint(Branch(outflow, valve, 13).solid(), artery_hu)
+    for artery in (Branch(valve, FORK, 14), *(Branch(FORK, hilum, 11) for hilum in HILA.values())):
+        canvas.paint(artery.solid(), artery_hu, ARTERY)
 
 
 def _confluence(side: int) -> Point:

@@ -14,7 +14,7 @@ from napari_pe.segmentation.slabs import Slab
 
 
 @dataclass(frozen=True, eq=False)
-class Marks:
+class Thresholded:
     """The voxels over the lower threshold, and which of them are over the higher one."""
 
     voxels: Mask
@@ -24,22 +24,22 @@ class Marks:
     @classmethod
     def from_logits(
         cls, slab: Slab, logits: Floats, thresholds: Thresholds, seconds: float
-    ) -> "Marks":
+    ) -> "Thresholded":
         if np.isnan(logits.max()):
             raise InputError("A member's output is not a number, so its weights are damaged.")
         voxels, values = slab.decode(logits, thresholds.extend)
         return cls(voxels, values > thresholds.seed, seconds)
 
 
-class Growth:
+class Hysteresis:
     """One member's progress on a scan. The mask only grows, and ends the same in any slab order."""
 
     def __init__(self, shape: Shape, slices: slice):
         self.pending = np.zeros(shape[0], bool)
         self.pending[slices] = True
-        self._open = Marks(Mask.empty(shape), np.zeros(0, bool))
+        self._open = Thresholded(Mask.empty(shape), np.zeros(0, bool))
 
-    def add(self, slices: slice, marks: Marks) -> Mask:
+    def add(self, slices: slice, marks: Thresholded) -> Mask:
         """Take a slab's marks, and return voxels that are now known to be in the mask."""
         self.pending[slices] = False
         indices = np.concatenate([self._open.voxels.indices, marks.voxels.indices])
@@ -51,5 +51,5 @@ class Growth:
         # Seeded voxels are needed again only where they touch a slice that is still to come.
         touching = np.convolve(self.pending, np.ones(3))[1:-1] > 0
         keep = ~seeded | touching[voxels.slice_numbers()]
-        self._open = Marks(voxels.where(keep), seeded[keep])
+        self._open = Thresholded(voxels.where(keep), seeded[keep])
         return voxels.where(seeded)

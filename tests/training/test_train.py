@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from contextlib import chdir
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
@@ -21,9 +22,10 @@ from napari_pe.segmentation.networks import Network
 from napari_pe.training import splits
 from napari_pe.training.appearance import inputs_of, vary
 from napari_pe.training.curves import Curves
+from napari_pe.training.feed import Feed
 from napari_pe.training.fit import Fit
-from napari_pe.training.learner import Learner
-from napari_pe.training.pack import About, Case, cases_in
+from napari_pe.training.learner import Learner, clot_loss
+from napari_pe.training.pack import About, Case
 from napari_pe.training.patches import cut_patch
 from napari_pe.training.recipe import Recipe
 from tests.commands import documented, run
@@ -238,32 +240,51 @@ def test_the_papers_split_is_18_and_17_and_no_split_divides_a_patient(tmp_path):
         assert len(part) == 2 * len({case.about.patient for case in part}) > 0
 
 
-def test_mixed_precision_learns_and_early_stopping_keeps_the_best_step(tmp_path):
-    stopping = {"share": 0.5, "every_steps": 2, "patience_epochs": 0.7, "batches": 1}
-    recipe = Recipe.named("default").changed(
-        SMALL
-        + settings(
-            mixed_precision="always",
-            training__early_stopping=stopping,
-            optimisers__Adam__schedule="constant",
-        )
-    )
+def test_mixed_precision_learns(tmp_path):
+    """Mining runs in full precision, so there is none."""
+    recipe = Recipe.named("default").changed(SMALL + settings(training__mining_rounds=0))
     torch.manual_seed(0)
+    network, types = Network(recipe.backbones["Tiny"].architecture, 1), set()
+    network.head.register_forward_hook(lambda _, __, logits: types.add(logits.dtype))
     learner = Learner(
-        Network(recipe.backbones["Tiny"].architecture, 1), recipe.optimisers["Adam"], recipe, "cpu"
+        network, recipe.optimisers["Adam"], partial(clot_loss, recipe.loss), "always", "cpu"
     )
-    types = set()
-    learner.network.head.register_forward_hook(lambda _, __, logits: types.add(logits.dtype))
-    for name in "ab":
-        block_case(tmp_path / name)
-    Fit({"one": learner}, recipe, recipe.training, tmp_path / "log", 0, "cpu", 2).run(
-        cases_in(tmp_path), []
-    )
-    curves = Curves.load(tmp_path / "log")
-    steps, losses = zip(*curves.validation["one"], strict=True)
+    feed = Feed(recipe, [block_case(tmp_path / "a")], (), (), 0, 0, "cpu")
+    Fit({"one": learner}, recipe.training, tmp_path / "log", 0, "cpu", 2).run(feed, epoch=5)
+    losses = [loss for _, loss in Curves.load(tmp_path / "log").training["one"]]
     assert types == {torch.bfloat16}
-    assert min(losses) < losses[0]
-    assert curves.kept["one"] == steps[np.argmin(losses)] == steps[-1] - 4 < 116
+    assert losses[-1] < 0.7 * losses[0]
+
+
+def test_early_stopping_keeps_the_weights_of_the_lowest_validation_loss(tmp_path):
+    """The validation losses are scripted, so that no CPU's rounding decides when it stops."""
+    stopping = {"share": 0.5, "every_steps": 2, "patience_epochs": 1, "batches": 1}
+    recipe = Recipe.named("default").changed(
+        SMALL + settings(training__early_stopping=stopping, training__mining_rounds=0)
+    )
+    network, scripted, weights = (
+        Network(recipe.backbones["Tiny"].architecture, 1),
+        [5, 4, 2, 3, 3, 1],
+        [],
+    )
+
+    def loss(logits, targets):
+        if network.training:
+            return clot_loss(recipe.loss, logits, targets)
+        weights.append(network.head.weight.clone())
+        return torch.tensor(float(scripted[len(weights) - 1]))
+
+    learner = Learner(network, recipe.optimisers["Adam"], loss, "never", "cpu")
+    feed = Feed(recipe, [block_case(tmp_path / "a")], (), (), 0, 0, "cpu")
+    checks = [
+        (inputs_of(patches, recipe), targets) for patches, targets in feed.batches(range(1), 1)
+    ]
+    Fit({"one": learner}, recipe.training, tmp_path / "log", 0, "cpu", 1).run(feed, 4, checks)
+    curves = Curves.load(tmp_path / "log")
+    assert curves.validation["one"] == [(2, 5), (4, 4), (6, 2), (8, 3), (10, 3)]
+    assert curves.kept["one"] == 6
+    assert torch.equal(network.head.weight, weights[2])
+    assert not torch.equal(weights[2], weights[-1])
 
 
 @pytest.mark.parametrize("name", ["starter", "default", "paper"])

@@ -12,7 +12,7 @@ from scipy import ndimage
 from napari_pe import Model
 from napari_pe.consensus.mask import Mask
 from napari_pe.segmentation.encoding import Channel, Encoding
-from napari_pe.segmentation.growth import Growth, Marks
+from napari_pe.segmentation.hysteresis import Hysteresis, Thresholded
 from napari_pe.segmentation.runtimes.devices import Device
 from napari_pe.segmentation.search import Search
 from napari_pe.segmentation.slabs import Slab
@@ -24,13 +24,13 @@ CPU = Device("cpu", "CPU")
 def test_growth_in_any_slab_order_is_hysteresis_on_the_whole_volume(seed, size, random):
     values = np.random.default_rng(seed).random((11, 6, 7))
     weak, strong = values > 0.85, values > 0.985
-    growth, grown = Growth(values.shape, slice(0, 11)), np.zeros(values.shape, bool)
+    growth, grown = Hysteresis(values.shape, slice(0, 11)), np.zeros(values.shape, bool)
     slabs = [slice(z, z + size) for z in range(0, 11, size)]
     random.shuffle(slabs)
     for z in slabs:
         part = np.zeros_like(weak)
         part[z] = weak[z]
-        grown |= np.asarray(growth.add(z, Marks(Mask.from_dense(part), strong[part])))
+        grown |= np.asarray(growth.add(z, Thresholded(Mask.from_dense(part), strong[part])))
     assert np.array_equal(grown, ndimage.binary_propagation(strong, np.ones((3, 3, 3)), weak))
 
 

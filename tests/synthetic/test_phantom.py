@@ -7,7 +7,7 @@ from napari_pe import make_phantom, read_mask, read_scan
 from napari_pe.imaging.thorax import find_thorax
 from napari_pe.synthetic.phantom import LEVELS
 
-SAMPLE_DATA = Path(__file__).parents[1] / "sample_data"
+SAMPLE_DATA = Path(__file__).parents[2] / "sample_data"
 
 
 def test_the_seed_decides_the_phantom(coarse):

@@ -3,23 +3,27 @@
 import hashlib
 import tempfile
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from napari_pe.base.archives import is_zip, unpack
 from napari_pe.base.errors import InputError
+from napari_pe.base.files import replacing
 from napari_pe.base.workers import Reporter
 from napari_pe.imaging.scan import resemble
 from napari_pe.io.dicom.tags import read_tags
 from napari_pe.io.read import read_scan
 from napari_pe.io.studies import StudyFiles
+from napari_pe.io.vessel_maps import read_vessel_map, read_vessel_map_onto, vessel_maps_in
 from napari_pe.pipeline.opening import OpenedStudy, labelled_studies, open_study
 from napari_pe.review.marks import Marks
 from napari_pe.review.record import ReviewRecord
 from napari_pe.storage.reviews import REVIEW, VIEW, Store
-from napari_pe.training.pack import Case
+from napari_pe.training.pack import VESSEL_MAPS, Case
 
 
 @dataclass(frozen=True)
@@ -29,22 +33,36 @@ class _Labelled:
     open: Callable[[], OpenedStudy]
 
 
-def pack_cohort(cohort: Path, pack: Path, report: Reporter, *, crop: bool) -> list[Case]:
-    """A scan that is packed already, from the same files, is not read again."""
+def pack_cohort(
+    cohort: Path | None,
+    clot_free: Sequence[str | Path],
+    pack: Path,
+    report: Reporter,
+    beside: Sequence[Case] = (),
+    *,
+    crop: bool,
+) -> list[Case]:
+    """Pack a cohort and folders of clot-free scans, to be trained on `beside` other cases.
+
+    A scan that is packed already, from the same files, is not read again.
+    """
     pack.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=pack.parent) as scratch:
-        if is_zip(cohort):
-            unpack(cohort, Path(scratch))
-        studies = _reviewed(cohort) or [
-            _Labelled(s, s.stamp() + StudyFiles(s.truth or s.path).stamp(), partial(open_study, s))
-            for s in labelled_studies(Path(scratch) if is_zip(cohort) else cohort)
-        ]
+        if cohort and is_zip(cohort):
+            unpack(cohort, cohort := Path(scratch))
+        studies = _reviewed(cohort) if cohort else []
+        if clot_free or not studies:
+            files = labelled_studies(None if studies else cohort, clot_free=clot_free)
+            studies += [
+                _Labelled(f, f.stamp() + f.label_stamp(), partial(open_study, f)) for f in files
+            ]
         names = Counter(study.source.name.casefold() for study in studies)
+        names.update([VESSEL_MAPS, *(case.folder.name.casefold() for case in beside)])
         cases: list[Case] = []
         for done, study in enumerate(studies, 1):
             name = study.source.name + f"-{done}" * (names[study.source.name.casefold()] > 1)
             case = _packed(study, pack / name, crop=crop)
-            for other in cases:
+            for other in (*beside, *cases):
                 if resemble(case.about.fingerprint, other.about.fingerprint):
                     raise InputError(
                         f"{name}: the same scan as {other.about.name}, so it could not be left out."
@@ -52,6 +70,19 @@ def pack_cohort(cohort: Path, pack: Path, report: Reporter, *, crop: bool) -> li
             cases.append(case)
             report("Reading scans", done, len(studies))
     return cases
+
+
+def pack_vessel_maps(folder: str | Path, pack: Path, report: Reporter) -> list[Path]:
+    """Pack a folder's label maps, and return their files in the pack."""
+    paths, packed = vessel_maps_in(folder), []
+    for done, path in enumerate(paths, 1):
+        packed.append(pack / VESSEL_MAPS / f"{StudyFiles(path).name}.npz")
+        if not packed[-1].exists():
+            labels, grid = read_vessel_map(path)
+            with replacing(packed[-1]) as scratch:
+                np.savez_compressed(scratch, labels=labels, spacing=grid.spacing)
+        report("Reading vessel maps", done, len(paths))
+    return packed
 
 
 def _packed(study: _Labelled, folder: Path, *, crop: bool) -> Case:
@@ -62,7 +93,11 @@ def _packed(study: _Labelled, folder: Path, *, crop: bool) -> Case:
     opened = study.open()
     assert opened.truth is not None
     patient = study.source.patient or read_tags(opened.scan).patient_key
-    return Case.of(opened.scan, opened.truth, folder, crop=crop, patient=patient, stamp=stamp)
+    own = study.source.anatomy
+    labels = read_vessel_map_onto(own, opened.scan) if own else None
+    return Case.of(
+        opened.scan, opened.truth, folder, crop=crop, labels=labels, patient=patient, stamp=stamp
+    )
 
 
 def _reviewed(folder: Path) -> list[_Labelled]:

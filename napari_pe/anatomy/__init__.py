@@ -1,0 +1,1 @@
+"""Lungs, pulmonary arteries and veins, and what follows from them. Needs no torch."""

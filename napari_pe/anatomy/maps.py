@@ -1,0 +1,199 @@
+"""Where a scan's lungs, pulmonary arteries and veins are, on a coarse grid over its thorax."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_pe.anatomy.tree import ArterialTree, Points
+from napari_pe.base.errors import InputError
+from napari_pe.base.files import replacing
+from napari_pe.imaging.geometry import Box, Shape, Triple
+from napari_pe.imaging.resampling import Floats, interpolate, resample
+
+LUNG, ARTERY, VEIN, CLOT = 1, 2, 3, 4
+"""Labels. A label map has the first three, with clot as artery; the network also tells clot."""
+MAPS = ("lung", "artery", "vein", "clot")
+CELL_MM = 1.5
+_FEWEST_ARTERY_ML = 10.0
+"""An adult's pulmonary arteries hold 100 mL or more. Less than this is no tree."""
+_FORMAT_VERSION = 1
+Labels = NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Cubic cells of CELL_MM over a box of a scan. The first lies on the box's first voxel."""
+
+    box: Box
+    spacing: Triple
+    scan_shape: Shape
+    first_plane: int = 0
+    """Where the planes of a part of an anatomy start."""
+
+    @property
+    def shape(self) -> Shape:
+        z, y, x = (
+            math.ceil((side.stop - 1 - side.start) * mm / CELL_MM) + 1
+            for side, mm in zip(self.box, self.spacing, strict=True)
+        )
+        return z, y, x
+
+    @property
+    def origin(self) -> Points:
+        """The first cell's place, in mm from the scan's first voxel."""
+        return np.multiply([side.start for side in self.box], self.spacing)
+
+    def cells_of(self, voxels: NDArray[Any], axis: int) -> Points:
+        """Turn the scan's indices along one axis into the grid's, with fractions."""
+        cells = (voxels - self.box[axis].start) * self.spacing[axis] / CELL_MM
+        return np.asarray(cells - (self.first_plane if axis == 0 else 0))
+
+    def coarsen(self, volume: NDArray[Any]) -> Floats:
+        """Return a volume of the scan on this grid. Fine voxels are averaged, against noise."""
+        values: Any = volume[self.box]
+        for axis, (cells, mm) in enumerate(zip(self.shape, self.spacing, strict=True)):
+            at, reach = np.arange(cells) * CELL_MM / mm, (CELL_MM / mm - 1) / 4
+            shifts = (-reach, reach) if reach > 0.2 else (0,)
+            values = sum(interpolate(values, at + by, axis) for by in shifts) / len(shifts)
+        return np.asarray(values)
+
+
+@dataclass(frozen=True, eq=False)
+class Anatomy:
+    """`maps` is (map, z, y, x) on `grid`: each of MAPS' probability, from 0 to 255.
+
+    The artery's includes its clot. Places are in mm from the scan's first voxel.
+    """
+
+    grid: Grid
+    maps: Labels
+    trunk_hu: float | None = None
+    vein_hu: float | None = None
+    """The median HU in the middle of the widest arteries, and in that of the left atrium."""
+
+    @classmethod
+    def measured(cls, grid: Grid, maps: Labels, cells_hu: Floats) -> "Anatomy":
+        """Build one, measuring its contrast in `cells_hu`, the scan on the same grid."""
+        lumen = (maps[ARTERY - 1] > 127) & (maps[CLOT - 1] < 64)
+        return cls(grid, maps, _core_hu(lumen, cells_hu), _core_hu(maps[VEIN - 1] > 127, cells_hu))
+
+    @classmethod
+    def from_labels(
+        cls, labels: Labels, hu: NDArray[Any], spacing: Triple, box: Box | None = None
+    ) -> "Anatomy":
+        """Build one from a label map on the grid of the scan `hu`, over `box` or all of it."""
+        z, y, x = (slice(0, size) for size in labels.shape)
+        grid = Grid(box or (z, y, x), spacing, (z.stop, y.stop, x.stop))
+        maps = np.zeros((len(MAPS), *grid.shape), np.uint8)
+        for label in (LUNG, ARTERY, VEIN):
+            maps[label - 1] = grid.coarsen(labels == label) * 255
+        return cls.measured(grid, maps, grid.coarsen(hu))
+
+    @cached_property
+    def cells(self) -> Labels:
+        """The label of each of the grid's cells."""
+        return _most_likely(self.maps[:VEIN])
+
+    @cached_property
+    def tree(self) -> ArterialTree | None:
+        """The arterial tree, or None where too little artery was found."""
+        artery = self.cells == ARTERY
+        if np.count_nonzero(artery) * CELL_MM**3 < _FEWEST_ARTERY_ML * 1000:
+            return None
+        return ArterialTree(artery, self.cells == LUNG, CELL_MM, self.grid.origin)
+
+    def on_voxels(self, name: str, voxels: tuple[NDArray[Any], ...]) -> Floats:
+        """Return a map, from 0 to 1, on the lattice of these fractional indices of the scan."""
+        at = [self.grid.cells_of(along, axis) for axis, along in enumerate(voxels)]
+        near = [slice(max(0, int(a.min())), max(0, int(a.max())) + 2) for a in at]
+        near = [
+            slice(min(s.start, n - 1), s.stop)
+            for s, n in zip(near, self.maps.shape[1:], strict=True)
+        ]
+        part = self.maps[MAPS.index(name)][tuple(near)]
+        values = resample(part, [a - side.start for a, side in zip(at, near, strict=True)])
+        values /= 255
+        return values
+
+    def around(self, first: int, last: int) -> "Anatomy":
+        """Return just the planes that `on_voxels` needs for these slices, to send to a worker."""
+        low, high = np.clip(
+            self.grid.cells_of(np.array([first, last]), 0), 0, self.maps.shape[1] - 1
+        )
+        grid = replace(self.grid, first_plane=int(low))
+        return replace(self, grid=grid, maps=self.maps[:, int(low) : int(high) + 2])
+
+    def at(self, name: str, places: Points) -> Points:
+        """Return a map, from 0 to 1, in the cells that are nearest to places (place, 3)."""
+        cells = np.rint((places - self.grid.origin) / CELL_MM).astype(int)
+        values = self.maps[MAPS.index(name)]
+        flat = np.ravel_multi_index(tuple(cells.T), values.shape, mode="clip")
+        return np.asarray(values.take(flat) / 255)
+
+    def label_map(self) -> Labels:
+        """Return the labels on the scan's own grid: 1 lung, 2 artery with its clot, 3 vein."""
+        labels, (depth, y, x) = np.zeros(self.grid.scan_shape, np.uint8), self.grid.box
+        for start in range(depth.start, depth.stop, 16):
+            z = slice(start, min(start + 16, depth.stop))
+            labels[z, y, x] = self.labels_in((z, y, x))
+        return labels
+
+    def labels_in(self, box: Box) -> Labels:
+        """Return the labels of a box of the scan, which must lie within the grid's."""
+        voxels = tuple(np.arange(side.start, side.stop) for side in box)
+        return _most_likely([self.on_voxels(name, voxels) * 255 for name in MAPS[:VEIN]])
+
+    def save(self, path: Path) -> None:
+        grid = self.grid
+        with replacing(path) as scratch:
+            np.savez_compressed(
+                scratch,
+                format_version=_FORMAT_VERSION,
+                box=[(side.start, side.stop) for side in grid.box],
+                spacing=grid.spacing,
+                scan_shape=grid.scan_shape,
+                maps=self.maps,
+                contrast=np.array([self.trunk_hu, self.vein_hu], float),
+            )
+
+    @classmethod
+    def load(cls, path: Path) -> "Anatomy":
+        try:
+            with path.open("rb") as file, np.load(file) as saved:
+                if saved["format_version"] != _FORMAT_VERSION:
+                    raise InputError(f"{path}: written by a newer napari-pe. Upgrade to open it.")
+                z, y, x = (slice(*ends) for ends in saved["box"].tolist())
+                spacing, shape = (tuple(saved[key].tolist()) for key in ("spacing", "scan_shape"))
+                contrast = (None if math.isnan(hu) else hu for hu in saved["contrast"].tolist())
+                return cls(Grid((z, y, x), spacing, shape), saved["maps"], *contrast)
+        except InputError:
+            raise
+        except Exception as error:  # NumPy, zipfile and zlib each have their own.
+            raise InputError(f"{path}: this anatomy is missing or damaged.") from error
+
+
+def _most_likely(maps: Any) -> Labels:
+    lung, artery, vein = maps
+    vessel = np.add(artery, vein, dtype=np.float32)
+    labels: Labels = (vessel + lung > 127).astype(np.uint8)
+    inside = vessel > 127
+    labels[inside] = np.where(artery[inside] >= vein[inside], ARTERY, VEIN)
+    return labels
+
+
+def _core_hu(vessels: NDArray[np.bool_], hu: Floats) -> float | None:
+    """Peel the vessels until a few mL of the widest are left, and return their median HU."""
+    core = np.pad(vessels[::2, ::2, ::2], 1)
+    flat, strides = core.reshape(-1), np.array(core.strides)
+    cells = np.flatnonzero(core)
+    while len(inner := cells[flat[cells[:, None] + np.r_[strides, -strides]].all(axis=1)]) > 100:
+        flat[cells] = False
+        flat[cells := inner] = True
+    if len(cells) < 100:
+        return None
+    return float(np.median(hu[::2, ::2, ::2][core[1:-1, 1:-1, 1:-1]]))

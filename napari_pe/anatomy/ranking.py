@@ -1,0 +1,42 @@
+"""How convincing a candidate is, and a study's score for triage. Neither is a probability."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_pe.anatomy.maps import Anatomy
+from napari_pe.consensus.fusion import Fusion
+from napari_pe.consensus.mask import Mask
+
+_HALF_CONVINCED_MM3 = 30.0
+_OUTSIDE_WEIGHT = 0.1
+"""A blocked artery is what the anatomy misses most, so a mark outside the arteries still counts."""
+
+
+def conviction(lesion: Mask, fusion: Fusion, anatomy: Anatomy | None) -> float:
+    """Return 0 to 1: higher with more voxels on which more voters agree, within an artery."""
+    votes = lesion.take(fusion.votes.voxels, fusion.counts)
+    return _squashed(float(_evidence(lesion, votes, fusion, anatomy).sum()))
+
+
+def triage_score(fusion: Fusion, anatomy: Anatomy | None) -> float:
+    """Return the highest conviction of anything that any voter marked. It does not depend on K."""
+    if not fusion.members:
+        return 0.0
+    marked = fusion.fuse(1)
+    evidence = _evidence(marked, fusion.counts[fusion.levels >= 1], fusion, anatomy)
+    return _squashed(float(np.bincount(fusion.components(1), evidence).max(initial=0)))
+
+
+def _evidence(
+    voxels: Mask, votes: NDArray[np.uint8], fusion: Fusion, anatomy: Anatomy | None
+) -> NDArray[np.float64]:
+    """Return each voxel's volume, weighted steeply by agreement, and by lying in an artery."""
+    weights = (votes / max(1, len(fusion.members))) ** 4 * fusion.voxel_mm3
+    if anatomy and anatomy.tree:
+        artery = anatomy.at("artery", voxels.points() * anatomy.grid.spacing)
+        weights *= _OUTSIDE_WEIGHT + (1 - _OUTSIDE_WEIGHT) * artery
+    return weights
+
+
+def _squashed(evidence: float) -> float:
+    return evidence / (evidence + _HALF_CONVINCED_MM3)

@@ -1,0 +1,32 @@
+"""What the anatomy's network sees, and how its answer becomes an `Anatomy`."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from napari_pe.anatomy.maps import ARTERY, CELL_MM, CLOT, Anatomy, Grid
+from napari_pe.base.errors import InputError
+from napari_pe.imaging.resampling import Floats
+
+
+def anatomy_input(hu: Floats, y_mm: float = 0, x_mm: float = 0) -> Floats:
+    """Return (3, z, y, x) for a block whose centre lies so far from the thorax's."""
+    volume = np.empty((3, *hu.shape), np.float32)
+    _, rows, columns = ((np.arange(n) - (n - 1) / 2) * CELL_MM for n in hu.shape)
+    volume[0], volume[1], volume[2] = hu, (rows[:, None] + y_mm) / 100, (columns + x_mm) / 100
+    return volume
+
+
+def find_in(grid: Grid, hu: Floats, network: Callable[[Floats], Floats], stride: int) -> Anatomy:
+    """Run `network`, from inputs to logits, on a scan that is on `grid`."""
+    spare = [-size % stride for size in hu.shape]
+    padded = np.pad(hu, [(n // 2, n - n // 2) for n in spare], mode="edge")
+    own = [slice(n // 2, n // 2 + size) for n, size in zip(spare, hu.shape, strict=True)]
+    logits = network(anatomy_input(padded)[None])[0][:, *own]
+    if not np.isfinite(highest := logits.max(axis=0)).all():
+        raise InputError("The anatomy's output is not a number, so its weights are damaged.")
+    logits -= highest
+    shares = np.exp(logits, out=logits)
+    shares *= 255 / shares.sum(axis=0)
+    shares[ARTERY] += shares[CLOT]
+    return Anatomy.measured(grid, np.rint(shares[1:]).astype(np.uint8), hu)

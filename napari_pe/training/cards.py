@@ -1,0 +1,90 @@
+"""Writing the card of a training run's model."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from napari_pe.consensus.fusion import majority
+from napari_pe.imaging.scan import resemble
+from napari_pe.segmentation.card import AnatomyCard, Card, Member, Patient
+from napari_pe.training.curves import SUFFIX, Curves
+from napari_pe.training.pack import Case
+from napari_pe.training.plan import Plan
+from napari_pe.training.recipe import TRIAGE
+from napari_pe.training.validation import Validation
+
+
+def draft_card(plan: Plan, folder: Path) -> Card:
+    """Return the card of the networks in a fold's folder or the final one, without figures."""
+    recipe, base = plan.trainer.recipe, plan.base.card if plan.base else None
+    logs = folder.glob(f"[!.]*{SUFFIX}")
+    steps = {name: count for log in logs for name, count in Curves.load(log).kept.items()}
+
+    def member(name: str, like: str) -> Member:
+        backbone, optimiser = recipe.members[like]
+        taken = steps.get(backbone, 0) + steps.get(name, recipe.training.steps)
+        return Member(name=name, backbone=backbone, optimiser=optimiser, steps=taken)
+
+    members = len(recipe.members)
+    return Card(
+        name=folder.name,
+        encoding=recipe.encoding,
+        thresholds=recipe.thresholds,
+        backbones={name: backbone.architecture for name, backbone in recipe.backbones.items()},
+        members=tuple(member(name, name) for name in recipe.members),
+        triage=member(TRIAGE, recipe.triage.member) if recipe.triage else None,
+        anatomy=AnatomyCard(widths=recipe.anatomy.widths) if recipe.anatomy else None,
+        k_star=base.k_star if base and base.k_star <= members else majority(members),
+        patients=_known(base.patients if base else (), plan.seen[folder]),
+        phantoms=_known(base.phantoms if base else (), plan.phantoms),
+        painted_scans=max(len(plan.painted), base.painted_scans if base else 0),
+        notes=tuple(_origins(plan)),
+    )
+
+
+def final_card(
+    plan: Plan, name: str, votes: Mapping[Case, Path], tested: Sequence[Case], credit: str
+) -> Card:
+    """Return the final model's card, with K* and the figures from the left-out scans' `votes`."""
+    card, base = draft_card(plan, plan.final), plan.base
+    validation = Validation(card, votes)
+    if plan.trainer.recipe.test_share:
+        k_star, held_out = validation.on_split([case for case in tested if case in votes])
+    else:
+        k_star, held_out = validation.on_folds()
+    notes, with_clot = list(card.notes), [row for row in held_out if row.true_lesions]
+    if base and not with_clot:
+        k_star = card.k_star
+        notes.append(f"No patient with clot was new to {base.card.name}, so K* is that model's.")
+    if with_clot and not any(row.hit_lesions for row in with_clot):
+        notes.append("It hit no lesion of its left-out patients, so it needs more training.")
+    for other in {m.identity: m.card for m in (base, plan.lender) if m and m.card.credit}.values():
+        credit = f"{credit}\nThe card of {other.name} says: {other.credit}".strip()
+    facts = {"name": name, "k_star": k_star, "held_out": held_out, "credit": credit}
+    return card.model_copy(update=facts | {"notes": tuple(notes)})
+
+
+def _origins(plan: Plan) -> list[str]:
+    """Say what the networks started from. A base model's own figures do not carry over."""
+    if plan.base:
+        notes = [f"Fine-tuned from {plan.base.card.name} ({plan.base.identity})."]
+    else:
+        random = [name for name, one in plan.trainer.recipe.backbones.items() if not one.imagenet]
+        notes = [f"{name} started from random weights, not from ImageNet's." for name in random]
+    if plan.lender and plan.lender is not plan.base:
+        lender = plan.lender.card
+        notes.append(f"Its anatomy comes from {lender.name} ({plan.lender.identity}).")
+        new = _known(lender.patients, plan.patients)[len(lender.patients) :]
+        if known := len(plan.patients) - len(new):
+            notes.append(
+                f"That was trained on {known} of these scans, which flatters their figures."
+            )
+    return notes
+
+
+def _known(before: tuple[Patient, ...], cases: Sequence[Case]) -> tuple[Patient, ...]:
+    new = [
+        case.about
+        for case in cases
+        if not any(resemble(case.about.fingerprint, p.fingerprint) for p in before)
+    ]
+    return (*before, *(Patient(name=one.name, fingerprint=one.fingerprint) for one in new))
