@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from napari_pe.anatomy.maps import ARTERY, CELL_MM, CLOT, Anatomy, Grid
+from napari_pe.anatomy.strays import clear_strays
 from napari_pe.base.errors import InputError
 from napari_pe.imaging.resampling import Floats
 
@@ -29,4 +30,6 @@ def find_in(grid: Grid, hu: Floats, network: Callable[[Floats], Floats], stride:
     shares = np.exp(logits, out=logits)
     shares *= 255 / shares.sum(axis=0)
     shares[ARTERY] += shares[CLOT]
-    return Anatomy.measured(grid, np.rint(shares[1:]).astype(np.uint8), hu)
+    maps = np.rint(shares[1:]).astype(np.uint8, order="C")
+    clear_strays(maps)
+    return Anatomy.measured(grid, maps, hu)
