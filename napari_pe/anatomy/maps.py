@@ -102,10 +102,7 @@ class Anatomy:
     @cached_property
     def tree(self) -> ArterialTree | None:
         """The arterial tree, or None where too little artery was found."""
-        artery = self.cells == ARTERY
-        if np.count_nonzero(artery) * CELL_MM**3 < _FEWEST_ARTERY_ML * 1000:
-            return None
-        return ArterialTree(artery, self.cells == LUNG, CELL_MM, self.grid.origin)
+        return tree_of(self.cells == ARTERY, self.cells == LUNG, self.grid.origin)
 
     def on_voxels(self, name: str, voxels: tuple[NDArray[Any], ...]) -> Floats:
         """Return a map, from 0 to 1, on the lattice of these fractional indices of the scan."""
@@ -175,6 +172,15 @@ class Anatomy:
             raise
         except Exception as error:  # NumPy, zipfile and zlib each have their own.
             raise InputError(f"{path}: this anatomy is missing or damaged.") from error
+
+
+def tree_of(
+    artery: NDArray[np.bool_], lung: NDArray[np.bool_], origin: Points
+) -> ArterialTree | None:
+    """Return the tree of these cells, or None if they are too few for one."""
+    if np.count_nonzero(artery) * CELL_MM**3 < _FEWEST_ARTERY_ML * 1000:
+        return None
+    return ArterialTree(artery, lung, CELL_MM, origin)
 
 
 def _most_likely(maps: Any) -> Labels:

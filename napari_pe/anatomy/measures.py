@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
-from scipy.spatial import KDTree
 
 from napari_pe.anatomy.maps import ARTERY, CELL_MM, Anatomy
 from napari_pe.anatomy.tree import ArterialTree, Points
+from napari_pe.imaging.nearest import PointIndex
 
 Side = Literal["right", "left", "both"]
 Level = Literal["central", "lobar", "segmental", "subsegmental"]
@@ -99,7 +99,7 @@ def _touched(tree: ArterialTree, places: Points) -> NDArray[np.bool_]:
     low, high = places.min(axis=0), places.max(axis=0)
     reach = tree.radius[:, None] + CELL_MM
     near = np.flatnonzero(((tree.points > low - reach) & (tree.points < high + reach)).all(axis=1))
-    apart = KDTree(places).query(tree.points[near], distance_upper_bound=tree.radius.max() + 2)[0]
+    apart = PointIndex(places).query(tree.points[near], within=tree.radius.max() + 2)[0]
     touched = np.zeros(len(tree.points), bool)
     touched[near[apart <= np.maximum(0.75 * tree.radius[near], CELL_MM)]] = True
     apart, nearest = tree.index.query(places)

@@ -4,13 +4,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from napari_pe.anatomy.maps import ARTERY, CLOT, LUNG, VEIN, Labels
+from napari_pe.anatomy.maps import ARTERY, CELL_MM, CLOT, LUNG, VEIN, Labels, tree_of
 from napari_pe.consensus.mask import Mask
+from napari_pe.imaging.nearest import PointIndex
 
 _FAINT = 8
 """Probabilities below this, of 255, are set to zero. The maps then compress to a tenth."""
 _SMALLEST_LUNG_SHARE = 0.08
 _IN_LUNG_SHARE = 0.3
+_BRANCH_SHARE, _CENTRAL_SHARE = 0.01, 0.3
+_BULGE_MM = 3.0
+_TRUNK_DROP_MM = 30.0
+"""The pulmonary valve lies no further than this below the fork."""
 
 
 def clear_strays(maps: Labels) -> None:
@@ -38,7 +43,33 @@ def clear_strays(maps: Labels) -> None:
         near[tuple(marked.where(kept[piece]).points().T // 2)] = True
         vessel *= in_lung | _doubled(ndimage.maximum_filter(near, 3), lung.shape)
         vessel.reshape(-1)[marked.where(~kept[piece]).indices] = 0
+    _trim_central(maps)
     np.minimum(clot, maps[ARTERY - 1], out=clot)
+
+
+def _trim_central(maps: Labels) -> None:
+    """Cut off what has grown from the central arteries into the right ventricle or the aorta."""
+    artery = maps[ARTERY - 1]
+    tree = tree_of(artery > 127, maps[LUNG - 1] > 127, np.zeros(3))
+    if tree is None:
+        return
+    fork = tree.points[tree.trunk[-1]]
+    centreline = np.flatnonzero(tree.share > _BRANCH_SHARE)
+    anchor = tree.nearest_upstream(tree.share > _BRANCH_SHARE)
+    wall = np.flatnonzero(tree.share[anchor] > _CENTRAL_SHARE)
+    apart, nearest = PointIndex(tree.points[centreline]).query(tree.points[wall])
+    bulging = apart > 1.25 * tree.radius[centreline[nearest]] + _BULGE_MM
+    # A branch that supplies little lung may be a blocked one, so thin ones and clot are spared.
+    cells = np.rint(tree.points[wall] / CELL_MM).astype(int)
+    bulging &= maps[CLOT - 1][tuple(cells.T)] < 64
+    wide = tree.points[wall[bulging & (tree.radius[wall] > _BULGE_MM)]]
+    bulging &= np.isfinite(PointIndex(wide).query(tree.points[wall], within=3 * _BULGE_MM)[0])
+    upstream = tree.points[wall] - fork
+    below_valve = np.isin(anchor[wall], tree.trunk) & (upstream[:, 0] < -_TRUNK_DROP_MM)
+    cut = np.zeros(artery.shape, bool)
+    cut[tuple(cells[bulging | below_valve].T)] = True
+    if cut.any():
+        artery *= ~(cut | (ndimage.maximum_filter(cut, 5) & (artery <= 127)))
 
 
 def _doubled(halved: NDArray[np.bool_], shape: tuple[int, ...]) -> NDArray[np.bool_]:

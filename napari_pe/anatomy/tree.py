@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components, dijkstra
-from scipy.spatial import KDTree
+
+from napari_pe.imaging.nearest import PointIndex
 
 Points = NDArray[np.floating[Any]]
 Nodes = NDArray[np.int64]
@@ -38,7 +39,7 @@ class ArterialTree:
         cells = np.argwhere(padded)
         points = (cells - 1) * cell_mm + origin
         starts, ends, wall = _neighbours(padded, cells)
-        radius = KDTree((wall - 1) * cell_mm + origin).query(points)[0] - cell_mm / 2
+        radius = PointIndex((wall - 1) * cell_mm + origin).query(points)[0] - cell_mm / 2
         starts, ends, main = _bridged(points, starts, ends)
         wide = np.flatnonzero(main & (radius > 0.6 * radius[main].max()))
         # The valve is the trunk's lowest and foremost end.
@@ -53,7 +54,7 @@ class ArterialTree:
         self.points: Points = points[order]
         self.radius: Points = radius[order]
         self.parent: Nodes = np.r_[0, place[before[order[1:]]]]
-        self.index = KDTree(self.points)
+        self.index = PointIndex(self.points)
         step = _LUNG_SAMPLE_CELLS
         supplied = np.argwhere(lung[::step, ::step, ::step]) * step * cell_mm + origin
         own = np.bincount(self.index.query(supplied)[1], minlength=len(order))
@@ -123,7 +124,7 @@ def _bridged(points: Points, starts: Nodes, ends: Nodes) -> tuple[Nodes, Nodes, 
     piece = connected_components(graph, directed=False)[1]
     main = piece == np.bincount(piece).argmax()
     loose, joined = np.flatnonzero(~main), np.flatnonzero(main)
-    gap, nearest = KDTree(points[main]).query(points[loose], distance_upper_bound=_WIDEST_GAP_MM)
+    gap, nearest = PointIndex(points[main]).query(points[loose], within=_WIDEST_GAP_MM)
     by_gap = np.argsort(gap, kind="stable")[: np.isfinite(gap).sum()]
     closest = by_gap[np.unique(piece[loose[by_gap]], return_index=True)[1]]
     return np.r_[starts, loose[closest]], np.r_[ends, joined[nearest[closest]]], main

@@ -7,11 +7,11 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from napari_pe.consensus.fusion import Fusion, at_least
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Triple
+from napari_pe.imaging.nearest import PointIndex
 
 HIT_SHARE = 0.1
 """A true lesion is hit when the mask covers at least this share of it."""
@@ -164,8 +164,8 @@ def _beyond(mask: Mask, other: Mask, spacing: Triple) -> int:
     outside = mask.where(~mask.inside(other))
     if not len(outside) or not len(other):
         return len(outside)
-    distances, _ = KDTree(other.points() * spacing).query(
-        outside.points() * spacing, distance_upper_bound=TOLERANCE_MM + 1e-6
+    distances, _ = PointIndex(other.points() * spacing).query(
+        outside.points() * spacing, within=TOLERANCE_MM + 1e-6
     )
     return int(np.isinf(distances).sum())
 

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
-from scipy.spatial import KDTree
 
 from napari_pe.anatomy.maps import Anatomy
 from napari_pe.anatomy.tree import ArterialTree, Points
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Box, Triple
+from napari_pe.imaging.nearest import PointIndex
 from napari_pe.imaging.resampling import Floats
 from napari_pe.synthetic import emboli
 from napari_pe.synthetic.emboli import Beads, Kind
@@ -101,7 +101,7 @@ class Planter:
         voxels = rng.integers(corner, ends, (400 * count, 3))
         places = voxels * self._spacing
         blood = np.abs(self.hu[tuple(voxels.T)] / self._trunk_hu - 1.1) < 0.55
-        blood &= tree.index.query(places, distance_upper_bound=6)[0] > 6
+        blood &= tree.index.query(places, within=6)[0] > 6
         for place in places[blood][: count // 2]:
             box, cover = self._cover(emboli.swirl(place, rng))
             cover *= 1 - np.minimum(4 * self._near("artery", box), 1)
@@ -190,5 +190,5 @@ class Planter:
 
     def _take(self, places: Points, reach_mm: float) -> None:
         """Reserve the arteries around some places, up to their middle however wide they are."""
-        apart = KDTree(places).query(self._tree.points, distance_upper_bound=reach_mm + 15)[0]
+        apart = PointIndex(places).query(self._tree.points, within=reach_mm + 15)[0]
         self._taken |= apart < reach_mm + self._tree.radius
