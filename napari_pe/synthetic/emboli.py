@@ -41,7 +41,7 @@ def shape(
     (narrowest, widest), lengths = _SIZES[kind]
     fitting = free & (tree.radius >= narrowest) & (tree.radius <= widest)
     # Only a centreline supplies as much lung as a vessel of its width should.
-    fitting &= tree.share > 2e-4 * tree.radius**2
+    fitting &= tree.share > 7e-4 + 2e-4 * tree.radius**2
     fitting[tree.trunk[:-1]] = False
     sites = np.flatnonzero(fitting)
     if kind == "strand":

@@ -24,6 +24,8 @@ from napari_pe.synthetic.noise import cloud
 _CLOT_HU = (25, 85)
 _LEAST_CONTRAST_HU = 55
 """A clot that differs less from the blood around it could not be seen by anyone."""
+_LEAST_FILLING = 0.45
+"""Nor could one in a vessel so thin that it shows less than this share of the trunk's contrast."""
 _SMALLEST_MM3 = 15.0
 _APART_MM = 5.0
 _TRIES = 12
@@ -121,10 +123,12 @@ class Planter:
             clot = np.maximum(clot, swelling)
         pieces, _ = ndimage.label(clot > 0.4, np.ones((3, 3, 3)))
         sizes = np.bincount(pieces.ravel())[1:] * math.prod(self._spacing)
-        if sizes.max(initial=0) < max(_SMALLEST_MM3, 0.8 * sizes.sum()):
+        if sizes.max(initial=0) < max(_SMALLEST_MM3, 0.9 * sizes.sum()):
             self.hu[box] = before
             return None
-        where = np.add(np.nonzero(pieces), np.c_[[side.start for side in box]])
+        where = np.add(
+            np.nonzero(pieces == 1 + sizes.argmax()), np.c_[[side.start for side in box]]
+        )
         shape = self._anatomy.grid.scan_shape
         return Mask(shape, np.ravel_multi_index(tuple(where), shape))
 
@@ -134,8 +138,9 @@ class Planter:
         A voxel loses as much as it holds blood, so the noise and the vessel's edge stay as scanned.
         """
         smooth = ndimage.gaussian_filter(self.hu[box], np.divide(0.6, self._spacing), output="f4")
-        under = smooth[cover > 0.5]
-        if not len(under) or np.percentile(under, 90) < clot_hu + _LEAST_CONTRAST_HU:
+        under = smooth[(cover > 0.5) & (smooth > -100)]
+        contrast = max(_LEAST_CONTRAST_HU, _LEAST_FILLING * (self._trunk_hu - clot_hu))
+        if not len(under) or np.percentile(under, 85) < clot_hu + contrast:
             return np.zeros_like(cover)
         size = 2 * np.round(np.divide(2.0, self._spacing)).astype(int) + 1
         around = np.clip(ndimage.minimum_filter(smooth, size), -850, min(clot_hu, 30))
