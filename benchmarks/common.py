@@ -13,7 +13,7 @@ import psutil
 
 from napari_pe import Scan, make_phantom
 from napari_pe.imaging.geometry import Geometry
-from napari_pe.io.itk import write_volume
+from napari_pe.io.volume_files import write_volume
 
 
 def seconds(action: Callable[[], object]) -> float:

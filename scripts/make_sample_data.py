@@ -7,8 +7,8 @@ import pandas as pd
 
 from napari_pe import make_phantom
 from napari_pe.base.tables import write_table
-from napari_pe.io.itk import write_volume
 from napari_pe.io.read import SYNTHETIC_MARK
+from napari_pe.io.volume_files import write_volume
 from napari_pe.pipeline.findings import sample_table
 
 folder = Path(__file__).parents[1] / "sample_data"

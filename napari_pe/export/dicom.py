@@ -19,7 +19,7 @@ from napari_pe.base.warnings import muted_warnings
 from napari_pe.consensus.mask import Mask
 from napari_pe.export.dicom_sources import source_images
 from napari_pe.imaging.scan import Scan
-from napari_pe.io.frame import to_source
+from napari_pe.io.frame import to_slices, to_source
 from napari_pe.review.cautions import cautions
 from napari_pe.review.lesions import Candidate
 from napari_pe.review.review import Review
@@ -103,9 +103,9 @@ def _segmentation(
     try:
         segmentation = hd.seg.Segmentation(
             sources,
-            _volume(study.scan, segments, sources[0].FrameOfReferenceUID),
-            "BINARY",
-            descriptions,
+            **_frames(study.scan, segments, sources[0].FrameOfReferenceUID),
+            segmentation_type="BINARY",
+            segment_descriptions=descriptions,
             manufacturer_model_name=NAME,
             software_versions=VERSION,
             device_serial_number="0",
@@ -121,15 +121,26 @@ def _segmentation(
     return segmentation
 
 
-def _volume(scan: Scan, segments: Sequence[Segment], frame_of_reference: str) -> hd.Volume:
-    """Return the segments' numbers on the scan's own grid, on the slices that have any."""
+def _frames(scan: Scan, segments: Sequence[Segment], frame_of_reference: str) -> dict[str, Any]:
+    """Return highdicom's arguments for the segments' numbers on the scan's own slices."""
     labels = np.zeros(scan.geometry.shape, np.uint8 if len(segments) < 256 else np.uint16)
     for number, segment in enumerate(segments, 1):
         labels.reshape(-1)[segment.voxels.indices] = number
+    if slices := scan.acquired:
+        grid = slices.grid
+        cosines = (grid.axes / grid.spacing)[::-1, :0:-1].T.ravel()
+        return {
+            "pixel_array": to_slices(labels, scan),
+            "plane_positions": [
+                hd.PlanePositionSequence("PATIENT", plane.origin[::-1]) for plane in slices.planes()
+            ],
+            "plane_orientation": hd.PlaneOrientationSequence("PATIENT", cosines.tolist()),
+            "pixel_measures": hd.PixelMeasuresSequence(grid.spacing[1:], grid.spacing[0]),
+        }
     labels, affine = to_source(labels, scan), scan.source.affine[[2, 1, 0, 3]]
     volume = hd.Volume(labels, affine, "PATIENT", frame_of_reference_uid=frame_of_reference)
     used = np.flatnonzero(labels.any(axis=(1, 2))).tolist() or [0]
-    return volume[used[0] : used[-1] + 1]
+    return {"pixel_array": volume[used[0] : used[-1] + 1]}
 
 
 def _own(meaning: str) -> Code:

@@ -10,7 +10,7 @@ from pydicom.uid import generate_uid
 from napari_pe.base.errors import FileError
 from napari_pe.base.warnings import muted_warnings
 from napari_pe.imaging.scan import Scan
-from napari_pe.io.dicom.headers import read_header
+from napari_pe.io.dicom.attributes import read_header
 
 _MAY_BE_EMPTY = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber"),

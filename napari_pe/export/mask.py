@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from napari_pe.io.frame import to_source
-from napari_pe.io.itk import write_volume
 from napari_pe.io.masks import REVIEWED_LEGEND
+from napari_pe.io.volume_files import write_volume
 from napari_pe.review.lesions import LABELS
 from napari_pe.review.review import Review
 

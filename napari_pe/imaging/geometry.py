@@ -19,6 +19,8 @@ Box = tuple[slice, slice, slice]
 
 SAME_PLACE_VOXELS = 0.1
 """Two grids are one when no voxel moves by more than this share of its size."""
+ROUNDED_COSINE = 2e-3
+"""Direction cosines that are off by less are taken as rounded, not as oblique."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +66,18 @@ class Geometry:
     def voxel_mm3(self) -> float:
         """The volume of one voxel."""
         return math.prod(self.spacing)
+
+    @property
+    def is_oblique(self) -> bool:
+        """Whether its axes are turned away from the patient's, beyond swaps and flips."""
+        turned = self.reoriented()
+        return bool(np.abs(turned.axes / turned.spacing - np.eye(3)).max() > ROUNDED_COSINE)
+
+    @property
+    def is_sheared(self) -> bool:
+        """Whether its axes are not at right angles, as with a tilted gantry."""
+        cosines = self.axes / self.spacing
+        return bool(np.abs(cosines.T @ cosines - np.eye(3)).max() > ROUNDED_COSINE)
 
     def to_patient(self, indices: ArrayLike) -> NDArray[np.float64]:
         """Return the positions of voxel indices, which are (..., 3)."""
@@ -112,3 +126,39 @@ class Geometry:
         orders = map(list, itertools.permutations(range(3)))
         order = max(orders, key=lambda order: np.abs(cosines[:, order].diagonal()).sum())
         return order, cosines[:, order].diagonal() < 0
+
+
+@dataclass(frozen=True, eq=False)
+class Slices:
+    """Parallel slices, which need not be evenly spaced.
+
+    `grid` runs evenly from the first to the last, and `places` is each slice's index along its
+    first axis, ascending and with fractions.
+    """
+
+    grid: Geometry
+    places: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, grid: Geometry) -> "Slices":
+        """Return a grid's own planes."""
+        return cls(grid, np.arange(grid.shape[0], dtype=float))
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of an array with one plane for each slice."""
+        return len(self.places), self.grid.shape[1], self.grid.shape[2]
+
+    @property
+    def are_even(self) -> bool:
+        """Whether they are the grid's own planes."""
+        return np.array_equal(self.places, np.arange(self.grid.shape[0]))
+
+    def planes(self) -> list[Geometry]:
+        """Return each slice as a grid that is one voxel deep."""
+        origins = self.grid.to_patient(np.outer(self.places, (1, 0, 0)))
+        return [Geometry.from_axes((1, *self.shape[1:]), self.grid.axes, o) for o in origins]
+
+    def nearest(self, places: ArrayLike) -> NDArray[np.intp]:
+        """Return the slice that is nearest to each of some indices along the grid's first axis."""
+        return np.searchsorted((self.places[1:] + self.places[:-1]) / 2, np.asarray(places))

@@ -8,13 +8,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pe.imaging.geometry import Geometry
+from napari_pe.imaging.fingerprint import Fingerprint, fingerprint_of, resemble
+from napari_pe.imaging.geometry import Geometry, Slices
 from napari_pe.imaging.notes import Note
 from napari_pe.imaging.thorax import Thorax, find_thorax
 
 AIR_HU = -1024
-_FINGERPRINT_CELLS = 4
-_FINGERPRINT_TOLERANCE_HU = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +36,9 @@ class Scan:
     files: tuple[Path, ...] = ()
     """For a DICOM series, its files in the order of their names."""
     file_order: tuple[int, ...] | None = None
-    """The slice of `source` that each of `files` is, where they correspond one to one."""
+    """Which of `slices` each of `files` is, where they correspond one to one."""
+    acquired: Slices | None = None
+    """For a DICOM series that is tilted or unevenly spaced, its slices, which `source` is not."""
     headers: tuple[bytes, ...] = field(default=(), repr=False)
     """For a DICOM series, each file up to its pixels, so that exports outlive the files."""
     series: str | None = None
@@ -47,6 +48,11 @@ class Scan:
     def notes(self) -> tuple[str, ...]:
         """`reading_notes` in words."""
         return tuple(map(str, self.reading_notes))
+
+    @property
+    def slices(self) -> Slices:
+        """Where the slices of the scan's own files lie."""
+        return self.acquired or Slices.of(self.source)
 
     @cached_property
     def thorax(self) -> Thorax | None:
@@ -62,20 +68,10 @@ class Scan:
         return digest.hexdigest()[:32]
 
     @cached_property
-    def fingerprint(self) -> tuple[int, ...]:
-        """The mean HU of 64 blocks: it survives lossy copies, and no picture can be made of it."""
-        cells = [self.hu[:, ::4, ::4]]
-        for axis in range(3):
-            cells = [c for cell in cells for c in np.array_split(cell, _FINGERPRINT_CELLS, axis)]
-        return tuple(round(cell.mean()) if cell.size else 0 for cell in cells)
+    def fingerprint(self) -> Fingerprint:
+        """A few numbers by which a lossy, resampled or cropped copy is known as this scan."""
+        return fingerprint_of(self.hu, self.geometry.spacing)
 
-    def resembles(self, fingerprint: tuple[int, ...]) -> bool:
-        """Say whether `fingerprint` is that of this scan, or of a slightly different copy."""
+    def resembles(self, fingerprint: Fingerprint) -> bool:
+        """Say whether `fingerprint` is that of this scan, or of a copy of it."""
         return resemble(fingerprint, self.fingerprint)
-
-
-def resemble(one: tuple[int, ...], other: tuple[int, ...]) -> bool:
-    """Say whether two values of `Scan.fingerprint` are of one scan, or of near copies."""
-    return 0 < len(one) == len(other) and bool(
-        np.abs(np.subtract(one, other)).max() <= _FINGERPRINT_TOLERANCE_HU
-    )

@@ -1,10 +1,11 @@
-"""Volumes through SimpleITK: NIfTI, NRRD and MetaImage files, and resampling."""
+"""SimpleITK: NRRD and MetaImage files, and resampling. It is only ever given ASCII paths."""
 
 import errno
-import gzip
 import math
-import os
-import zlib
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,126 +15,137 @@ from numpy.typing import NDArray
 
 from napari_pe.base.errors import FileError
 from napari_pe.base.files import replacing_files
+from napari_pe.base.scratch import ascii_scratch
 from napari_pe.imaging.geometry import Geometry
+from napari_pe.io.limits import (
+    DAMAGED,
+    UNPLACED,
+    check_grid,
+    check_length,
+    check_size,
+    describe_shape,
+)
+from napari_pe.io.volume import SlicerSegment, Volume, VolumeHeader
 
-MAX_VOXELS = 2048 * 1024 * 1024
-_NIFTI, _NRRD, _META = "NiftiImageIO", "NrrdImageIO", "MetaImageIO"
-FORMATS = {
-    ".nii.gz": _NIFTI,
-    ".nii": _NIFTI,
-    ".nrrd": _NRRD,
-    ".nhdr": _NRRD,
-    ".mha": _META,
-    ".mhd": _META,
+_NRRD, _META = "NrrdImageIO", "MetaImageIO"
+_READERS = {".nrrd": _NRRD, ".nhdr": _NRRD, ".mha": _META, ".mhd": _META}
+_HEADER_BYTES = 2**16
+# ITK reads any other space of NRRD's as if it were DICOM's.
+_PLACED = {
+    _NRRD: rb"(?ims)(?=.*^space directions:)(?=.*^space: *(LPS|[RL]AS|left-\w+-sup|right-ant))",
+    _META: rb"(?s).*ElementSpacing",
 }
-_SPACING_FIELDS = {_NRRD: b"space directions", _META: b"ElementSpacing"}
+_UNIT = re.compile(rb'^(?:space units:|DistanceUnits *=) *"?([^"\s]*)', re.M)
+_MM_BY_UNIT = {b"": 1, b"?": 1, b"mm": 1, b"cm": 10, b"m": 1000, b"um": 0.001}
+_DATA_FILE = re.compile(rb"^(data ?file: *|ElementDataFile *= *)(?!LOCAL\s)(\S[^\r\n]*)", re.M)
 _DESCRIPTION = "ITK_FileNotes"
 
 # ITK's warnings would repeat on the terminal what our errors say.
 sitk.ProcessObject.SetGlobalWarningDisplay(False)
 
 
-def volume_suffix(path: Path) -> str | None:
-    """Return which of `FORMATS` a path's name ends in, if any."""
-    return next((suffix for suffix in FORMATS if path.name.lower().endswith(suffix)), None)
-
-
-def check_size(path: Path, shape: tuple[int, ...]) -> None:
-    """Refuse a volume of more than `MAX_VOXELS`, before memory is taken for it."""
-    if math.prod(shape) > MAX_VOXELS:
-        raise FileError(
-            path, f"{describe_shape(shape)} voxels is over the limit of 2048 x 1024 x 1024."
-        )
-
-
-def describe_shape(shape: tuple[int, ...]) -> str:
-    """Word a shape, as in "200 x 512 x 512"."""
-    return " x ".join(map(str, shape))
-
-
-def read_volume(path: Path) -> tuple[NDArray[Any], Geometry, str]:
-    """Return a file's values, its grid and its description."""
-    reader = _reader(path)
+def read_itk(path: Path) -> Volume:
+    """Read NRRD or MetaImage, in mm whatever unit the header names."""
+    with path.open("rb") as file:
+        text = file.read(_HEADER_BYTES)
+    data = _data_file(path, text)
     try:
-        reader.ReadImageInformation()
-        _check_header(path, reader)
-        image = reader.Execute()
-    except (RuntimeError, EOFError, OSError, zlib.error) as error:
-        # ITK has one exception for every failure. Its text only chooses our wording.
-        cause = (
-            "its axes are sheared" if "orthonormal" in str(error) else "it is cut short or damaged"
-        )
-        raise FileError(path, f"cannot be read, because {cause}.") from error
-    axes = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
-    geometry = Geometry.from_axes(image.GetSize()[::-1], axes[::-1, ::-1], image.GetOrigin()[::-1])
-    description = image.GetMetaData(_DESCRIPTION) if image.HasMetaDataKey(_DESCRIPTION) else ""
-    return sitk.GetArrayFromImage(image), geometry, description
+        with _under_ascii_name(path, text, data) as readable:
+            reader = _reader(readable)
+            reader.ReadImageInformation()
+            grid = _grid(path, reader, text)
+            values = math.prod(grid.shape) * reader.GetNumberOfComponents()
+            if (data or path).is_file():
+                check_length(path, values, (data or path).stat().st_size, compressed=True)
+            image = reader.Execute()
+    except RuntimeError as error:
+        raise FileError(path, DAMAGED) from error
+    fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys() if key.isascii()}
+    header = VolumeHeader(fields.get(_DESCRIPTION, ""), _segments(path, fields))
+    return Volume(sitk.GetArrayFromImage(image), grid, header)
 
 
 def _reader(path: Path) -> sitk.ImageFileReader:
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
-    reader.SetImageIO(FORMATS[volume_suffix(path) or ""])
+    reader.SetImageIO(_READERS[path.suffix.lower()])
     return reader
 
 
-def _check_header(path: Path, reader: sitk.ImageFileReader) -> None:
-    shape = reader.GetSize()[::-1]
-    if len(shape) != 3 or reader.GetNumberOfComponents() != 1:
-        raise FileError(
-            path,
-            f"expected one 3D volume but found {describe_shape(shape)} voxels "
-            f"of {reader.GetNumberOfComponents()} value(s) each.",
-        )
-    check_size(path, shape)
-    if reader.GetImageIO() == _NIFTI:
-        placed = any(reader.GetMetaData(code) != "0" for code in ("qform_code", "sform_code"))
-        _check_nifti_length(path, reader)
-    else:
-        with path.open("rb") as file:
-            placed = _SPACING_FIELDS[reader.GetImageIO()] in file.read(65536)
-    if not placed:
-        raise FileError(
-            path,
-            "the header gives no orientation or spacing, so sides and millilitres "
-            "would be guesses. Convert the scan again from DICOM.",
-        )
+def _data_file(path: Path, text: bytes) -> Path | None:
+    """Return the second file that holds the voxels of a `.nhdr` or `.mhd`."""
+    named = _DATA_FILE.search(text)
+    return path.parent / named[2].strip().decode(errors="replace") if named else None
 
 
-def _check_nifti_length(path: Path, reader: sitk.ImageFileReader) -> None:
-    """Raise EOFError for a file that is cut short, which ITK would fill with zeros."""
-    voxel_bytes = int(reader.GetMetaData("bitpix")) // 8
-    expected = float(reader.GetMetaData("vox_offset")) + math.prod(reader.GetSize()) * voxel_bytes
-    with path.open("rb") as file:
-        if volume_suffix(path) == ".nii":
-            length = file.seek(0, os.SEEK_END)
+def _naming(text: bytes, data_file: str) -> bytes:
+    return _DATA_FILE.sub(lambda field: field[1] + data_file.encode(), text, 1)
+
+
+@contextmanager
+def _under_ascii_name(path: Path, text: bytes, data: Path | None) -> Iterator[Path]:
+    if str(path).isascii() and str(data).isascii():
+        yield path
+        return
+    with ascii_scratch() as scratch:
+        copy = scratch / f"volume{path.suffix.lower()}"
+        if data:
+            shutil.copyfile(data, scratch / "voxels")
+            copy.write_bytes(_naming(path.read_bytes(), "voxels"))
         else:
-            file.seek(-4, os.SEEK_END)
-            if int.from_bytes(file.read(), "little") == expected % 2**32:
-                return  # gzip's trailer vouches for the length, which saves unpacking twice.
-            file.seek(0)
-            length = gzip.GzipFile(fileobj=file).seek(0, os.SEEK_END)
-    if length < expected:
-        raise EOFError
+            shutil.copyfile(path, copy)
+        yield copy
 
 
-def write_volume(
-    path: Path, array: NDArray[Any], geometry: Geometry, description: str = ""
-) -> None:
-    """Write NIfTI, NRRD or MetaImage, by the suffix. A failure leaves the old file whole."""
-    if not volume_suffix(path):
-        raise FileError(path, f"expected a name that ends in {', '.join(FORMATS)}.")
-    image = _to_itk(array, geometry)
-    image.SetMetaData(_DESCRIPTION, description)
-    # A folder, because .nhdr and .mhd name a second file that holds their voxels.
-    with replacing_files(path.parent) as scratch:
+def _grid(path: Path, reader: sitk.ImageFileReader, text: bytes) -> Geometry:
+    shape = reader.GetSize()[::-1]
+    if len(shape) != 3:
+        raise FileError(path, f"expected one 3D volume, but found {describe_shape(shape)} voxels.")
+    check_size(path, shape)
+    check_size(path, (*shape, reader.GetNumberOfComponents()))
+    if not re.match(_PLACED[reader.GetImageIO()], text):
+        raise FileError(path, UNPLACED)
+    unit = _UNIT.search(text)
+    if (mm := _MM_BY_UNIT.get(unit[1].lower() if unit else b"")) is None:
+        raise FileError(path, "its spacing is in an unknown unit. Expected mm, cm, m or um.")
+    axes = mm * np.reshape(reader.GetDirection(), (3, 3)) * reader.GetSpacing()
+    grid = Geometry.from_axes(shape, axes[::-1, ::-1], np.multiply(mm, reader.GetOrigin()[::-1]))
+    check_grid(path, grid)
+    return grid
+
+
+def _segments(path: Path, fields: dict[str, str]) -> tuple[SlicerSegment, ...]:
+    """Before version 4.11, Slicer gave each segment a layer of its own and did not say so."""
+    segments: list[SlicerSegment] = []
+    while f"{(own := f'Segment{len(segments)}_')}ID" in fields:
         try:
-            sitk.WriteImage(image, str(scratch / path.name), useCompression=True)
-            _check_written(scratch / path.name, array)
-        except (RuntimeError, EOFError, zlib.error, FileError) as error:
+            layer = int(fields.get(f"{own}Layer", len(segments)))
+            value = int(fields.get(f"{own}LabelValue", 1))
+        except ValueError as error:
+            raise FileError(path, DAMAGED) from error
+        segments.append(SlicerSegment(layer, value, fields.get(f"{own}Name", "")))
+    return tuple(segments)
+
+
+def write_itk(path: Path, array: NDArray[Any], grid: Geometry, description: str = "") -> None:
+    """Write NRRD or MetaImage, by the suffix. A failure leaves the old files whole."""
+    image = _to_itk(array, grid)
+    image.SetMetaData(_DESCRIPTION, description)
+    with ascii_scratch() as scratch, replacing_files(path.parent) as new:
+        written = scratch / f"volume{path.suffix.lower()}"
+        try:
+            sitk.WriteImage(image, str(written), useCompression=True)
+            _check_written(written, array)
+        except (RuntimeError, OSError) as error:
             raise OSError(
                 errno.EIO, "Cannot be written; the disk may be full", str(path)
             ) from error
+        content = written.read_bytes()
+        if data := _data_file(written, content[:_HEADER_BYTES]):
+            name = path.stem + data.name.removeprefix(written.stem)
+            (new / name).write_bytes(data.read_bytes())
+            content = _naming(content, name)
+        (new / path.name).write_bytes(content)
 
 
 def _check_written(path: Path, array: NDArray[Any]) -> None:
@@ -141,17 +153,10 @@ def _check_written(path: Path, array: NDArray[Any]) -> None:
     for written in path.parent.iterdir():
         with written.open("ab", buffering=0) as file:
             length = file.tell()
-            try:
-                file.write(b"\0")
-            except OSError as error:
-                raise OSError(error.errno, error.strerror, str(written)) from error
+            file.write(b"\0")
             file.truncate(length)
-    if FORMATS[volume_suffix(path) or ""] == _NIFTI:
-        reader = _reader(path)
-        reader.ReadImageInformation()
-        _check_nifti_length(path, reader)
-    elif not np.array_equal(sitk.GetArrayFromImage(_reader(path).Execute()), array, equal_nan=True):
-        raise EOFError
+    if not np.array_equal(sitk.GetArrayFromImage(_reader(path).Execute()), array, equal_nan=True):
+        raise OSError
 
 
 def resample(
@@ -163,9 +168,21 @@ def resample(
     smooth: bool = False,
 ) -> NDArray[Any]:
     """Resample in patient space: linearly if `smooth`, otherwise from the nearest voxel."""
+    return _resampled(_to_itk(array, source), target, fill, smooth)
+
+
+def resample_planes(
+    array: NDArray[Any], source: Geometry, planes: Sequence[Geometry]
+) -> NDArray[Any]:
+    """Resample labels onto planes that each have a grid of their own, and stack those."""
+    image = _to_itk(array, source)
+    return np.concatenate([_resampled(image, plane, 0, smooth=False) for plane in planes])
+
+
+def _resampled(image: sitk.Image, target: Geometry, fill: float, smooth: bool) -> NDArray[Any]:
     origin, spacing, direction = _placement(target)
     image = sitk.Resample(
-        _to_itk(array, source),
+        image,
         size=target.shape[::-1],
         interpolator=sitk.sitkLinear if smooth else sitk.sitkNearestNeighbor,
         outputOrigin=origin,

@@ -13,29 +13,37 @@ from napari_pe.base.files import existing
 from napari_pe.imaging.geometry import Geometry
 from napari_pe.imaging.notes import Note, NoteKind
 from napari_pe.imaging.scan import AIR_HU, Scan
+from napari_pe.io.dicom.headers import Frame, disc_of
 from napari_pe.io.dicom.pixels import decode
 from napari_pe.io.dicom.series import SeveralSeries, find_series
 from napari_pe.io.dicom.stack import place
-from napari_pe.io.frame import as_hu, is_oblique, is_sheared, patient_frame, to_frame
-from napari_pe.io.itk import check_size, read_volume, volume_suffix
+from napari_pe.io.frame import as_hu, patient_frame, to_frame
+from napari_pe.io.limits import check_size, describe_spacing
+from napari_pe.io.volume_files import read_volume, volume_suffix
 
 SYNTHETIC_MARK = "napari-pe synthetic phantom"
 """The description by which a NIfTI file says that it is a phantom."""
 _CT_REACHES_BELOW_HU = -500
+_LARGEST_MM = (3000.0, 1200.0, 1200.0)
+"""No scanner's table travels so far, and no bore is so wide."""
+_SMALLEST_PIXEL_MM = 0.1
 
 
 def read_scan(path: str | Path, series: str | int | None = None) -> Scan:
-    """Read DICOM (a folder, a zip, or one file of a series), NIfTI, NRRD or MetaImage.
+    """Read DICOM (a folder, a zip, a DICOMDIR or any one file), NIfTI, NRRD or MetaImage.
 
     Where there are several CT series, `series` is the number, the UID, or a part of the
     description of one. Without it, the refusal lists them.
     """
-    path, series = existing(path), None if series is None else str(series)
+    path, series = disc_of(existing(path)), None if series is None else str(series)
     try:
         if path.is_file() and (suffix := volume_suffix(path)):
-            values, source, description = read_volume(path)
+            values, source, header = read_volume(path)
             scan = _scan(as_hu(values), source, path, path.name[: -len(suffix)])
-            return replace(scan, synthetic=description == SYNTHETIC_MARK)
+            notes = (*scan.reading_notes, *header.notes)
+            return replace(
+                scan, reading_notes=notes, synthetic=header.description == SYNTHETIC_MARK
+            )
         return _read_zip(path, series) if is_zip(path) else _read_dicom(path, series)
     except OSError as error:
         raise FileError(error.filename or path, f"{error.strerror}.") from error
@@ -67,36 +75,51 @@ def _read_dicom(path: Path, series: str | None) -> Scan:
     if not stack.even:
         steps = np.diff(stack.levels)
         notes.append(Note(NoteKind.UNEVEN_SLICES, (steps.min(), steps.max())))
-    modality = frames[0].series.modality
-    not_ct = Note(NoteKind.MR if modality == "MR" else NoteKind.NOT_CT)
     return replace(
         scan,
+        # ITK cannot read a sheared grid, so the results of a tilted series use the upright one.
+        source=scan.geometry if stack.grid.is_sheared else stack.grid,
+        acquired=stack.slices if stack.grid.is_sheared or not stack.even else None,
         reading_notes=tuple(notes),
-        unsuitable=scan.unsuitable if modality in ("CT", "") else not_ct,
+        unsuitable=_not_plain_ct(frames) or scan.unsuitable,
         files=tuple(frame.path for frame in frames),
-        file_order=tuple(stack.slice_of.tolist()) if stack.even and not duplicates else None,
+        file_order=tuple(stack.slice_of.tolist()) if not duplicates else None,
         headers=tuple({frame.path: frame.header for frame in frames}.values()),
         series=series,
     )
 
 
+def _not_plain_ct(frames: list[Frame]) -> Note | None:
+    modality = frames[0].series.modality
+    if modality not in ("CT", ""):
+        return Note(NoteKind.MR if modality == "MR" else NoteKind.NOT_CT)
+    return next((Note(NoteKind.OTHER_SCALE, term=f.scale) for f in frames if f.scale), None)
+
+
 def _scan(hu: NDArray[np.int16], source: Geometry, path: Path, name: str) -> Scan:
     geometry = patient_frame(source)
+    if (np.multiply((turned := source.reoriented()).shape, turned.spacing) > _LARGEST_MM).any():
+        raise FileError(
+            path,
+            f"with a spacing of {describe_spacing(turned)} it is larger than any scanner's view, "
+            "so the spacing is wrong or in another unit. Convert the scan again from DICOM.",
+        )
     check_size(path, geometry.shape)
     notes, unsuitable = [], None
     if hu.min() > _CT_REACHES_BELOW_HU:
         unsuitable = Note(NoteKind.NOT_HU, (hu.min(), hu.max()))
-    if is_sheared(source):
+    if max(geometry.spacing[1:]) < _SMALLEST_PIXEL_MM:
+        unsuitable = Note(NoteKind.TINY_VOXELS, geometry.spacing)
+    if source.is_sheared:
         notes.append(Note(NoteKind.TILTED))
-    elif is_oblique(source):
+    elif source.is_oblique:
         notes.append(Note(NoteKind.OBLIQUE))
     if source.spacing == (1, 1, 1) and source.origin == (0, 0, 0):
         notes.append(Note(NoteKind.DEFAULT_GEOMETRY))
     return Scan(
         hu=to_frame(hu, source, fill=AIR_HU, smooth=True),
         geometry=geometry,
-        # NIfTI readers do not agree on sheared grids, so no result is written on one.
-        source=geometry if is_sheared(source) else source,
+        source=source,
         name=name,
         path=path,
         reading_notes=tuple(notes),

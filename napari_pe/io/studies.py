@@ -10,14 +10,13 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydicom.misc import is_dicom
-
 from napari_pe.base.archives import is_zip
 from napari_pe.base.errors import FileError, InputError
 from napari_pe.base.files import TABLE_SUFFIXES, existing
 from napari_pe.base.warnings import muted_warnings
-from napari_pe.io.dicom.headers import files_under, name_order, read_header, valid_uid
-from napari_pe.io.itk import FORMATS, volume_suffix
+from napari_pe.io.dicom.attributes import is_dicom, read_header, valid_uid
+from napari_pe.io.dicom.headers import files_under, name_order
+from napari_pe.io.volume_files import FORMATS, volume_suffix
 
 MAX_STUDIES = 100_000
 NO_CLOT = "none"

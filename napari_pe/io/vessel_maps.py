@@ -9,8 +9,9 @@ from napari_pe.base.errors import FileError
 from napari_pe.base.files import existing
 from napari_pe.imaging.geometry import Geometry
 from napari_pe.imaging.scan import Scan
-from napari_pe.io.itk import read_volume, resample, volume_suffix
-from napari_pe.io.masks import check_same_scan
+from napari_pe.io.itk import resample
+from napari_pe.io.masks.placement import check_same_scan
+from napari_pe.io.volume_files import read_volume, volume_suffix
 
 _LEGEND = "1 lung, 2 pulmonary artery, 3 pulmonary vein"
 

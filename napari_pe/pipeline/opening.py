@@ -14,8 +14,8 @@ from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.votes import Votes
 from napari_pe.imaging.notes import Note, NoteKind
 from napari_pe.imaging.scan import Scan
-from napari_pe.io.dicom.segments import is_segmentation
-from napari_pe.io.masks import looks_like_mask, read_mask
+from napari_pe.io.masks import is_dicom_mask, mask_from_array, read_mask
+from napari_pe.io.masks.values import looks_like_mask
 from napari_pe.io.read import read_scan
 from napari_pe.io.studies import NO_CLOT, StudyFiles, find_studies, find_truth
 from napari_pe.review.cautions import scan_notes
@@ -126,11 +126,9 @@ def open_scan(scan: ScanLike, truth: TruthLike = None, *, series: str | None = N
 
 def open_truth(truth: NDArray[Any] | str | Path, scan: Scan) -> Mask:
     """Return a mask file, or an array like `scan.hu`, as a mask on the scan."""
-    if not isinstance(truth, np.ndarray):
-        return Mask.from_dense(read_mask(truth, scan))
-    if truth.shape != scan.hu.shape:
-        raise InputError(f"Expected a truth of shape {scan.hu.shape} but got {truth.shape}.")
-    return Mask.from_dense(truth)
+    if isinstance(truth, np.ndarray):
+        return Mask.from_dense(mask_from_array(truth, scan))
+    return Mask.from_dense(read_mask(truth, scan))
 
 
 def open_dropped(
@@ -141,7 +139,7 @@ def open_dropped(
     masks: list[Path] = []
     seen: set[Path] = set()
     for path in paths:
-        if path.suffix.lower() == ".mat" or is_segmentation(path):
+        if path.suffix.lower() == ".mat" or is_dicom_mask(path):
             masks.append(path)
         elif path not in seen:
             scan = read_scan(path, series)

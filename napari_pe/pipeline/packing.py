@@ -14,7 +14,7 @@ from napari_pe.base.archives import is_zip, unpack
 from napari_pe.base.errors import InputError
 from napari_pe.base.files import replacing
 from napari_pe.base.workers import Reporter
-from napari_pe.imaging.scan import resemble
+from napari_pe.imaging.fingerprint import resemble
 from napari_pe.io.dicom.tags import read_tags
 from napari_pe.io.read import read_scan
 from napari_pe.io.studies import StudyFiles

@@ -13,14 +13,16 @@ from napari_pe.consensus.votes import Votes
 from napari_pe.export.dicom_sources import check_dicom
 from napari_pe.imaging.scan import Scan
 from napari_pe.imaging.suitability import why_unsuitable
-from napari_pe.io.frame import to_source
-from napari_pe.io.itk import write_volume
+from napari_pe.io.frame import to_slices, to_source
+from napari_pe.io.nifti import write_nifti
+from napari_pe.io.volume_files import write_volume
 from napari_pe.pipeline.opening import describe
 from napari_pe.review.cautions import cautions
 from napari_pe.review.study import ModelInfo, Study
 from napari_pe.segmentation.model import Model
 from napari_pe.storage.results import (
     MASK,
+    MASK_ON_SLICES,
     MEMBERS,
     PROVENANCE,
     RESULT,
@@ -126,6 +128,9 @@ class Prediction:
                 pool.submit(write_volume, scratch / name, to_source(labels, scan), scan.source)
                 for name, labels in volumes.items()
             ]
+            if slices := scan.acquired:
+                planes = to_slices(volumes[MASK], scan)
+                write_nifti(scratch / MASK_ON_SLICES, planes, slices.grid, placed=slices.are_even)
             self.result().save(scratch / RESULT)
             provenance.save(scratch / PROVENANCE)
             study.finished.save(scratch / MEMBERS)

@@ -15,8 +15,9 @@ from napari_pe.review.study import ModelInfo
 
 RESULT, PROVENANCE = "result.json", "run.json"
 MASK, VOTE_MAP, ANATOMY, SEG = "mask.nii.gz", "votes.nii.gz", "anatomy.nii.gz", "seg.dcm"
+MASK_ON_SLICES = "mask-slices.nii.gz"
 MEMBERS, TRUTH = "members.npz", "truth.npz"
-_FILES = (RESULT, MASK, VOTE_MAP, ANATOMY, SEG, MEMBERS, TRUTH, PROVENANCE)
+_FILES = (RESULT, MASK, MASK_ON_SLICES, VOTE_MAP, ANATOMY, SEG, MEMBERS, TRUTH, PROVENANCE)
 """The result arrives last, and so vouches for the rest. The provenance claims the folder first."""
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from napari_pe.consensus.fusion import majority
-from napari_pe.imaging.scan import resemble
+from napari_pe.imaging.fingerprint import resemble
 from napari_pe.segmentation.card import AnatomyCard, Card, Member, Patient
 from napari_pe.training.curves import SUFFIX, Curves
 from napari_pe.training.pack import Case

@@ -8,7 +8,7 @@ from pathlib import Path
 from napari_pe.base.errors import InputError
 from napari_pe.base.files import VersionedFile
 from napari_pe.base.workers import Reporter, Workers, outcome, usable_cores
-from napari_pe.imaging.scan import resemble
+from napari_pe.imaging.fingerprint import resemble
 from napari_pe.segmentation.card import Card
 from napari_pe.segmentation.model import ANATOMY, CARD, Model, weights_path
 from napari_pe.segmentation.runtimes.devices import choose_device

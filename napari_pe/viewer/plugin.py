@@ -13,8 +13,8 @@ from napari_pe.base.errors import InputError
 from napari_pe.export.mask import write_reviewed_mask
 from napari_pe.io.dicom.series import SeveralSeries
 from napari_pe.io.frame import to_source
-from napari_pe.io.itk import volume_suffix, write_volume
 from napari_pe.io.studies import find_studies
+from napari_pe.io.volume_files import volume_suffix, write_volume
 from napari_pe.pipeline.opening import OpenedStudy, open_dropped, open_sample
 from napari_pe.viewer.canvas.layers import STUDY, ct_layer_data
 from napari_pe.viewer.canvas.overlays import REVIEWED

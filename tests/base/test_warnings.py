@@ -5,7 +5,7 @@ from threading import Event
 import pydicom
 import pytest
 
-from napari_pe.io.dicom.headers import read_header
+from napari_pe.io.dicom.attributes import read_header
 from tests.files import write_dicom
 
 

@@ -11,8 +11,8 @@ from scipy.io import savemat
 
 from napari_pe import InputError, read_scan
 from napari_pe.io.studies import find_studies
+from napari_pe.pipeline import packing
 from napari_pe.pipeline.opening import labelled_studies, open_study
-from napari_pe.workflows import packing
 from tests.files import write, write_dicom
 from tests.studies import LEFT, SADDLE, row_at
 
@@ -51,7 +51,7 @@ def table(root, i, scan, truth):
 
 
 def pack(cohort, tmp_path):
-    return packing.pack_cohort(cohort, tmp_path / "work" / "pack", lambda *_: None, crop=False)
+    return packing.pack_cohort(cohort, (), tmp_path / "work" / "pack", lambda *_: None, crop=False)
 
 
 @pytest.mark.parametrize("layout", [fumpe, kaggle_zip, cad_pe, nnunet, table])

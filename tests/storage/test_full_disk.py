@@ -11,7 +11,7 @@ from napari_pe import TabularModel, evaluate, export_review, read_scan
 from napari_pe.base.errors import explain
 from napari_pe.base.report import Report
 from napari_pe.base.tables import write_table
-from napari_pe.io.itk import FORMATS, read_volume, write_volume
+from napari_pe.io.volume_files import FORMATS, read_volume, write_volume
 from napari_pe.pipeline.prediction import Prediction
 from tests.files import write, write_dicom
 

@@ -20,7 +20,7 @@ from napari_pe import (
     read_scan,
     score_table,
 )
-from napari_pe.io.itk import read_volume
+from napari_pe.io.volume_files import read_volume
 from napari_pe.pipeline.opening import open_result
 from napari_pe.segmentation import model as model_module
 from napari_pe.storage.results import Result, ResultFolder

@@ -1,45 +1,46 @@
 """Finding the images in a folder, from their headers alone."""
 
-import io
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import pydicom
-from pydicom.misc import is_dicom
 from pydicom.tag import Tag
-from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.uid import UID, MediaStorageDirectoryStorage
 
 from napari_pe.base.archives import MAX_FILES
-from napari_pe.base.errors import FileError, InputError
-from napari_pe.base.warnings import muted_warnings
-from napari_pe.io.itk import check_size
-
-_TAG_BYTES = {ExplicitVRLittleEndian: 12, ImplicitVRLittleEndian: 8}
-_NOT_SCANS = ("SEG", "RTDOSE")
-_PHASE = ("AcquisitionNumber", "TemporalPositionIdentifier")
-_LAYOUT = (
-    "BitsAllocated",
-    "PhotometricInterpretation",
-    "BitsStored",
-    "HighBit",
-    "PixelRepresentation",
+from napari_pe.base.errors import FileError
+from napari_pe.io.dicom.attributes import (
+    damage_named,
+    group_of,
+    is_dicom,
+    is_enhanced,
+    numbers_of,
+    read_header,
+    sop_class,
+    valid_uid,
 )
+from napari_pe.io.limits import check_size
+
+MASK_MODALITIES = ("SEG", "RTSTRUCT")
+_NOT_SCANS = (*MASK_MODALITIES, "RTDOSE")
+_PASS = ("AcquisitionNumber", "TemporalPositionIdentifier", "ConvolutionKernel", "KVP")
 _KEYWORDS = [
     *("SOPClassUID", "ImageType", "Modality", "SeriesDescription", "SeriesInstanceUID"),
     *("SeriesNumber", "ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing"),
-    *("NumberOfFrames", "Rows", "Columns", "RescaleSlope", "RescaleIntercept"),
-    *("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"),
-    *("InstanceNumber", *_PHASE, *_LAYOUT),
+    *("NumberOfFrames", "Rows", "Columns", "RescaleSlope", "RescaleIntercept", "RescaleType"),
+    *("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence", "InstanceNumber"),
+    *("SamplesPerPixel", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation"),
+    *("PixelPaddingValue", "PixelPaddingRangeLimit", *_PASS),
 ]
 _TAGS = list(map(Tag, _KEYWORDS))
 _OWN = {int(Tag("ImagePositionPatient")), int(Tag("InstanceNumber"))}
 _META = Tag("MediaStorageSOPClassUID"), Tag("TransferSyntaxUID")
-_SHARED, _PER_FRAME = Tag("SharedFunctionalGroupsSequence"), Tag("PerFrameFunctionalGroupsSequence")
+# ITK and GDCM write "US", for unspecified, on ordinary CT.
+_HU = re.compile(r"|HU|US|HOUNSFIELD.*")
+_KNOWN_SCALES = re.compile(r"HU_MOD|MGML|Z_EFF|EDW?|PCT|OD|(\d{1,4} ?)?[MU]G ?/? ?(ML|CM3|CC)")
+_KNOWN_MAPS = re.compile(r"IODINE|VNC|MAT_(SPECIFIC|FRACTIONAL|REMOVED)|EFF_ATOMIC_NUM")
 
 
 @dataclass(frozen=True)
@@ -48,38 +49,51 @@ class SeriesKey:
 
     uid: str
     number: str
-    description: str
     modality: str
     size: tuple[int, int]
     direction: tuple[float, ...]
-    scout: bool
+    picture: bool
+    """Whether these are scouts, saved screens or colour pictures, and so no scan."""
+
+
+@dataclass(frozen=True)
+class PixelFormat:
+    """How a file stores its pixels. `padding` is the range of stored values outside the scan."""
+
+    syntax: UID
+    frames: int
+    samples: int
+    allocated: int
+    stored: int
+    signed: bool
+    padding: tuple[int, int] | None
 
 
 @dataclass(frozen=True)
 class Frame:
-    """One image. Position, orientation and spacing are as in the header, and empty if absent."""
+    """One image. Position, orientation, spacing and rescale are the header's; empty if absent."""
 
     path: Path
     index: int
     series: SeriesKey
-    syntax: str
+    description: str
     position: tuple[float, ...]
     orientation: tuple[float, ...]
     pixel_spacing: tuple[float, ...]
     number: tuple[int, int]
-    phase: str
+    acquisition: str
+    """The tags that differ between two passes, or two reconstructions, of one series."""
+    rescale: tuple[float, ...]
+    """Slope and intercept."""
+    scale: str
+    """What its values are if not HU, in a term from a fixed list."""
+    pixels: PixelFormat
     header: bytes
-    raw_pixels: "RawPixels | None"
 
 
-@dataclass(frozen=True)
-class RawPixels:
-    """Uncompressed 16-bit pixels, which start `offset` after the header and need no decoder."""
-
-    offset: int
-    signed: bool
-    spare_bits: int
-    intercept: int
+def disc_of(path: Path) -> Path:
+    """Return the folder that a DICOMDIR file lists, and any other path as it is."""
+    return path.parent if path.stem.upper() == "DICOMDIR" and path.is_file() else path
 
 
 def find_frames(path: Path) -> list[Frame]:
@@ -104,37 +118,19 @@ def files_under(path: Path) -> list[Path]:
     return sorted(shown, key=name_order)
 
 
-def read_header(source: Path | bytes, tags: list[Any] | None = None) -> tuple[Any, bytes]:
-    """Return a file's header, and the bytes that it was parsed from."""
-    with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
-        with _damage_named(source):
-            header = pydicom.dcmread(file, stop_before_pixels=True, specific_tags=tags)
-        length = file.tell()
-        file.seek(0)
-        return header, file.read(length)
-
-
-def valid_uid(uid: str) -> bool:
-    """Tell a UID from a placeholder, such as "0"."""
-    return "." in uid
-
-
-@contextmanager
-def _damage_named(source: Path | bytes) -> Iterator[None]:
-    try:
-        with muted_warnings():
-            yield
-    except InputError:
-        raise
-    except Exception as error:  # A damaged header can fail in any of pydicom's converters.
-        where = source if isinstance(source, Path) else "The scan"
-        raise FileError(where, "this DICOM file is cut short or damaged.") from error
-
-
 def name_order(path: Path) -> list[str | int]:
     """Sort names as people do: 2 before 10."""
     parts = re.split(r"(\d+)", str(path).lower())
     return [int(part) if i % 2 else part for i, part in enumerate(parts)]
+
+
+def is_image(header: Any) -> bool:
+    """Say whether a header is that of an image, and not of a report, a mask or a DICOMDIR."""
+    kind = sop_class(header)
+    if kind == MediaStorageDirectoryStorage or header.get("Modality") in _NOT_SCANS:
+        return False
+    # A file that ends before it says what it is may have been a slice.
+    return "Image Storage" in kind.name or "Rows" in header or not valid_uid(kind)
 
 
 def _frames(path: Path, known: dict[str, list[Frame]]) -> list[Frame]:
@@ -145,16 +141,16 @@ def _frames(path: Path, known: dict[str, list[Frame]]) -> list[Frame]:
     """
     if not is_dicom(path) and path.suffix.lower() != ".dcm":
         return []
-    with _damage_named(path):
+    with damage_named(path):
         header, raw = read_header(path, _TAGS)
-        if _SHARED in header or _PER_FRAME in header:
+        if is_enhanced(header):
             return _parse(path, header, raw)
         meta = map(header.file_meta.get_item, _META)
         rest = (one for one in header.values() if int(one.tag) not in _OWN)
         key = repr([path.parent, *(one and (int(one.tag), one.value) for one in (*meta, *rest))])
         if key not in known:
             known[key] = _parse(path, header, raw)
-        position = _numbers(header, 0, "PlanePosition", "ImagePositionPatient")
+        position = tuple(map(float, header.get("ImagePositionPatient") or ()))
         number = int(header.get("InstanceNumber") or 0)
         return [
             replace(like, path=path, position=position, number=(number, like.index), header=raw)
@@ -162,74 +158,76 @@ def _frames(path: Path, known: dict[str, list[Frame]]) -> list[Frame]:
         ]
 
 
-def _parse(path: Path, header: pydicom.Dataset, raw: bytes) -> list[Frame]:
-    kind = UID(header.get("SOPClassUID") or header.file_meta.MediaStorageSOPClassUID)
-    if "Image Storage" not in kind.name and "Rows" not in header:
+def _parse(path: Path, header: Any, raw: bytes) -> list[Frame]:
+    if not is_image(header):
         return []
-    if header.get("Modality") in _NOT_SCANS:
-        return []
-    count, size = int(header.get("NumberOfFrames") or 1), (int(header.Rows), int(header.Columns))
-    check_size(path, (count, *size))
-    if count > MAX_FILES:
+    pixels, size = _pixel_format(header), (int(header.Rows), int(header.Columns))
+    check_size(path, (pixels.frames, *size))
+    if pixels.frames > MAX_FILES:
         raise FileError(path, f"over the limit of {MAX_FILES:,} frames.")
-    uid = str(header.get("SeriesInstanceUID", ""))
-    frames, rescales, syntax = [], set(), header.file_meta.TransferSyntaxUID
-    for index in range(count):
-        orientation = _numbers(header, index, "PlaneOrientation", "ImageOrientationPatient")
+    uid, kinds = str(header.get("SeriesInstanceUID", "")), str(header.get("ImageType", "")).upper()
+    frames = []
+    for index in range(pixels.frames):
+        orientation = numbers_of(header, index, "PlaneOrientation", "ImageOrientationPatient")
         series = SeriesKey(
             # A placeholder such as "0" says nothing, so each folder is then its own series.
             uid=uid if valid_uid(uid) else str(path.parent),
             number=str(header.get("SeriesNumber") or ""),
-            description=str(header.get("SeriesDescription", "")),
             modality=str(header.get("Modality", "")),
             size=size,
             direction=tuple(round(cosine, 1) for cosine in orientation),
-            scout="LOCALIZER" in (header.get("ImageType") or ()),
+            picture=pixels.samples > 1 or "LOCALIZER" in kinds or "SCREEN SAVE" in kinds,
         )
+        rescale = group_of(header, index, "PixelValueTransformation")
+        slope, intercept = rescale.get("RescaleSlope"), rescale.get("RescaleIntercept")
+        content = group_of(header, index, "FrameContent")
+        moment = map(content.get, ("FrameAcquisitionNumber", "TemporalPositionIndex"))
         frames.append(
             Frame(
                 path=path,
                 index=index,
                 series=series,
-                syntax=syntax.name if syntax.keyword else "a private encoding",
-                position=_numbers(header, index, "PlanePosition", "ImagePositionPatient"),
+                description=" ".join(str(header.get("SeriesDescription", "")).split()),
+                position=numbers_of(header, index, "PlanePosition", "ImagePositionPatient"),
                 orientation=orientation,
-                pixel_spacing=_numbers(header, index, "PixelMeasures", "PixelSpacing"),
+                pixel_spacing=numbers_of(header, index, "PixelMeasures", "PixelSpacing"),
                 number=(int(header.get("InstanceNumber") or 0), index),
-                phase=repr([header.get(keyword) for keyword in _PHASE]),
+                acquisition=repr([*map(header.get, _PASS), *moment, kinds]),
+                rescale=() if intercept is None else (float(slope or 1), float(intercept)),
+                scale=_scale(str(rescale.get("RescaleType") or "").strip().upper(), kinds),
+                pixels=pixels,
                 header=raw,
-                raw_pixels=_raw_pixels(header) if count == 1 else None,
             )
         )
-        rescale = _holder(header, index, "PixelValueTransformation")
-        rescales.add((rescale.get("RescaleSlope"), rescale.get("RescaleIntercept")))
-    if len(rescales) > 1:
-        raise FileError(path, "its frames differ in HU scale. Export it as single-frame DICOM.")
     return frames
 
 
-def _raw_pixels(header: pydicom.Dataset) -> RawPixels | None:
-    allocated, photometric, stored, high, signed = map(header.get, _LAYOUT)
-    tag_bytes = _TAG_BYTES.get(header.file_meta.TransferSyntaxUID)
-    slope, intercept = header.get("RescaleSlope"), header.get("RescaleIntercept")
-    usual = (allocated, photometric, slope) == (16, "MONOCHROME2", 1) and high == (stored or 0) - 1
-    if not (
-        usual and tag_bytes and intercept is not None and -4096 <= intercept <= 0 == intercept % 1
-    ):
-        return None
-    return RawPixels(tag_bytes, bool(signed), 16 - stored, int(intercept))
+def _pixel_format(header: Any) -> PixelFormat:
+    allocated, signed = int(header.BitsAllocated), bool(header.get("PixelRepresentation"))
+
+    def as_stored(value: int) -> int:
+        """Writers mix up signed and unsigned here, so only the bits count."""
+        value &= 0xFFFF
+        return value - 0x10000 if signed and value >= 0x8000 else value
+
+    ends = map(header.get, ("PixelPaddingValue", "PixelPaddingRangeLimit"))
+    padding = [as_stored(end) for end in ends if isinstance(end, int)]
+    return PixelFormat(
+        syntax=header.file_meta.TransferSyntaxUID,
+        frames=int(header.get("NumberOfFrames") or 1),
+        samples=int(header.get("SamplesPerPixel") or 1),
+        allocated=allocated,
+        stored=int(header.get("BitsStored") or allocated),
+        signed=signed,
+        padding=(min(padding), max(padding)) if padding else None,
+    )
 
 
-def _holder(header: pydicom.Dataset, index: int, group: str) -> Any:
-    """Return where a frame's tags are: an enhanced file's functional group, or the top level."""
-    if _SHARED not in header and _PER_FRAME not in header:
-        return header
-    own = header.get("PerFrameFunctionalGroupsSequence", [])[index : index + 1]
-    for groups in (*own, *header.get("SharedFunctionalGroupsSequence", [])):
-        if groups.get(f"{group}Sequence"):
-            return groups[f"{group}Sequence"][0]
-    return header
-
-
-def _numbers(header: pydicom.Dataset, index: int, group: str, tag: str) -> tuple[float, ...]:
-    return tuple(map(float, _holder(header, index, group).get(tag) or ()))
+def _scale(rescale_type: str, image_type: str) -> str:
+    """Name what is not HU. Other text of a header could name the patient, so none is passed on."""
+    if known := _KNOWN_MAPS.search(image_type):
+        return f"ImageType {known[0]}"
+    if _HU.fullmatch(rescale_type):
+        return ""
+    known = _KNOWN_SCALES.fullmatch(rescale_type)
+    return f"RescaleType {known[0]}" if known else "an unknown RescaleType"

@@ -1,18 +1,26 @@
 """Choosing among the series, and the phases of a series, that a folder holds."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from napari_pe.base.archives import is_zip
 from napari_pe.base.errors import FileError, InputError
-from napari_pe.io.dicom.headers import Frame, find_frames
-from napari_pe.io.dicom.pixels import decode_file
+from napari_pe.io.dicom.headers import Frame, disc_of, files_under, find_frames
+from napari_pe.io.dicom.passes import FEWEST_SLICES, grouped, split_passes
+from napari_pe.io.dicom.stack import is_placed
+from napari_pe.io.volume_files import volume_suffix
 
-_FEWEST_SLICES = 3
 _LISTED = 12
+_PREFERRED: tuple[Callable[[list[Frame]], bool], ...] = (
+    lambda frames: len(frames) >= FEWEST_SLICES and not frames[0].series.picture,
+    lambda frames: frames[0].series.modality == "CT",
+    lambda frames: any(map(is_placed, frames)),
+)
+"""Each in turn narrows a folder's series down, unless it would leave none."""
 
 
 @dataclass(frozen=True)
@@ -54,19 +62,26 @@ def find_series(path: Path, wanted: str | None = None) -> list[Frame]:
     A file means the series that it is part of. In a folder with several CT series, `wanted` is a
     `SeriesChoice.key`, a series' UID, or a part of one description.
     """
-    groups = _grouped(find_frames(path), lambda frame: frame.series)
+    path = disc_of(path)
+    groups = grouped(find_frames(path), lambda frame: frame.series)
     if not groups:
+        if other := next((f for f in files_under(path) if volume_suffix(f) or is_zip(f)), None):
+            raise FileError(other, "this lies inside what was opened. Open it by itself.")
         raise FileError(path, "no DICOM images in it.")
+    series = groups
     if path.is_file():
-        groups = [group for group in groups if any(frame.path == path for frame in group)]
-    groups = [g for g in groups if len(g) >= _FEWEST_SLICES and not g[0].series.scout] or groups
-    groups = [g for g in groups if g[0].series.modality == "CT"] or groups
-    found = [phase for group in groups for phase in _phases(group)]
+        series = [group for group in series if any(frame.path == path for frame in group)]
+    for preferred in _PREFERRED:
+        series = list(filter(preferred, series)) or series
+    found = [one for group in series for one in split_passes(group)]
     if path.is_file() and wanted is None:
         found = [group for group in found if any(frame.path == path for frame in group)]
-    if len(found) == 1 and wanted is None:
-        return found[0]
+    chosen = found[0] if len(found) == 1 and wanted is None else _choose(path, found, wanted)
+    _check_none_left_out(chosen, groups)
+    return chosen
 
+
+def _choose(path: Path, found: list[list[Frame]], wanted: str | None) -> list[Frame]:
     choices, problem = _choices(found), f"holds {len(found)} series"
     if wanted is not None:
         pairs, text = list(zip(choices, found, strict=True)), wanted.strip().casefold()
@@ -78,39 +93,27 @@ def find_series(path: Path, wanted: str | None = None) -> list[Frame]:
     raise SeveralSeries(path, problem, choices)
 
 
-def _grouped(frames: list[Frame], key: Callable[[Frame], Hashable]) -> list[list[Frame]]:
-    groups: dict[Hashable, list[Frame]] = defaultdict(list)
-    for frame in frames:
-        groups[key(frame)].append(frame)
-    return list(groups.values())
+def _check_none_left_out(chosen: list[Frame], groups: list[list[Frame]]) -> None:
+    """Refuse a series whose first or last slice was set aside for an odd header.
 
-
-def _phases(frames: list[Frame]) -> list[list[Frame]]:
-    """Split a series that passes over the same places twice, if its tags tell the passes apart."""
-    places = _grouped(frames, lambda frame: frame.position)
-    repeated = [place for place in places if len(place) > 1]
-    if 2 * len(repeated) <= len(places) or len(places) < 2:
-        return [frames]
-    first, *others = (decode_file(f)[f.index] for f in repeated[len(repeated) // 2])
-    if all(np.array_equal(first, other) for other in others):
-        return [frames]
-    keys: list[Callable[[Frame], Hashable]] = [lambda f: f.phase, lambda f: f.path.parent]
-    if len({frame.number for frame in frames}) == len(frames) and len(set(map(len, places))) == 1:
-        ranks = {
-            id(frame): rank
-            for place in places
-            for rank, frame in enumerate(sorted(place, key=lambda frame: frame.number))
-        }
-        keys.append(lambda frame: ranks[id(frame)])
-    for key in keys:
-        passes = _grouped(frames, key)
-        if all(2 * len(one) > len(places) and _is_one_pass(one) for one in passes):
-            return passes
-    return [frames]
-
-
-def _is_one_pass(frames: list[Frame]) -> bool:
-    return len({frame.position for frame in frames}) == len(frames)
+    A slice that is lost in the middle leaves a gap, but one that is lost at an end leaves no trace.
+    """
+    own, places = chosen[0].series, np.array([f.position for f in chosen if is_placed(f)])
+    if len(places) < 2:
+        return
+    ends = places[[places[:, np.ptp(places, axis=0).argmax()].argsort()[i] for i in (0, -1)]]
+    step = (ends[1] - ends[0]) / (len(np.unique(places, axis=0)) - 1 or 1)
+    beyond = ends + np.array([-step, step])
+    for frame in (frame for group in groups if len(group) < FEWEST_SLICES for frame in group):
+        if (
+            frame.series != own
+            and frame.series.uid == own.uid
+            and len(frame.position) == 3
+            and np.abs(beyond - frame.position).max(axis=1).min() < np.abs(step).max() / 4
+        ):
+            raise FileError(
+                frame.path, "it lies where the next slice would, but its header does not fit."
+            )
 
 
 def _choices(found: list[list[Frame]]) -> list[SeriesChoice]:
@@ -119,12 +122,11 @@ def _choices(found: list[list[Frame]]) -> list[SeriesChoice]:
         numbers = [str(i + 1) for i in range(len(found))]
     choices, passes = [], Counter(frames[0].series for frames in found)
     for i, (key, frames) in enumerate(zip(numbers, found, strict=True)):
-        series, spacing = frames[0].series, ""
-        words = " ".join(series.description.split())
+        series, words, spacing = frames[0].series, frames[0].description, ""
         if passes[series] > 1:
             phase = sum(earlier[0].series == series for earlier in found[: i + 1])
             words = f"{words} phase {phase}".strip()
-        places = np.unique([f.position for f in frames if len(f.position) == 3], axis=0)
+        places = np.unique([frame.position for frame in frames if is_placed(frame)], axis=0)
         if len(places) > 1 and frames[0].pixel_spacing:
             step = np.linalg.norm(np.ptp(places, axis=0)) / (len(places) - 1)
             spacing = f"{step:.3g} mm apart, {frames[0].pixel_spacing[0]:.2f} mm pixels"

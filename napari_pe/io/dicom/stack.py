@@ -1,6 +1,7 @@
 """Placing a series' slices in the patient. Only their positions count, never names or numbers."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -8,15 +9,15 @@ from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
 from napari_pe.base.errors import FileError
-from napari_pe.imaging.geometry import Geometry
+from napari_pe.imaging.geometry import ROUNDED_COSINE, Geometry, Slices
 from napari_pe.io.dicom.headers import Frame
-from napari_pe.io.frame import ROUNDED_COSINE
-from napari_pe.io.itk import check_size
+from napari_pe.io.limits import check_grid, check_size
 
-_SAME_POSITION_MM = 0.01
-_ROUNDED_STEP_SHARE = 0.2
+SAME_POSITION_MM = 0.01
+ROUNDED_STEP_SHARE = 0.2
 _GAP_STEPS = 1.5
 _OFF_LINE_MM = 0.5
+_FARTHEST_MM = 1e5
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,14 @@ class Stack:
     grid: Geometry
     even: bool
 
+    @property
+    def slices(self) -> Slices:
+        """Where the slices lie on `grid`."""
+        if self.even:
+            return Slices.of(self.grid)
+        share = (self.levels - self.levels[0]) / np.ptp(self.levels)
+        return Slices(self.grid, share * (self.grid.shape[0] - 1))
+
 
 def place(path: Path, frames: list[Frame]) -> Stack:
     """Order frames into a volume, refusing them if slices are missing or out of line."""
@@ -45,7 +54,7 @@ def place(path: Path, frames: list[Frame]) -> Stack:
     positions = np.array([frame.position for frame in frames])
 
     order = np.argsort(positions @ normal, kind="stable")
-    new = np.diff(positions[order] @ normal, prepend=-np.inf) > _SAME_POSITION_MM
+    new = np.diff(positions[order] @ normal, prepend=-np.inf) > SAME_POSITION_MM
     positions = positions[order[new]]
     levels = positions @ normal
     if len(levels) < 2:
@@ -59,25 +68,44 @@ def place(path: Path, frames: list[Frame]) -> Stack:
         along = normal
 
     drift = np.abs(levels - np.linspace(levels[0], levels[-1], len(levels))).max()
-    even = bool(drift <= _ROUNDED_STEP_SHARE * steps.mean())
+    even = bool(drift <= ROUNDED_STEP_SHARE * steps.mean())
     count = len(levels) if even else round(steps.sum() / np.percentile(steps, 25)) + 1
     shape = (count, *frames[0].series.size)
     check_size(path, shape)
     row_mm, column_mm = frames[0].pixel_spacing
     axes = np.column_stack([along * steps.sum() / (count - 1), down * row_mm, right * column_mm])
     grid = Geometry.from_axes(shape, axes[::-1], positions[0, ::-1])
+    check_grid(path, grid)
     return Stack((new.cumsum() - 1)[np.argsort(order)], levels, grid, even)
 
 
-def _check_placed(frame: Frame, first: Frame) -> None:
-    valid = {
-        "ImagePositionPatient": len(frame.position) == 3 and np.isfinite(frame.position).all(),
-        "ImageOrientationPatient": len(frame.orientation) == 6
-        and np.linalg.norm(np.cross(frame.orientation[:3], frame.orientation[3:])) > 0.5,
+def is_placed(frame: Frame) -> bool:
+    """Say whether a frame's header gives its place, orientation and pixel size."""
+    return not _unusable_tags(frame)
+
+
+def _unusable_tags(frame: Frame) -> list[str]:
+    usable = {
+        "ImagePositionPatient": len(frame.position) == 3
+        and all(abs(mm) < _FARTHEST_MM for mm in frame.position),
+        "ImageOrientationPatient": _is_orientation(frame.orientation),
         "PixelSpacing": len(frame.pixel_spacing) == 2
-        and all(0 < mm < np.inf for mm in frame.pixel_spacing),
+        and all(0 < mm < _FARTHEST_MM for mm in frame.pixel_spacing),
     }
-    if missing := [tag for tag, usable in valid.items() if not usable]:
+    return [tag for tag in usable if not usable[tag]]
+
+
+@lru_cache(64)
+def _is_orientation(cosines: tuple[float, ...]) -> bool:
+    return (
+        len(cosines) == 6
+        and all(abs(cosine) < 2 for cosine in cosines)
+        and bool(np.linalg.norm(np.cross(cosines[:3], cosines[3:])) > 0.5)
+    )
+
+
+def _check_placed(frame: Frame, first: Frame) -> None:
+    if missing := _unusable_tags(frame):
         raise FileError(
             frame.path,
             f"the header has no usable {' or '.join(missing)}, so sides and "

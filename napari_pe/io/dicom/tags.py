@@ -9,9 +9,9 @@ from pathlib import Path
 from napari_pe.base.archives import is_zip, unpack
 from napari_pe.base.warnings import muted_warnings
 from napari_pe.imaging.scan import Scan
-from napari_pe.io.dicom.headers import read_header
+from napari_pe.io.dicom.attributes import read_header
 from napari_pe.io.dicom.series import find_series
-from napari_pe.io.itk import volume_suffix
+from napari_pe.io.volume_files import volume_suffix
 
 _YEARS = {"": 1, "Y": 1, "M": 1 / 12, "W": 7 / 365.25, "D": 1 / 365.25}
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from qtpy.QtWidgets import QFileDialog
 
 from napari_pe.io.dicom.tags import read_tags
-from napari_pe.io.itk import FORMATS
+from napari_pe.io.volume_files import FORMATS
 from napari_pe.pipeline.opening import open_sample
 from napari_pe.review.cautions import cautions
 from napari_pe.viewer.desk import Desk

@@ -1,0 +1,100 @@
+"""Reading a mask onto its scan: from a volume file, DICOM, FUMPE's `.mat`, or an array."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_pe.base.errors import FileError
+from napari_pe.base.files import existing
+from napari_pe.imaging.scan import Scan
+from napari_pe.io.dicom.attributes import damage_named, is_dicom, read_header
+from napari_pe.io.dicom.headers import MASK_MODALITIES
+from napari_pe.io.dicom.pixels import decode
+from napari_pe.io.dicom.series import find_series
+from napari_pe.io.dicom.stack import place
+from napari_pe.io.frame import from_slices
+from napari_pe.io.limits import describe_shape
+from napari_pe.io.masks.clot import Labels, clot_in
+from napari_pe.io.masks.dicom import read_dicom_labels
+from napari_pe.io.masks.fumpe import read_fumpe
+from napari_pe.io.masks.placement import onto_scan
+from napari_pe.io.masks.values import as_labels, merged
+from napari_pe.io.volume_files import read_volume, volume_suffix
+
+REVIEWED_LEGEND = "napari-pe review: 1 accepted, 2 unsure, 3 unreviewed candidate"
+"""The description of an exported review, of which only the accepted voxels are read."""
+
+
+def read_mask(
+    path: str | Path, scan: Scan, labels: int | Collection[int] | None = None
+) -> NDArray[np.bool_]:
+    """Read a mask of clot as (z, y, x) on `scan.geometry`.
+
+    Where a file marks other things too, `labels` are the label values or segment numbers that are
+    clot. Without them, the refusal lists what there is.
+    """
+    path, wanted = existing(path), [labels] if isinstance(labels, int) else labels
+    if path.suffix.lower() == ".mat":
+        found = Labels(from_slices(as_labels(path, read_fumpe(path, scan), wanted), scan.slices))
+    elif volume_suffix(path):
+        found = _read_volume(path, scan, wanted)
+    elif is_dicom_mask(path):
+        found = read_dicom_labels(path, scan, wanted)
+    else:
+        frames = find_series(path)
+        stack = place(path, frames)
+        values = as_labels(path, decode(path, frames, stack), wanted)
+        found = Labels(onto_scan(path, values, stack.grid, scan))
+    return clot_in(path, found, scan, chosen=wanted is not None)
+
+
+def mask_from_array(values: NDArray[Any], scan: Scan) -> NDArray[np.bool_]:
+    """Read an array like `scan.hu` by the same rules as a file."""
+    name = Path("The array")
+    if values.shape != scan.hu.shape:
+        raise FileError(
+            name,
+            f"expected a truth of shape {describe_shape(scan.hu.shape)} "
+            f"but got {describe_shape(values.shape)}.",
+        )
+    return clot_in(name, Labels(as_labels(name, values)), scan)
+
+
+def is_dicom_mask(path: Path) -> bool:
+    """Say whether a path is a DICOM SEG or RTSTRUCT file."""
+    if not (path.is_file() and is_dicom(path)):
+        return False
+    with damage_named(path):
+        return read_header(path, ["Modality"])[0].get("Modality") in MASK_MODALITIES
+
+
+def _read_volume(path: Path, scan: Scan, wanted: Collection[int] | None) -> Labels:
+    values, grid, header = read_volume(path, layered=True)
+    segments = dict(enumerate(header.segments, 1))
+    if header.description == REVIEWED_LEGEND and wanted is None:
+        wanted = [1]
+    if segments:
+        layers = values.reshape(*grid.shape, -1)
+        if not all(0 <= segment.layer < layers.shape[3] for segment in segments.values()):
+            raise FileError(path, "its header lists a segment in a layer that it does not have.")
+        labels = merged(
+            grid.shape,
+            {
+                number: np.flatnonzero(layers[..., segment.layer] == segment.value)
+                for number, segment in segments.items()
+                if wanted is None or number in wanted
+            },
+        )
+    elif values.ndim > 3:
+        raise FileError(
+            path,
+            f"it has {values.shape[3]} values in each voxel, and does not say which is clot. "
+            "Save the clot's alone.",
+        )
+    else:
+        labels = as_labels(path, values, wanted)
+    placed = onto_scan(path, labels, grid, scan, drawn_on_it=bool(segments))
+    return Labels(placed, {number: segment.name for number, segment in segments.items()})

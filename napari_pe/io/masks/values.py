@@ -1,0 +1,80 @@
+"""What a mask's numbers mean: labels, or probabilities from 0 to 1 or from 0 to 255."""
+
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_pe.base.errors import FileError
+from napari_pe.imaging.geometry import Shape
+
+FULLEST_MASK = 0.1
+"""The largest share of a scan that clot can fill."""
+_GRADED_SHARE = 0.4
+"""In a map of probabilities, at least this share of neighbouring values differ."""
+_SAMPLED_VOXELS = 200_000
+
+
+def looks_like_mask(values: NDArray[Any]) -> bool:
+    """Tell a mask of clot from a scan: it is never negative, and nearly empty."""
+    return bool(values.min() >= 0 and np.count_nonzero(values) <= FULLEST_MASK * values.size)
+
+
+def as_labels(
+    path: Path, values: NDArray[Any], wanted: Collection[int] | None = None
+) -> NDArray[Any]:
+    """Return unsigned labels with 0 as the background. A probability of a half or more is 1.
+
+    With `wanted`, only those labels are kept.
+    """
+    if values.dtype.kind not in "biuf":
+        raise FileError(path, "not a mask of clot. Its values are not plain numbers.")
+    if values.dtype.kind == "b":
+        values = values.view(np.uint8)
+    elif values.dtype.kind == "f":
+        values = np.nan_to_num(values)
+    if wanted is not None:
+        return np.isin(values, list(wanted)).view(np.uint8)
+    low, high = float(values.min()), float(values.max())
+    refusal = f"not a mask of clot. Its values run from {low:g} to {high:g}"
+    # Interpolation leaves a mask of 0 and 1 a little outside of that range.
+    if low <= -0.5 or high >= 2**32:
+        raise FileError(path, f"{refusal}.")
+    if high < 1.5:
+        return np.asarray(values >= 0.5).view(np.uint8)
+    whole = values.dtype.kind != "f" or np.array_equal(values, np.rint(values))
+    if high < 256 and (high >= 128 or (whole and high < 50 and (low > 0 or _graded(values)))):
+        return np.asarray(values >= 127.5).view(np.uint8)
+    if not whole or (high < 256 and (low > 0 or _graded(values))):
+        raise FileError(
+            path, f"{refusal}. Expected labels, or probabilities from 0 to 1 or from 0 to 255."
+        )
+    return values.astype(np.min_scalar_type(int(high)), copy=False)
+
+
+def _graded(values: NDArray[Any]) -> bool:
+    """Tell values that change from voxel to voxel from labels, which come in patches."""
+    marked = np.flatnonzero(values)[:_SAMPLED_VOXELS]
+    own, pairs, differing = values.take(marked), 0, 0
+    for beside in neighbours(values, marked):
+        pairs += int(np.count_nonzero(beside))
+        differing += int(np.count_nonzero((beside != 0) & (beside != own)))
+    return len(np.unique(own)) > 4 and differing > _GRADED_SHARE * pairs
+
+
+def neighbours(values: NDArray[Any], voxels: NDArray[np.intp]) -> Iterator[NDArray[Any]]:
+    """Yield the values beside some flat indices, for each of the six directions."""
+    flat, (_, height, width) = values.ravel(), values.shape
+    for step in (1, width, height * width):
+        yield flat.take(voxels + step, mode="clip")
+        yield flat.take(voxels - step, mode="clip")
+
+
+def merged(shape: Shape, segments: Mapping[int, NDArray[np.intp]]) -> NDArray[Any]:
+    """Paint each segment's flat indices with its number. Of two that overlap, the smaller shows."""
+    labels = np.zeros(shape, np.min_scalar_type(max(segments, default=0)))
+    for number in sorted(segments, key=lambda number: -len(segments[number])):
+        labels.put(segments[number], number)
+    return labels
