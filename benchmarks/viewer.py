@@ -19,11 +19,13 @@ from common import gigabytes, large_phantom, median_seconds, row, seconds
 from qtpy.QtWidgets import QApplication, QOpenGLWidget
 from scipy import ndimage
 
-from napari_pe import Model, Scan
+from napari_pe import Scan
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.votes import Votes
 from napari_pe.pipeline.opening import open_scan
-from napari_pe.storage.reviews import Store
+from napari_pe.session.opening import OpenRequest
+from napari_pe.session.searcher import Searcher
+from napari_pe.session.session import Session
 from napari_pe.viewer.launch import open_window
 
 START = """
@@ -50,14 +52,14 @@ row(
     cost=True,
 )
 
-panel = open_window(Model.load(), "cpu", Store())
-session, viewer, peak = panel.session, panel.session.viewer, 0.0
+panel = open_window(Session(searcher=Searcher("cpu")))
+session, viewer, peak = panel.session, panel.canvas.viewer, 0.0
 viewer.window.resize(1920, 1080)
 
 
 def wait() -> None:
     global peak
-    while session.reading.busy or session.running.busy:
+    while session.tasks.busy:
         QApplication.processEvents()
         peak = max(peak, gigabytes(psutil.Process()))
         time.sleep(0.05)
@@ -65,7 +67,7 @@ def wait() -> None:
 
 
 def show(scan: Scan, truth: np.ndarray | None, votes: Votes | None = None) -> None:
-    session.open(lambda: open_scan(scan, truth))
+    session.opening.open(OpenRequest(lambda: open_scan(scan, truth)))
     wait()
     if votes:
         session.study.use_model(session.study.model_info, votes)
@@ -92,7 +94,7 @@ def k_step(name: str, truth: np.ndarray) -> None:
         panel.lesions.table.grab()
 
     ours, votes = step(choose), study.fusion.vote_map()
-    plain = viewer.add_labels(np.zeros_like(votes), scale=session.layers.ct.scale, units="mm")
+    plain = viewer.add_labels(np.zeros_like(votes), scale=panel.canvas.layers.ct.scale, units="mm")
 
     def rewrite(_: int) -> None:
         plain.data = (mask := votes >= next(ks)).view(np.uint8)
@@ -107,7 +109,7 @@ def k_step(name: str, truth: np.ndarray) -> None:
 
 def scrolling() -> tuple[float, float]:
     """Return the seconds until a slice is ready to draw, and until it and our panel are drawn."""
-    middle, canvas = session.slice_in_view, panel.window().findChild(QOpenGLWidget)
+    middle, canvas = session.view.cursor[0], panel.window().findChild(QOpenGLWidget)
 
     def scroll(i: int) -> None:
         viewer.dims.set_current_step(0, middle + i % 10 - 5)
@@ -119,7 +121,7 @@ scan, truth = large_phantom(300)
 show(scan, None)
 alone = scrolling()
 show(scan, truth)
-session.run()
+session.inference.run()
 wait()
 votes, run_peak = session.study.finished, peak
 for until, *times in zip(("until ready to draw", "with drawing"), scrolling(), alone, strict=True):
@@ -148,5 +150,5 @@ for slices in (200, 2000):  # The same clots, in a shorter and a longer scan.
     k_step(scan.name, clot)
 print(f"\nViewer and worker peak at {run_peak:.2f} GB on 300 slices.", end=" ")
 print(f"After the 2nd and the 20th study in turn they hold {after[1]:.2f} and {after[-1]:.2f} GB.")
-panel.desk.close()
+panel.canvas.close()
 viewer.close()

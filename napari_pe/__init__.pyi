@@ -9,13 +9,15 @@ from .synthetic.phantom import make_phantom as make_phantom
 from .tabular.estimator import StackedEnsemble as StackedEnsemble
 from .tabular.model import TabularModel as TabularModel
 from .tabular.training.space import Tuning as Tuning
+from .viewer.launch import current_session as current_session
 from .workflows.evaluate import evaluate as evaluate
 from .workflows.evaluate_tabular import evaluate_tabular as evaluate_tabular
 from .workflows.export_review import export_review as export_review
+from .workflows.export_reviews import export_reviews as export_reviews
 from .workflows.failures import failures as failures
+from .workflows.open_review import open_review as open_review
 from .workflows.predict import predict as predict
 from .workflows.predict_cohort import predict_cohort as predict_cohort
-from .workflows.reviewing import open_review as open_review
 from .workflows.score_table import score_table as score_table
 from .workflows.train import train as train
 from .workflows.train_tabular import train_tabular as train_tabular

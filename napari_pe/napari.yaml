@@ -14,7 +14,7 @@ contributions:
       python_name: napari_pe.viewer.plugin:sample
     - id: napari-pe.panel
       title: Open the PE review panel
-      python_name: napari_pe.viewer.panels:Panel
+      python_name: napari_pe.viewer.panels.dock:Panel
   readers:
     - command: napari-pe.get_reader
       accepts_directories: true

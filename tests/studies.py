@@ -38,7 +38,7 @@ class MadeUp:
     def model_info(self):
         return model_info_of(Model.load(), self.scan).model_copy(update={"k_star": K})
 
-    def review(self, store, reader="ana", scan=None):
+    def review(self, store, reader="Reader A", scan=None):
         study = Study(scan or self.scan, self.model_info, truth=self.truth)
         study.use_model(study.model_info, self.votes)
         return Review(study, store, reader)

@@ -5,26 +5,51 @@ from typing import Annotated
 
 import typer
 
+from napari_pe.base.errors import InputError
 from napari_pe.cli.options import SCAN_HELP, ReviewsOption, SeriesOption
+from napari_pe.cli.output import refuse
 
 
 def export(
-    scan: Annotated[Path, typer.Argument(help=SCAN_HELP)],
-    out: Annotated[Path, typer.Option(help="The review gets a folder in this one.")],
+    scan: Annotated[Path, typer.Argument(help=f"{SCAN_HELP} Or a worklist: a folder of studies.")],
+    out: Annotated[Path, typer.Option(help="Each review gets a folder in this one.")],
+    reader: Annotated[
+        str | None, typer.Option(help="Whose reviews. Default: yours, or a study's only one.")
+    ] = None,
     identified: Annotated[
         bool, typer.Option("--identified", help="Name the patient, as a PACS needs.")
     ] = False,
     series: SeriesOption = None,
     reviews: ReviewsOption = None,
 ) -> None:
-    """Export a scan's review: the mask, the lesion table, the reports, and DICOM SEG and SR."""
-    from napari_pe.workflows.export_review import export_review
-    from napari_pe.workflows.reviewing import open_review
+    """Export reviews: the mask, the lesion table, the reports, and DICOM SEG and SR."""
+    from napari_pe.workflows.export_reviews import Exported, export_reviews
 
-    review = open_review(scan, series=series, reviews=reviews)
-    typer.echo(f"Exported to {export_review(review, out, identified=identified)}")
-    if not review.study.scan.headers:
-        typer.echo("  No SEG or SR was written: they need a scan that is DICOM.")
+    def say(done: Exported) -> None:
+        if done.error:
+            refuse(done.error)
+        elif done.folder:
+            typer.echo(f"Exported to {done.folder}{'' if done.signed else ' (not signed)'}")
+        else:
+            typer.echo(f"Not read yet: {done.study.name}")
+
+    outcomes = export_reviews(
+        scan,
+        out,
+        reader=reader,
+        identified=identified,
+        series=series,
+        reviews=reviews,
+        on_study=say,
+    )
+    if any(done.folder and not done.dicom for done in outcomes):
+        typer.echo("  No SEG or SR was written for a scan that is not DICOM.")
+    if any(done.error for done in outcomes):
+        raise typer.Exit(1)
+    if not any(done.folder for done in outcomes):
+        raise InputError(
+            f"{scan}: none of its studies has been read{f' by {reader}' * bool(reader)}."
+        )
 
 
 def failures(

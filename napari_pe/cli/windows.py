@@ -2,7 +2,6 @@
 
 import os
 import sys
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -20,17 +19,18 @@ from napari_pe.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from napari_pe.viewer.panels import Panel
+    from napari_pe.viewer.panels.dock import Panel
 
 
 def demo(model: ModelOption = None, device: DeviceOption = "auto") -> None:
     """Open the viewer on a synthetic scan, and run all the members."""
     session = _window(model, device).session
     from napari_pe.pipeline.opening import open_sample
-    from napari_pe.viewer.launch import run
+    from napari_pe.session.opening import OpenRequest
+    from napari_pe.viewer import launch
 
-    session.open(open_sample, then=session.run)
-    run()
+    session.opening.open(OpenRequest(open_sample, then=session.inference.run))
+    launch.run()
 
 
 def view(
@@ -43,8 +43,9 @@ def view(
     device: DeviceOption = "auto",
     run: Annotated[bool, typer.Option("--run", help="Run all the members at once.")] = False,
     blind: Annotated[
-        bool, typer.Option("--blind", help="Ask for a first impression first.")
-    ] = False,
+        bool | None,
+        typer.Option(help="Ask for a first impression first. Default: as this reader last read."),
+    ] = None,
     reader: Annotated[str | None, typer.Option(help="Who reads. Default: your login.")] = None,
     reviews: ReviewsOption = None,
     results: Annotated[
@@ -54,36 +55,30 @@ def view(
     tabular_model: Annotated[Path | None, typer.Option(help="A tabular model folder.")] = None,
 ) -> None:
     """Open the viewer: on a scan, on a worklist, or on the failures of a cohort."""
-    from napari_pe.io.dicom.series import SeveralSeries
-    from napari_pe.pipeline.opening import open_study, studies_at
+    from napari_pe.base.files import existing
+    from napari_pe.pipeline.opening import studies_at
 
     if truth and not scan:
         raise InputError("--truth needs the scan that it belongs to.")
-    sources = studies_at([scan] if scan else [], truth=truth, series=series)
-    source = partial(open_study, sources[0]) if len(sources) == 1 else None
-    try:
-        opened = source and source()  # Now, so that a refusal needs no window.
-    except SeveralSeries:
-        if truth or series:
-            raise
-        opened = None
+    for path in filter(None, (scan, truth, results, table, tabular_model)):
+        existing(path)  # A mistyped path needs no window to be refused.
+    studies = studies_at([scan] if scan else [], truth=truth, series=series)
     panel = _window(model, device, reviews, reader)
-    desk, session = panel.desk, panel.session
+    session = panel.session
     from napari_pe.viewer import launch
 
-    session.set_blind(blind)
+    if blind is not None:
+        session.set_blind(blind)
     if tabular_model:
-        desk.findings.load_model(tabular_model)
+        session.findings.load_model(tabular_model)
     if table:
-        desk.findings.open_table(table)
-    if source:
-        session.open(
-            (lambda: opened) if opened else source, then=session.run if run else lambda: None
-        )
-    elif sources:
-        desk.worklist.start(sources)
+        session.findings.open_table(table)
+    if len(studies) == 1:
+        session.opening.open_study(studies[0], then=session.inference.run if run else lambda: None)
+    elif studies:
+        session.worklist.start(studies)
     if results:
-        desk.hunt.open_cohort(results)
+        session.hunt.open_cohort(results)
         panel.show_tab("Hunt")
     launch.run()
 
@@ -98,7 +93,10 @@ def _window(
     if sys.platform == "linux" and not any(map(os.environ.get, screens)):
         raise PEError("There is no display to open a window on. `napari-pe predict` needs none.")
     from napari_pe.segmentation.model import Model
+    from napari_pe.session.searcher import Searcher
+    from napari_pe.session.session import Session
     from napari_pe.storage.reviews import Store
     from napari_pe.viewer.launch import open_window
 
-    return open_window(Model.load(model), device, Store(reviews), reader)
+    store, searcher = Store(reviews), Searcher(device)
+    return open_window(Session(Model.load(model), store=store, reader=reader, searcher=searcher))

@@ -199,7 +199,7 @@ def _measurements(
         )
         for number, row in enumerate(rows, 1)
     ]
-    reader = record.history[-1].reader if record.history else review.reader
+    reader = record.reader
     observer = hd.sr.PersonObserverIdentifyingAttributes(reader.replace("\\", "/")[:63] + "^")
     content = hd.sr.MeasurementReport(
         hd.sr.ObservationContext(hd.sr.ObserverContext(codes.DCM.Person, observer)),

@@ -12,7 +12,7 @@ from napari_pe.base.report import Report
 from napari_pe.base.warnings import muted_warnings
 from napari_pe.export.summary import TITLE, Summary
 from napari_pe.imaging.scan import Scan
-from napari_pe.review.pictures import VERDICT_COLOURS, cut_mask, limits
+from napari_pe.review.pictures import VERDICT_COLOURS, cut_mask, edge_letters, limits
 
 _KEY_IMAGES = 4
 _SMALLEST_VIEW_MM = 110.0
@@ -95,7 +95,8 @@ def _key_images(figure: Figure | SubFigure, summary: Summary, scan: Scan) -> Non
         axes.set_ylim(y + half / row_mm, y - half / row_mm)
         axes.set_title(f"No. {lesion.number}, {lesion.verdict}, slice {z}", size=8)
         box = {"color": "black", "pad": 1}
-        for across, up, letter in ((0.05, 0.5, "R"), (0.95, 0.5, "L"), (0.5, 0.94, "A")):
+        top, _bottom, left, right = edge_letters(1, 2)
+        for across, up, letter in ((0.05, 0.5, left), (0.95, 0.5, right), (0.5, 0.94, top)):
             axes.text(
                 across,
                 up,

@@ -25,7 +25,7 @@ def lesion_table(review: Review) -> pd.DataFrame:
             row.adjoins,
             *study.scan.geometry.to_patient(row.centre)[::-1].round(2),
             study.model_info.name if study.voters else "",
-            record.history[-1].reader if record.history else "",
+            record.reader,
             record.signed.when if record.signed else "",
             *(record.conclusion or "", record.note),
         )

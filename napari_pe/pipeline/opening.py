@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pe.base.errors import FileError, InputError
+from napari_pe.base.errors import ActionError, FileError, InputError
 from napari_pe.base.files import existing
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.votes import Votes
@@ -131,10 +131,8 @@ def open_truth(truth: NDArray[Any] | str | Path, scan: Scan) -> Mask:
     return Mask.from_dense(read_mask(truth, scan))
 
 
-def open_dropped(
-    paths: Sequence[Path], current: Scan | None, series: str | None = None
-) -> OpenedStudy | Mask:
-    """Open files that the user did not label: a scan, one with its mask, or a mask of `current`."""
+def open_dropped(paths: Sequence[Path], series: str | None = None) -> OpenedStudy | Path:
+    """Open a scan, or one with its truth, from unlabelled files. Of a lone mask, the path."""
     scans: list[Scan] = []
     masks: list[Path] = []
     seen: set[Path] = set()
@@ -149,12 +147,10 @@ def open_dropped(
             else:
                 scans.append(scan)
         if len(scans) > 1 or len(masks) > 1:
-            raise InputError("Open one scan at a time, with at most one mask.")
+            raise ActionError("Open one scan at a time, with at most one mask.")
     if scans:
         return open_scan(scans[0], masks[0] if masks else None)
-    if current is None:
-        raise FileError(masks[0], "this is a mask. Open its scan first.")
-    return open_truth(masks[0], current)
+    return masks[0]
 
 
 def open_sample() -> OpenedStudy:

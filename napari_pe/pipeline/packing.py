@@ -22,7 +22,7 @@ from napari_pe.io.vessel_maps import read_vessel_map, read_vessel_map_onto, vess
 from napari_pe.pipeline.opening import OpenedStudy, labelled_studies, open_study
 from napari_pe.review.marks import Marks
 from napari_pe.review.record import ReviewRecord
-from napari_pe.storage.reviews import REVIEW, VIEW, Store
+from napari_pe.storage.reviews import Store
 from napari_pe.training.pack import VESSEL_MAPS, Case
 
 
@@ -101,20 +101,21 @@ def _packed(study: _Labelled, folder: Path, *, crop: bool) -> Case:
 
 
 def _reviewed(folder: Path) -> list[_Labelled]:
-    """Return the signed reviews that leave no doubt. Their accepted voxels are the truth."""
+    """Return the signed reviews that leave no doubt. Their accepted voxels are the truth.
+
+    Of several readers' the newest is taken, and none if their conclusions differ.
+    """
     store, studies = Store(folder), []
-    kept = [
-        path.parent.name
-        for path in sorted(folder.glob(f"*/{REVIEW}"))
-        if path.with_name(VIEW).exists()
-    ]
+    kept = store.identities()
     for identity in kept:
-        record, view = store.review(identity), store.view(identity)
-        if not (record and record.signed and view.path):
+        signed = {r.signed.time: r for r in store.reviews(identity) if r.signed}
+        if len({record.conclusion for record in signed.values()}) != 1:
             continue
+        record = signed[max(signed)]
         marks = Marks.from_runs(record.shape, record.marks)
         clear = "positive" if marks.having("accepted") else "negative"
-        if record.conclusion == clear and not marks.having("unsure"):
+        view = store.view(identity, record.reader)
+        if view.path and record.conclusion == clear and not marks.having("unsure"):
             source = StudyFiles(Path(view.path), series=view.series)
             studies.append(
                 _Labelled(source, record.checksum, partial(_open_reviewed, source, record))

@@ -1,5 +1,7 @@
 """The lesion list: what the reader has judged, and what the vote adds to that."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import cast
 
@@ -11,50 +13,61 @@ from scipy.spatial.distance import pdist
 from napari_pe.consensus.fusion import Fusion
 from napari_pe.consensus.lesion import Lesion
 from napari_pe.consensus.mask import Mask
-from napari_pe.imaging.scan import Scan
-from napari_pe.review.marks import VALUES, Aspect, Level, Marks, Side, Verdict, code
+from napari_pe.review.marks import (
+    VALUES,
+    Aspect,
+    Level,
+    Marks,
+    Side,
+    Verdict,
+    code,
+    decode_runs,
+    encode_runs,
+)
+from napari_pe.review.numbering import Numbering
+from napari_pe.review.proposed import Location, Locator, proposed_location
+from napari_pe.review.record import SignedLesion
+from napari_pe.review.study import Study
 
 LABELS: dict[Verdict, int] = {"accepted": 1, "unsure": 2, "unreviewed": 3, "rejected": 4}
-_FORK_LEFT_OF_MIDLINE_MM = 10.0
-_SADDLE_REACH_MM = 10.0
+"""Each verdict's value in the reviewed mask."""
 _POINTS_WITHOUT_HULL = 200
+_FROZEN = tuple(name for name in SignedLesion.model_fields if name != "runs")
 
 
 class Candidate(Lesion):
-    """A row of the list. `number` counts from the head down."""
+    """A row of the lesion list."""
 
     number = 0
+    """What the reader knows it by. It never changes, and is not its place in the list."""
     adjoins = False
     """Whether this is what the vote adds to a lesion that has a verdict."""
 
-    def __init__(self, voxels: Mask, verdict: Verdict, fusion: Fusion, marks: Marks, scan: Scan):
-        super().__init__(voxels, fusion)
-        self.verdict, self._marks, self._scan = verdict, marks, scan
+    def __init__(self, voxels: Mask, verdict: Verdict, owner: "Lesions"):
+        super().__init__(voxels, owner.fusion)
+        self.verdict, self._owner, self._scan = verdict, owner, owner.study.scan
 
     @cached_property
     def side(self) -> Side:
-        """The reader's, or else by where it lies against the usual place of the trunk's fork."""
+        """The patient's side: the reader's, or else the proposed one."""
         if said := self._said("side"):
             return cast(Side, said[0] if len(said) == 1 else "both")
-        thorax, (_, _, width) = self._scan.thorax, self.voxels.shape
-        midline = thorax.midline if thorax else (width - 1) / 2
-        mm = (self.points[:, 2] - midline) * self._scan.geometry.spacing[2]
-        mm -= _FORK_LEFT_OF_MIDLINE_MM
-        if min(-mm.min(), mm.max()) > _SADDLE_REACH_MM:
-            return "both"
-        return "left" if mm.mean() > 0 else "right"
+        return self._proposed[0]
 
     @cached_property
     def level(self) -> Level | None:
-        """The most central one that the reader gave any part of it."""
-        return cast(Level | None, next(iter(self._said("level")), None))
+        """The most central one that the reader gave any part of it, or else the proposed one."""
+        said = self._said("level")
+        return cast(Level, said[0]) if said else self._proposed[1]
 
     @cached_property
     def drawn(self) -> bool:
+        """Whether the reader painted any of it."""
         return bool(self._said("drawn"))
 
     @cached_property
     def mean_hu(self) -> float:
+        """The mean attenuation of its voxels."""
         return float(self._scan.hu[tuple(self.points.T)].mean())
 
     @cached_property
@@ -66,46 +79,48 @@ class Candidate(Lesion):
             ends = ends[ConvexHull(ends, qhull_options="QJ").vertices]
         return float(pdist(ends).max(initial=0) + self._scan.geometry.spacing[2])
 
+    @cached_property
+    def _proposed(self) -> Location:
+        return self._owner.locate(self, self._owner.study)
+
     def _said(self, aspect: Aspect) -> list[object]:
-        codes = np.unique(self.voxels.take(self._marks.voxels, self._marks.of(aspect)))
+        marks = self._owner.marks
+        codes = np.unique(self.voxels.take(marks.voxels, marks.of(aspect)))
         return [VALUES[aspect][i] for i in codes if i]
 
 
-class Lesions:
-    """A verdict freezes its voxels. Whatever a fused lesion has beyond them is a row of its own."""
+def list_order(row: Candidate) -> float:
+    """Return the key by which the list is sorted: from the head down."""
+    return -int(row.voxels.indices[-1])
 
-    def __init__(self, fusion: Fusion, k: int, marks: Marks, scan: Scan):
-        self._fusion, self._k, self._marks, self._scan = fusion, k, marks, scan
+
+class Lesions(ABC):
+    """A lesion list. `locate` proposes the side and the level that the reader has not given."""
+
+    def __init__(self, study: Study, marks: Marks, locate: Locator = proposed_location):
+        self.study, self.marks, self.locate = study, marks, locate
+        self.fusion: Fusion = study.fusion
 
     @cached_property
     def rows(self) -> list[Candidate]:
-        context = self._fusion, self._marks, self._scan
-        open_voxels, component, touched = self._unreviewed
-        rows = [Candidate(piece, "unreviewed", *context) for piece in open_voxels.split(component)]
-        for row, adjoins in zip(rows, touched[np.unique(component)].tolist(), strict=True):
-            row.adjoins = adjoins
-        for verdict in ("accepted", "unsure", "rejected"):
-            judged = self._marks.having(verdict)
-            rows += [Candidate(piece, verdict, *context) for piece in judged.split()]
-        rows.sort(key=lambda row: -row.voxels.indices[-1])
-        for number, row in enumerate(rows, 1):
-            row.number = number
-        return rows
-
-    def having(self, *verdicts: Verdict) -> list[Candidate]:
-        return [row for row in self.rows if row.verdict in verdicts]
+        """The lesions in the list's order. No two overlap."""
+        return self._list()
 
     @cached_property
     def labels(self) -> tuple[Mask, NDArray[np.uint8]]:
         """Every row's voxels, each with its verdict's value in LABELS."""
-        voxels = self._unreviewed[0].union(self._marks.voxels)
-        label_of = np.zeros(len(VALUES["verdict"]), np.uint8)
-        label_of[[code("verdict", verdict) for verdict in LABELS]] = list(LABELS.values())
-        labels = label_of[voxels.take(self._marks.voxels, self._marks.of("verdict"))]
-        labels[(labels == LABELS["unreviewed"]) & ~voxels.inside(self._unreviewed[0])] = 0
-        return voxels.where(labels > 0), labels[labels > 0]
+        indices = np.concatenate([np.zeros(0, np.int64), *(r.voxels.indices for r in self.rows)])
+        values = np.array([LABELS[row.verdict] for row in self.rows], np.uint8)
+        order = np.argsort(indices, kind="stable")
+        labels = values.repeat([len(row.voxels) for row in self.rows])
+        return Mask(self.marks.voxels.shape, indices[order]), labels[order]
+
+    def having(self, *verdicts: Verdict) -> list[Candidate]:
+        """Return the rows with any of these verdicts."""
+        return [row for row in self.rows if row.verdict in verdicts]
 
     def summary(self) -> str:
+        """Count the rows by verdict, as in "1 accepted (4.80 mL), 2 rejected"."""
         parts = []
         for verdict in LABELS:
             if rows := self.having(verdict):
@@ -113,10 +128,50 @@ class Lesions:
                 parts.append(f"{len(rows)} {verdict}{volume if verdict == 'accepted' else ''}")
         return ", ".join(parts)
 
-    @cached_property
+    def frozen(self) -> tuple[SignedLesion, ...]:
+        """Return the rows as a signature stores them."""
+        return tuple(
+            SignedLesion(runs=encode_runs(row.voxels), **{f: getattr(row, f) for f in _FROZEN})
+            for row in self.rows
+        )
+
+    @abstractmethod
+    def _list(self) -> list[Candidate]: ...
+
+
+class LiveLesions(Lesions):
+    """The list at the study's K, worked out from the votes and the reader's marks.
+
+    A verdict holds on to its voxels. Whatever a fused lesion has beyond them is a row of its own.
+    """
+
+    def __init__(
+        self, study: Study, marks: Marks, numbering: Numbering, locate: Locator = proposed_location
+    ):
+        super().__init__(study, marks, locate)
+        self._k, self._numbering = study.k, numbering
+
+    def _list(self) -> list[Candidate]:
+        voxels, component, touched = self._unreviewed()
+        rows = [Candidate(piece, "unreviewed", self) for piece in voxels.split(component)]
+        for row, adjoins in zip(rows, touched[np.unique(component)].tolist(), strict=True):
+            row.adjoins = adjoins
+        for verdict in ("accepted", "unsure", "rejected"):
+            rows += [Candidate(part, verdict, self) for part in self.marks.having(verdict).split()]
+        numbers = self._numbering.number([row.voxels for row in rows], self._most_voted)
+        for row, number in zip(rows, numbers, strict=True):
+            row.number = number
+        return sorted(rows, key=list_order)
+
+    def _most_voted(self, voxels: Mask) -> int:
+        """Return the voxel of a lesion that stays in the fused mask up to the highest K."""
+        levels = voxels.take(self.fusion.votes.voxels, self.fusion.levels)
+        best = voxels.indices[levels == levels.max()]
+        return int(best[len(best) // 2])
+
     def _unreviewed(self) -> tuple[Mask, NDArray[np.int64], NDArray[np.bool_]]:
         """The fused voxels with no verdict, their components, and which components have one."""
-        fusion, marks = self._fusion, self._marks
+        fusion, marks = self.fusion, self.marks
         fused, component = fusion.fuse(self._k), fusion.components(self._k)
         verdicts = fused.take(marks.voxels, marks.of("verdict"))
         if not (kept := verdicts != code("verdict", "erased")).all():
@@ -126,3 +181,20 @@ class Lesions:
         sizes = np.bincount(component, left)
         left &= (sizes * fusion.voxel_mm3 > fusion.speck_mm3)[component]
         return fused.where(left), component[left], sizes < np.bincount(component)
+
+
+class FrozenLesions(Lesions):
+    """The list that a signature stores. Nothing in it is worked out again."""
+
+    def __init__(self, study: Study, marks: Marks, signed: Sequence[SignedLesion]):
+        super().__init__(study, marks)
+        self._signed = signed
+
+    def _list(self) -> list[Candidate]:
+        rows = []
+        for lesion in self._signed:
+            row = Candidate(decode_runs(self.marks.voxels.shape, lesion.runs), lesion.verdict, self)
+            for name in _FROZEN:
+                setattr(row, name, getattr(lesion, name))
+            rows.append(row)
+        return rows

@@ -1,7 +1,8 @@
 """What the reader has said of places in a scan. It is held per voxel, so no model can move it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,38 +26,56 @@ MarkRun = tuple[int, int, int, int, int, int]
 
 
 def code(aspect: Aspect, value: str | bool | None) -> int:
+    """Return the number that stands for a value of an aspect."""
     return VALUES[aspect].index(value)
+
+
+def encode_runs(voxels: Mask, codes: NDArray[np.uint8] | None = None) -> tuple[Any, ...]:
+    """Return each run of consecutive voxels as (flat index, length), followed by its `codes`."""
+    codes = np.zeros((len(voxels), 0), np.uint8) if codes is None else codes
+    opens = np.diff(voxels.indices, prepend=-2) != 1
+    opens[1:] |= (codes[1:] != codes[:-1]).any(axis=1)
+    firsts = np.flatnonzero(opens)
+    lengths = np.diff(firsts, append=len(voxels))
+    table = np.column_stack([voxels.indices[firsts], lengths, codes[firsts]])
+    return tuple(map(tuple, table.tolist()))
+
+
+def decode_runs(shape: Shape, runs: Sequence[Sequence[int]]) -> Mask:
+    """Return the voxels of runs that `encode_runs` made."""
+    starts, lengths = np.array([run[:2] for run in runs], np.int64).reshape(-1, 2).T
+    offsets = np.repeat(starts - lengths.cumsum() + lengths, lengths)
+    return Mask(shape, offsets + np.arange(lengths.sum()))
 
 
 @dataclass(frozen=True, eq=False)
 class Marks:
-    """`codes` is (voxel, aspect)."""
+    """The voxels that a reader has said something of. `codes` is (voxel, aspect)."""
 
     voxels: Mask
     codes: NDArray[np.uint8]
 
     @classmethod
     def from_runs(cls, shape: Shape, runs: tuple[MarkRun, ...]) -> "Marks":
+        """Undo `runs`."""
         table = np.array(runs, np.int64).reshape(-1, 2 + len(VALUES))
-        starts, lengths = table[:, 0], table[:, 1]
-        indices = np.repeat(starts - lengths.cumsum() + lengths, lengths) + np.arange(lengths.sum())
-        return cls(Mask(shape, indices), table[:, 2:].astype(np.uint8).repeat(lengths, axis=0))
+        codes = table[:, 2:].astype(np.uint8).repeat(table[:, 1], axis=0)
+        return cls(decode_runs(shape, runs), codes)
 
     def runs(self) -> tuple[MarkRun, ...]:
-        opens = np.diff(self.voxels.indices, prepend=-2) != 1
-        opens[1:] |= (self.codes[1:] != self.codes[:-1]).any(axis=1)
-        firsts = np.flatnonzero(opens)
-        lengths = np.diff(firsts, append=len(self.voxels))
-        table = np.column_stack([self.voxels.indices[firsts], lengths, self.codes[firsts]])
-        return tuple(map(tuple, table.tolist()))
+        """Return the marks as they are stored."""
+        return encode_runs(self.voxels, self.codes)
 
     def of(self, aspect: Aspect) -> NDArray[np.uint8]:
+        """Return each voxel's code for one aspect."""
         return self.codes[:, list(VALUES).index(aspect)]
 
     def where(self, keep: NDArray[np.bool_]) -> "Marks":
+        """Return the marks of the voxels whose entry in `keep` is true."""
         return Marks(self.voxels.where(keep), self.codes[keep])
 
     def having(self, verdict: Verdict) -> Mask:
+        """Return the voxels with this verdict."""
         return self.voxels.where(self.of("verdict") == code("verdict", verdict))
 
     def setting(self, voxels: Mask, values: dict[Aspect, str | bool | None]) -> "Marks":

@@ -14,7 +14,7 @@ WINDOWS = {"PE": (100, 700), "Mediastinum": (40, 400), "Lung": (-600, 1500), "Bo
 """Level and width, in HU."""
 PLANES = ("Axial", "Coronal", "Sagittal")
 """By the axis that they cut across."""
-ENDS = ("FH", "AP", "RL")
+_ENDS = ("FH", "AP", "RL")
 """The letters at the low and the high end of the axes z, y and x."""
 VERDICT_COLOURS: dict[Verdict, str] = {
     "accepted": "#ff3df0",
@@ -34,7 +34,19 @@ class Overlay:
     outline: bool = False
 
 
+def edge_letters(down: int, across: int, flipped: tuple[bool, bool] | None = None) -> list[str]:
+    """Return the letters at the top, bottom, left and right of a view of two axes.
+
+    `flipped` says of each axis whether it runs backwards on the screen. By default the view is
+    radiological: the head or the front at the top, and the patient's right on the left.
+    """
+    flips = flipped or (down == 0, False)
+    pairs = zip((down, across), flips, strict=True)
+    return [letter for axis, flip in pairs for letter in _ENDS[axis][:: -1 if flip else 1]]
+
+
 def limits(window: str) -> tuple[float, float]:
+    """Return the HU of black and of white in one of WINDOWS."""
     level, width = WINDOWS[window]
     return level - width / 2, level + width / 2
 

@@ -3,16 +3,20 @@
 import hashlib
 import json
 import math
-from typing import Any, Literal, Self
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import AwareDatetime, ValidationInfo, model_validator
 
-from napari_pe.base.files import Record, VersionedFile
+from napari_pe.base.files import Migration, Record, VersionedFile
 from napari_pe.imaging.geometry import Shape, Triple
-from napari_pe.review.marks import MarkRun
+from napari_pe.review.marks import Level, MarkRun, Side, Verdict
+from napari_pe.review.study import Blinding
 
 Conclusion = Literal["positive", "negative", "indeterminate"]
 CaliperKind = Literal["distance", "RV", "LV"]
+FindingValues = dict[str, float | str | None]
+"""A form of findings, by its fields' names: a number, a choice's label, or None for missing."""
 
 
 class Event(Record):
@@ -28,18 +32,39 @@ class Event(Record):
 
     @property
     def when(self) -> str:
+        """The time, to the minute."""
         return self.time.strftime("%Y-%m-%d %H:%M %z")
 
 
+class SignedLesion(Record):
+    """A row of the lesion list as it was signed. `Candidate` describes the fields."""
+
+    number: int
+    verdict: Verdict
+    side: Side
+    level: Level | None
+    drawn: bool
+    adjoins: bool
+    diameter_mm: float
+    mean_hu: float
+    votes: int
+    seen_by: tuple[str, ...]
+    centre: Shape
+    runs: tuple[tuple[int, int], ...]
+    """Its voxels, as runs of a flat index and a length."""
+
+
 class Signature(Event):
-    """It also holds the rest of what decides the unreviewed rows."""
+    """The signing event, with the vote and the lesion list that the reader was shown."""
 
     members: tuple[str, ...]
     speck_mm3: float
+    lesions: tuple[SignedLesion, ...] | None = None
+    """None in a signature of 0.2.0, whose list is worked out from its votes by 0.2.0's rules."""
 
 
 class Caliper(Record):
-    """Its ends are (z, y, x) in patient space, in mm."""
+    """A measured distance. Its ends are (z, y, x) in patient space, in mm."""
 
     kind: CaliperKind
     start: Triple
@@ -47,28 +72,46 @@ class Caliper(Record):
 
     @property
     def mm(self) -> float:
+        """Its length."""
         return math.dist(self.start, self.end)
 
     @property
     def label(self) -> str:
+        """Its kind and length, as in "RV 41.0 mm"."""
         return f"{'' if self.kind == 'distance' else self.kind + ' '}{self.mm:.1f} mm"
 
 
 class Impression(Record):
+    """A reader's conclusion from before blind mode showed them the votes."""
+
     conclusion: Conclusion
     blind: bool
-    """False if the study had been shown with its candidates or its truth before."""
+    """False if this reader had been shown the study with its candidates or its truth before."""
+
+
+def _with_owner(content: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 had one review for all readers. It goes to whoever signed or last changed it."""
+    last = content.get("signed") or (content.get("history") or [{"reader": ""}])[-1]
+    content |= {"reader": last["reader"], "format_version": 2}
+    return content | {"checksum": _digest(content)}
 
 
 class ReviewRecord(VersionedFile):
+    """One reader's review of one study: `review.json`."""
+
+    format_version: int = 2
+    migrations: ClassVar[Mapping[int, Migration]] = {1: _with_owner}
+
     identity: str
+    """The study's."""
+    reader: str
+    """The review's owner."""
     shape: Shape
     conclusion: Conclusion | None = None
     first_impression: Impression | None = None
     note: str = ""
     calipers: tuple[Caliper, ...] = ()
-    findings: dict[str, float | str | None] = {}  # noqa: RUF012
-    """By the name of the form's field: a number, a choice's label, or None for missing."""
+    findings: FindingValues = {}  # noqa: RUF012
     findings_checked: bool = False
     signed: Signature | None = None
     history: tuple[Event, ...] = ()
@@ -83,24 +126,29 @@ class ReviewRecord(VersionedFile):
         return content
 
     def sealed(self) -> Self:
+        """Return the record with the checksum of its content."""
         return self.model_copy(update={"checksum": _digest(self.model_dump(mode="json"))})
 
     @property
     def status(self) -> str:
+        """How far the read is, in a word or two."""
         return f"Signed: {self.conclusion}" if self.signed else "Started" if self.history else "New"
 
-    @property
-    def has_first_impression(self) -> bool:
-        """Whether blind mode may show this study's candidates."""
-        return bool(self.first_impression or self.signed)
+    def blinding(self, blind_mode: bool) -> Blinding:
+        """Return what is hidden from this review's reader."""
+        if self.signed or not blind_mode:
+            return Blinding.NONE
+        return Blinding.REFERENCE if self.first_impression else Blinding.FULL
 
     @property
     def rv_lv_ratio(self) -> float | None:
+        """The right ventricle's width over the left's, once both are measured."""
         lengths = {caliper.kind: caliper.mm for caliper in self.calipers}
         return lengths["RV"] / lengths["LV"] if lengths.get("RV") and lengths.get("LV") else None
 
     @property
     def measurements(self) -> str:
+        """The ratio and the calipers, as one line."""
         ratio = [f"RV/LV {self.rv_lv_ratio:.2f}"] if self.rv_lv_ratio else []
         return ", ".join([*ratio, *(caliper.label for caliper in self.calipers)])
 

@@ -1,10 +1,12 @@
 """The open study: a scan, its truth, the votes, and the reader's choice of voters and K."""
 
 from collections.abc import Iterable, Mapping
+from enum import Enum
 
 from psygnal import Signal
 from pydantic import Field
 
+from napari_pe.base.errors import ActionError
 from napari_pe.base.files import Record
 from napari_pe.consensus.failures import Failures
 from napari_pe.consensus.fusion import SPECK_MM3, Fusion, check_k, rescale_k
@@ -30,13 +32,26 @@ class ModelInfo(Record):
 
     @property
     def selectable(self) -> tuple[str, ...]:
+        """Every network that can be ticked."""
         return (*self.members, *self.triage)
 
 
-class Study:
-    """A member votes once it is ticked and has searched some of the scan.
+class Blinding(Enum):
+    """What is hidden from the reader. Blind mode passes through these in order."""
 
-    K follows K* until the reader chooses one. A blinded study shows no votes and no truth.
+    FULL = "full"
+    """The votes, the truth and other readers' work: before the first impression."""
+    REFERENCE = "reference"
+    """The truth and other readers' work: from the first impression until the signature."""
+    NONE = "none"
+
+
+class Study:
+    """A scan with its votes and its truth.
+
+    A member votes once it is ticked and has searched some of the scan. K follows K* until the
+    reader chooses one. What `blinding` hides is absent from `votes`, `fusion`, `truth` and
+    `scores`, so no view can show it.
     """
 
     fusion_changed = Signal()
@@ -50,10 +65,9 @@ class Study:
         *,
         truth: Mask | None = None,
         speck_mm3: float = SPECK_MM3,
-        blinded: bool = False,
     ):
-        self.scan, self.blinded = scan, blinded
-        self._truth, self._speck_mm3 = truth, speck_mm3
+        self.scan, self.blinding = scan, Blinding.NONE
+        self._truth, self.speck_mm3 = truth, speck_mm3
         self.use_model(model_info)
 
     def use_model(
@@ -76,16 +90,24 @@ class Study:
         self._fuse()
 
     def set_truth(self, truth: Mask | None) -> None:
+        """Score the vote against this mask from now on."""
         self._truth = truth
         self._fuse()
 
-    def veil(self, blinded: bool) -> None:
-        if blinded != self.blinded:
-            self.blinded = blinded
+    def set_blinding(self, blinding: Blinding) -> None:
+        """Hide, or show again, the votes and the truth."""
+        if blinding is not self.blinding:
+            self.blinding = blinding
             self._fuse()
 
     def tick(self, members: Iterable[str]) -> None:
-        wanted = set(members)
+        """Choose the members that vote, by their names."""
+        wanted = {members} if isinstance(members, str) else set(members)
+        if unknown := sorted(map(str, wanted - set(self.votes.members))):
+            raise ActionError(
+                f"No member is named {', '.join(unknown)}. "
+                f"Choose from: {', '.join(self.votes.members)}."
+            )
         self.ticked = tuple(member for member in self.votes.members if member in wanted)
         self._fuse()
 
@@ -98,6 +120,7 @@ class Study:
 
     @property
     def voters(self) -> tuple[str, ...]:
+        """The members whose votes are in the fused mask."""
         return self.fusion.members
 
     @property
@@ -107,6 +130,7 @@ class Study:
 
     @property
     def k(self) -> int:
+        """How many of the voters must mark a voxel."""
         return max(1, min(self.chosen_k or self.k_star, len(self.voters)))
 
     @property
@@ -126,6 +150,7 @@ class Study:
 
     @property
     def shows_answers(self) -> bool:
+        """Whether any votes or a truth can be seen."""
         return self.truth is not None or any(self.searched.values())
 
     @property
@@ -137,9 +162,11 @@ class Study:
 
     def finding(self) -> str:
         """Say what the vote found. It is never "no PE", which no model here can know."""
+        if not self.voters:
+            return "No member has voted"
         count = self.fusion.candidates(self.k)
         at = f"at K = {self.k} of {len(self.voters)}"
-        if self.voters and self.voters == self.model_info.triage:
+        if self.voters == self.model_info.triage:
             at = "by the triage model alone"
         if why_unsuitable(self.scan):
             at += ", on an unsuitable scan"
@@ -149,16 +176,17 @@ class Study:
         return f"{count} candidate{'' if count == 1 else 's'}, {volume:.2f} mL {at}"
 
     def _fuse(self) -> None:
-        self.votes, self.searched, self.truth = self._votes, self._searched, self._truth
-        if self.blinded:
+        self.votes, self.searched = self._votes, self._searched
+        self.truth = self._truth if self.blinding is Blinding.NONE else None
+        if self.blinding is Blinding.FULL:
             self.votes = Votes.empty(self.votes.members, self.scan.geometry.shape)
-            self.searched, self.truth = dict.fromkeys(self.searched, 0.0), None
+            self.searched = dict.fromkeys(self.searched, 0.0)
         ready = [member for member in self.ticked if self.searched[member] > 0]
         self.fusion = Fusion(
             self.votes,
             [member for member in ready if member not in self.model_info.triage] or ready,
             voxel_mm3=self.scan.geometry.voxel_mm3,
-            speck_mm3=self._speck_mm3,
+            speck_mm3=self.speck_mm3,
         )
         self.scores = None if self.truth is None else Scores(self.fusion, self.truth)
         self._failures: dict[int, Failures] = {}

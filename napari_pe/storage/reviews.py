@@ -1,24 +1,28 @@
-"""Where reviews are kept: one folder for each study's identity, away from the scans."""
+"""Where reviews are kept: a folder for each study's identity, and in it one for each reader."""
 
 import os
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
 from filelock import FileLock
 
-from napari_pe.base.errors import InputError
+from napari_pe.base.errors import FileError, InputError
 from napari_pe.base.files import VersionedFile
 from napari_pe.consensus.votes import Votes
+from napari_pe.review.numbering import Anchor
+from napari_pe.review.readers import reader_key, same_reader
 from napari_pe.review.record import ReviewRecord
 from napari_pe.review.study import ModelInfo, Study
 
 REVIEW, VIEW = "review.json", "view.json"
+_NUMBERS, _READERS = "numbers.json", "readers"
 _LOCK_SECONDS = 5
 
 
 class View(VersionedFile):
-    """How a study was last shown. It is no judgement, so the last window to change it wins."""
+    """How a reader last saw a study. It is no judgement, so the last window to change it wins."""
 
     path: str | None = None
     series: str | None = None
@@ -28,11 +32,24 @@ class View(VersionedFile):
     candidates: int | None = None
     """At K*, once the search is whole."""
     revealed: bool = False
-    """Whether a reader has been shown its candidates or its truth."""
+    """Whether the reader has been shown its candidates or its truth."""
 
 
-class _Run(VersionedFile):
+class Preferences(VersionedFile):
+    """What the viewer remembers of a reader between launches."""
+
+    blind: bool | None = None
+    """Whether they read in blind mode, or None if they have never said."""
+    keys: dict[str, str] = {}  # noqa: RUF012
+    """The keys that they have rebound, by the command's ID."""
+
+
+class _VotesOrigin(VersionedFile):
     origin: ModelInfo
+
+
+class _Numbers(VersionedFile):
+    anchors: tuple[Anchor, ...]
 
 
 class _Known(VersionedFile):
@@ -40,66 +57,127 @@ class _Known(VersionedFile):
 
 
 class Store:
+    """The reviews folder. A study is named by its `identity`, and its votes serve all readers.
+
+    0.2.0 kept one review and one view directly in the study's folder. They are read where they lie,
+    and never written: that review is its owner's until they save a newer one in their own folder.
+    """
+
     def __init__(self, root: str | Path | None = None):
         root = root or os.environ.get("NAPARI_PE_REVIEWS")
         default = platformdirs.user_data_path("napari-pe", appauthor=False) / "reviews"
         self.root = Path(root).expanduser().absolute() if root else default
 
     def lock(self, identity: str) -> FileLock:
-        return FileLock(self._writable(identity) / ".lock", timeout=_LOCK_SECONDS)
+        """Return the lock under which a study's reviews are changed."""
+        return FileLock(self._writable(self.root / identity / ".lock"), timeout=_LOCK_SECONDS)
 
-    def review(self, identity: str) -> ReviewRecord | None:
-        path = self.root / identity / REVIEW
-        record = ReviewRecord.load(path) if path.exists() else None
-        if record and record.identity != identity:
-            raise InputError(f"{path}: this is the review of another study.")
-        return record
+    def identities(self) -> list[str]:
+        """Return the studies that any reader has reviewed."""
+        shared = [view.parent for view in self.root.glob(f"*/{VIEW}")]
+        found = {folder.name for folder in shared if (folder / REVIEW).exists()}
+        found |= {path.parents[2].name for path in self.root.glob(f"*/{_READERS}/*/{REVIEW}")}
+        return sorted(found)
+
+    def review(self, identity: str, reader: str) -> ReviewRecord | None:
+        """Return a reader's review of a study, if they have begun one."""
+        path = self._own(identity, reader) / REVIEW
+        if record := self._load(path, identity):
+            if not same_reader(record.reader, reader):
+                raise FileError(path, "this is the review of another reader.")
+            return record
+        shared = self._load(self.root / identity / REVIEW, identity)
+        return shared if shared and same_reader(shared.reader, reader) else None
+
+    def reviews(self, identity: str) -> list[ReviewRecord]:
+        """Return every reader's review of a study, in the order of their names."""
+        folder = self.root / identity
+        paths = [folder / REVIEW, *sorted(folder.glob(f"{_READERS}/*/{REVIEW}"))]
+        records = filter(None, (self._load(path, identity) for path in paths))
+        newest = {reader_key(record.reader): record for record in records}
+        return sorted(newest.values(), key=lambda record: record.reader.casefold())
 
     def save_review(self, record: ReviewRecord) -> None:
-        record.save(self._writable(record.identity) / REVIEW, durable=True)
+        """Write a review through to the disk."""
+        path = self._own(record.identity, record.reader) / REVIEW
+        record.save(self._writable(path), durable=True)
 
-    def view(self, identity: str) -> View:
-        path = self.root / identity / VIEW
-        with suppress(InputError):  # Nothing in it is worth keeping a reader from the study.
-            return View.load(path)
+    def anchors(self, identity: str, reader: str) -> Sequence[Anchor]:
+        """Return the voxels that a reader's lesion numbers are tied to."""
+        with suppress(InputError):
+            return _Numbers.load(self._own(identity, reader) / _NUMBERS).anchors
+        return ()
+
+    def save_anchors(self, identity: str, reader: str, anchors: Sequence[Anchor]) -> None:
+        """Replace what `anchors` returns."""
+        path = self._own(identity, reader) / _NUMBERS
+        _Numbers(anchors=tuple(anchors)).save(self._writable(path))
+
+    def view(self, identity: str, reader: str) -> View:
+        """Return how a reader last saw a study. A damaged view is not worth a refusal."""
+        with suppress(InputError):
+            return View.load(self._own(identity, reader) / VIEW)
+        with suppress(InputError):
+            shared = self._load(self.root / identity / REVIEW, identity)
+            if shared is None or any(same_reader(e.reader, reader) for e in shared.history):
+                return View.load(self.root / identity / VIEW)
         return View()
 
-    def revealed(self, identity: str) -> bool:
-        return self.view(identity).revealed
+    def revealed(self, identity: str, reader: str) -> bool:
+        """Say whether a reader has ever been shown a study's candidates or its truth."""
+        return self.view(identity, reader).revealed
 
-    def save_view(self, study: Study, *, shown: bool, votes: bool = True) -> None:
-        scan, before = study.scan, self.view(study.scan.identity)
-        view = before.model_copy(
-            update={
-                "path": str(scan.path) if scan.path else None,
-                "series": scan.series,
-                "revealed": before.revealed or (shown and study.shows_answers),
-            }
-        )
+    def save_view(self, study: Study, reader: str, *, shown: bool, votes: bool = True) -> None:
+        """Note where the scan is, whether it was `shown`, and with `votes` its model and K."""
+        scan, before = study.scan, self.view(study.scan.identity, reader)
+        update: dict[str, object] = {
+            "path": str(scan.path) if scan.path else None,
+            "series": scan.series,
+            "revealed": before.revealed or (shown and study.shows_answers),
+        }
         if votes and study.voters:
             whole = study.share_searched == 1
-            view = view.model_copy(
-                update={
-                    "model": study.model_info.identity,
-                    "ticked": study.ticked,
-                    "k": study.chosen_k,
-                    "candidates": study.fusion.candidates(study.k_star) if whole else None,
-                }
-            )
-        if view != before:
-            view.save(self._writable(scan.identity) / VIEW)
+            update |= {
+                "model": study.model_info.identity,
+                "ticked": study.ticked,
+                "k": study.chosen_k,
+                "candidates": study.fusion.candidates(study.k_star) if whole else None,
+            }
+        if (view := before.model_copy(update=update)) != before:
+            view.save(self._writable(self._own(scan.identity, reader) / VIEW))
 
-    def votes(self, identity: str, model: str) -> tuple[ModelInfo, Votes] | None:
-        """Return a model's stored votes, of those members that searched the whole scan."""
-        path = self.root / identity / f"votes-{model}.npz"
-        if not path.exists():
-            return None
-        return _Run.load(path.with_suffix(".json")).origin, Votes.load(path)
+    def restore_votes(
+        self, study: Study, model: str, ticked: Iterable[str] | None = None, k: int | None = None
+    ) -> bool:
+        """Give a study the stored votes of the model with this identity. False if it has none."""
+        if stored := self._votes(study.scan.identity, model):
+            study.use_model(*stored, ticked, k)
+        return stored is not None
 
-    def save_votes(self, identity: str, origin: ModelInfo, votes: Votes) -> None:
-        path = self._writable(identity) / f"votes-{origin.identity}.npz"
-        _Run(origin=origin).save(path.with_suffix(".json"))
+    def keep_votes(self, study: Study) -> None:
+        """Store the finished members' votes, together with any others' that are stored already."""
+        identity, votes = study.scan.identity, study.finished
+        stored = votes.among(())
+        with suppress(InputError):  # Damaged votes are replaced.
+            _, stored = self._votes(identity, study.model_info.identity) or (None, stored)
+        if new := [member for member in votes.members if member not in stored.members]:
+            merged = stored.among([*stored.members, *new]).adding((m, votes.of(m)) for m in new)
+            self.save_votes(identity, study.model_info, merged)
+
+    def save_votes(self, identity: str, model: ModelInfo, votes: Votes) -> None:
+        """Replace a model's stored votes. Each of their members has searched the whole scan."""
+        path = self._writable(self.root / identity / f"votes-{model.identity}.npz")
+        _VotesOrigin(origin=model).save(path.with_suffix(".json"))
         votes.save(path)
+
+    def preferences(self, reader: str) -> Preferences:
+        """Return what is remembered of a reader."""
+        path = self._preferences_path(reader)
+        return Preferences.load(path) if path.exists() else Preferences()
+
+    def save_preferences(self, reader: str, preferences: Preferences) -> None:
+        """Replace what `preferences` returns."""
+        preferences.save(self._writable(self._preferences_path(reader)), durable=True)
 
     def identity_of(self, stamp: str) -> str | None:
         """Say which study some files were when they were last read, which spares reading them."""
@@ -108,9 +186,28 @@ class Store:
         return None
 
     def remember(self, stamp: str, identity: str) -> None:
-        _Known(identity=identity).save(self._writable("known") / f"{stamp}.json")
+        """Note which study the files with this stamp are."""
+        _Known(identity=identity).save(self._writable(self.root / "known" / f"{stamp}.json"))
 
-    def _writable(self, name: str) -> Path:
+    def _own(self, identity: str, reader: str) -> Path:
+        return self.root / identity / _READERS / reader_key(reader)
+
+    def _preferences_path(self, reader: str) -> Path:
+        return self.root / "preferences" / f"{reader_key(reader)}.json"
+
+    def _load(self, path: Path, identity: str) -> ReviewRecord | None:
+        record = ReviewRecord.load(path) if path.exists() else None
+        if record and record.identity != identity:
+            raise FileError(path, "this is the review of another study.")
+        return record
+
+    def _votes(self, identity: str, model: str) -> tuple[ModelInfo, Votes] | None:
+        path = self.root / identity / f"votes-{model}.npz"
+        if not path.exists():
+            return None
+        return _VotesOrigin.load(path.with_suffix(".json")).origin, Votes.load(path)
+
+    def _writable(self, path: Path) -> Path:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (self.root / name).mkdir(exist_ok=True)
-        return self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path

@@ -12,6 +12,8 @@ from napari_pe.review.pictures import VERDICT_COLOURS
 
 FUSED = VERDICT_COLOURS["unreviewed"]
 TRUTH = "#56c8ff"
+OTHER_READ, MASK = "#39e75f", "#ffffff"
+"""The outlines of another reader's lesions, and of a mask that is only looked at."""
 ERRORS = {"hit": "#f0e442", "missed": "#2f8fff", "false": "#d55e00"}
 """In the order of their labels. They differ in lightness and on the blue-yellow axis."""
 CROSSHAIR, BRUSH = "#7fe0a0", "#00c853"
@@ -35,6 +37,7 @@ def vote_colour(votes: int, voters: int) -> str:
 
 
 def member_colour(index: int, members: int) -> str:
+    """Return the hue of one of so many members."""
     return _hex(*colorsys.hsv_to_rgb(index / members, 0.65, 1))
 
 

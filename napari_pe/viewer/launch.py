@@ -1,15 +1,24 @@
-"""Opening a window with the panel in it."""
+"""Opening a window with the panel in it, and finding its session again."""
 
 import napari
 from qtpy.QtWidgets import QApplication
 
-from napari_pe.segmentation.model import Model
-from napari_pe.storage.reviews import Store
-from napari_pe.viewer.desk import Desk
-from napari_pe.viewer.panels import Panel
-from napari_pe.viewer.session import Session
+from napari_pe.base.errors import ActionError
+from napari_pe.session.session import Session
+from napari_pe.viewer.canvas.canvas import Canvas
+from napari_pe.viewer.panels.dock import Panel
 
 _ROOMY = (1900, 1060)
+
+
+def current_session() -> Session:
+    """Return the session of the napari window in front, with its `study` and its `review`.
+
+    This is for napari's console.
+    """
+    if (viewer := napari.current_viewer()) is None:
+        raise ActionError("No napari window is open.")
+    return Canvas.of(viewer).session
 
 
 def show_panel(viewer: napari.Viewer) -> Panel:
@@ -20,10 +29,11 @@ def show_panel(viewer: napari.Viewer) -> Panel:
     return panel
 
 
-def open_window(model: Model, device: str, store: Store, reader: str | None = None) -> Panel:
+def open_window(session: Session) -> Panel:
+    """Open a napari window that shows a session."""
     viewer = napari.Viewer(title="napari-pe")
     _make_room(viewer)
-    Desk(Session(viewer, model, device, store, reader))
+    Canvas(viewer, session)
     return show_panel(viewer)
 
 

@@ -42,7 +42,7 @@ def read(made_up, store, tmp_path):
     review.measure(Caliper(kind="LV", start=(0, 0, 0), end=(0, 0, 40)))
     review.write_note(NOTE)
     review.conclude("positive")
-    review.sign()
+    review.sign(despite_unreviewed=True)
     return review
 
 
@@ -252,7 +252,7 @@ def test_a_signed_review_exports_what_was_signed_whatever_is_shown_since(read, t
     signed, study = exported(read), read.study
     study.tick(study.voters[:4])
     study.choose_k(1)
-    read.store.save_view(study, shown=True)
+    read.store.save_view(study, read.reader, shown=True)
     assert len(read.lesions.having("unreviewed")) > 1
     assert exported(read) == exported(open_review(study.scan)) == signed
     study.use_model(study.model_info.model_copy(update={"identity": "abc"}))

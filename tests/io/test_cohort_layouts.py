@@ -112,13 +112,13 @@ def test_signed_reviews_train_on_what_the_reader_accepted(made_up, store, tmp_pa
     review = made_up.review(
         store, scan=read_scan(write(tmp_path / "ct.nii", made_up.scan.hu, made_up.scan))
     )
-    store.save_view(review.study, shown=True)
+    store.save_view(review.study, review.reader, shown=True)
     review.judge(row_at(review, SADDLE), "accepted")
     review.judge(row_at(review, LEFT), "rejected")
     review.conclude("positive")
     with pytest.raises(InputError, match="no review is signed"):
         pack(store.root, tmp_path)
-    review.sign()
+    review.sign(despite_unreviewed=True)
     (case,) = pack(store.root, tmp_path)
     assert np.array_equal(case.truth, made_up.mask(SADDLE))
 

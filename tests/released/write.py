@@ -56,11 +56,11 @@ def read_scan():
 
 def write_review(study):
     from napari_pe.review.store import Store
+    from napari_pe.workflows.reviewing import keep_votes
 
     from napari_pe.consensus.mask import Mask
     from napari_pe.review.record import Caliper
     from napari_pe.review.review import Review
-    from napari_pe.workflows.reviewing import keep_votes
 
     store = Store(OUT / "reviews")
     study.choose_k(3)

@@ -15,7 +15,7 @@ from napari_pe import InputError
 from napari_pe.consensus.mask import Mask
 from napari_pe.review.record import Caliper
 from napari_pe.review.review import Review
-from napari_pe.review.study import Study
+from napari_pe.review.study import Blinding
 from napari_pe.storage.reviews import Store
 from tests.studies import BRIDGE, LEFT, RIGHT, RIGHT_TOO, SADDLE, TINY, UNSEEN, row_at
 
@@ -107,10 +107,10 @@ def test_signing_needs_a_fitting_conclusion_and_then_locks(review):
     with pytest.raises(InputError, match="with accepted lesions"):
         review.sign()
     review.conclude("positive")
-    review.sign()
+    review.sign(despite_unreviewed=True)
     signed = review.record.signed
     assert (signed.reader, signed.model_identity, signed.k) == (
-        "ana",
+        "Reader A",
         review.study.model_info.identity,
         6,
     )
@@ -123,7 +123,7 @@ def test_signing_needs_a_fitting_conclusion_and_then_locks(review):
 
 
 def test_two_windows_add_to_each_other_and_say_so(review, made_up, store):
-    other = made_up.review(store, "ben")
+    other = made_up.review(store)
     review.judge(row_at(review, SADDLE), "accepted")
     review.write_note("first")
     other.write_note("second")
@@ -134,7 +134,6 @@ def test_two_windows_add_to_each_other_and_say_so(review, made_up, store):
         review.sign()
     assert review.record.note == "first\nsecond"
     assert review.lesions.summary() == "1 accepted (4.80 mL), 2 unreviewed, 1 rejected"
-    assert {event.reader for event in review.record.history} == {"ana", "ben"}
 
 
 def test_a_full_disk_refuses_the_action_and_leaves_the_last_review(
@@ -184,11 +183,12 @@ def test_any_actions_survive_reopening_and_rows_never_overlap(made_up, tmp_path_
         elif name == "measure":
             values = [Caliper(kind="RV", start=(0, 1e-7, 0), end=(0, 1, values[0]))]
         with contextlib.suppress(InputError):
-            getattr(review, name)(*values)
+            getattr(review, name)(*values, **{"despite_unreviewed": True} if name == "sign" else {})
+    shown = review.lesions.frozen()
     again = made_up.review(store)
     again.study.choose_k(review.study.k)
-    assert (again.problem, again.record) == ("", review.record)
-    assert listed(again) == listed(review)
+    assert (again.problem, again.record) == (None, review.record)
+    assert again.lesions.frozen() == shown
     indices = np.concatenate([row.voxels.indices for row in again.lesions.rows])
     assert np.array_equal(np.sort(indices), again.lesions.labels[0].indices)
 
@@ -199,13 +199,13 @@ def test_a_damaged_review_is_named_and_never_misread_or_overwritten(review, stor
     if not review.record.history:
         review.judge(row_at(review, LEFT), "accepted")
     store.save_review(review.record)
-    path = store.root / review.record.identity / "review.json"
+    (path,) = store.root.rglob("review.json")
     whole = path.read_bytes()
     at = int(place * len(whole))
     path.write_bytes(damaged := whole[:at] + new + (b"" if cut else whole[at + 1 :]))
-    again = Review(review.study, store)
+    again = Review(review.study, store, review.reader)
     if again.problem:
-        assert "review.json" in again.problem
+        assert "review.json" in str(again.problem)
         with pytest.raises(InputError, match=r"review\.json"):
             again.write_note("over it")
         assert path.read_bytes() == damaged
@@ -213,17 +213,25 @@ def test_a_damaged_review_is_named_and_never_misread_or_overwritten(review, stor
         assert again.record == review.record
 
 
-def test_a_veiled_study_shows_nothing_and_an_earlier_look_is_recorded(made_up, store):
-    study = Study(made_up.scan, made_up.model_info, truth=made_up.truth, blinded=True)
-    study.use_model(made_up.model_info, made_up.votes)
-    review = Review(study, store)
+def test_a_blinded_study_shows_nothing_and_an_earlier_look_is_recorded(review, store):
+    study = review.study
+    store.save_view(study, review.reader, shown=True)
+    study.set_blinding(Blinding.FULL)
     assert (study.truth, study.voters, review.lesions.rows, study.waiting) == (None, (), [], ())
-    store.save_view(made_up.review(store).study, shown=True)
     review.conclude("negative")
     review.conclude("positive")
-    stored = json.loads((store.root / made_up.scan.identity / "review.json").read_text())
+    stored = json.loads(next(store.root.rglob("review.json")).read_text())
     assert stored["first_impression"] == {"conclusion": "negative", "blind": False}
-    assert (stored["format_version"], stored["conclusion"]) == (1, "positive")
+    assert (stored["format_version"], stored["conclusion"]) == (2, "positive")
+
+
+def test_a_member_that_does_not_exist_cannot_be_ticked(review):
+    study, before = review.study, review.study.finding()
+    with pytest.raises(InputError, match="No member is named a typo"):
+        study.tick(["a typo"])
+    assert study.finding() == before
+    study.tick([])
+    assert study.finding() == "No member has voted"
 
 
 def test_failures_by_lesion_slice_and_voxel(review, made_up):
@@ -242,10 +250,3 @@ def test_failures_by_lesion_slice_and_voxel(review, made_up):
     assert np.array_equal(voxels.paint(labels) == 2, made_up.mask(TINY, UNSEEN))
     review.study.choose_k(2)
     assert [f.kind for f in review.study.failures.lesions] == ["missed", "false"]
-
-
-def test_a_search_that_is_half_done_cannot_be_signed(review):
-    review.conclude("positive")
-    review.study.set_votes(review.study.votes, dict.fromkeys(review.study.voters, 0.5))
-    with pytest.raises(InputError, match="not finished"):
-        review.sign()

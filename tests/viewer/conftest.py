@@ -1,9 +1,10 @@
 import pytest
-from qtpy.QtCore import QPoint, Qt
-from qtpy.QtGui import QKeySequence
+from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from qtpy.QtGui import QDropEvent, QKeySequence
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QApplication, QOpenGLWidget
+from qtpy.QtWidgets import QApplication, QDialog, QOpenGLWidget
 
+from napari_pe.session.inference import Inference
 from napari_pe.viewer.launch import show_panel
 from tests.files import write
 
@@ -14,9 +15,38 @@ class User:
     def __init__(self, viewer, qtbot):
         self.viewer, self.qtbot = viewer, qtbot
         self.panel = show_panel(viewer)
-        self.session, self.desk = self.panel.session, self.panel.desk
-        self.panel.window().activateWindow()
-        qtbot.waitUntil(self.panel.window().isActiveWindow)
+        self.session, self.canvas = self.panel.session, self.panel.canvas
+        self.activate(self.panel.window())
+
+    def activate(self, window):
+        """Xvfb has no window manager to do this."""
+        window.activateWindow()
+        self.qtbot.waitUntil(window.isActiveWindow, timeout=60_000)
+
+    def dialog(self):
+        """Return the newest dialog that is open, or None."""
+        shown = [dialog for dialog in self.panel.findChildren(QDialog) if dialog.isVisible()]
+        return shown[-1] if shown else None
+
+    def answer(self, *keys):
+        """Press keys in the open dialog, and return to the main window if that closes it."""
+        self.activate(self.dialog())
+        self.press(*keys)
+        self.activate(self.dialog() or self.panel.window())
+
+    def sign(self):
+        """Sign, with any unreviewed candidates."""
+        self.press("Ctrl+Return")
+        self.answer(*["Space"] * bool(self.session.signing.pending.unreviewed), "Return")
+
+    def drop_on_panel(self, *paths):
+        files = QMimeData()
+        files.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
+        action, button = Qt.DropAction.CopyAction, Qt.MouseButton.LeftButton
+        self.panel.dropEvent(
+            QDropEvent(QPointF(), action, files, button, Qt.KeyboardModifier.NoModifier)
+        )
+        self.wait()
 
     def press(self, *keys):
         for key in keys:
@@ -24,8 +54,8 @@ class User:
             QTest.keySequence(target, QKeySequence(key))
         QApplication.processEvents()
 
-    def drag(self, start, end):
-        """Drag the mouse in the main view from one voxel to another."""
+    def drag(self, start, end, last_move=None):
+        """Drag between two voxels. A busy machine reports no move after `last_move`."""
         canvas = self.panel.window().findChild(QOpenGLWidget)
         camera, shown = self.viewer.scene.camera, list(self.viewer.dims.displayed)
 
@@ -38,7 +68,7 @@ class User:
         QTest.mousePress(canvas, Qt.MouseButton.LeftButton, pos=over(start))
         if start != end:
             self.qtbot.wait(20)
-            QTest.mouseMove(canvas, over(end))
+            QTest.mouseMove(canvas, over(last_move or end))
             self.qtbot.wait(30)
         QTest.mouseRelease(canvas, Qt.MouseButton.LeftButton, pos=over(end))
         QApplication.processEvents()
@@ -59,7 +89,7 @@ class User:
     def drop(self, path):
         """Drop a file on the canvas, which napari hands to the reader."""
         self.viewer.open(path, plugin="napari-pe")
-        self.qtbot.wait(20)
+        self.wait()
 
     def run(self, only=None):
         for member in self.session.study.ticked if only else ():
@@ -69,11 +99,11 @@ class User:
         self.wait()
 
     def wait(self):
-        desk, findings = self.desk, self.desk.findings
-        lanes = [self.session.reading, self.session.running, desk.listing, desk.exporting]
-        lanes += [findings.loading, findings.filling, findings.scoring, desk.hunt.listing]
-        lanes += [desk.worklist.surveying, desk.worklist.preparing]
-        self.qtbot.waitUntil(lambda: not any(lane.busy for lane in lanes), timeout=400_000)
+        session = self.session
+        self.qtbot.waitUntil(
+            lambda: not session.tasks.busy and (session.accepts_input or not session.review),
+            timeout=400_000,
+        )
         self.qtbot.wait(20)
 
     def drag_k(self, k):
@@ -99,12 +129,13 @@ class User:
 
 
 @pytest.fixture
-def user(make_napari_viewer, qtbot, napari_pe_plugin):
+def user(make_napari_viewer, qtbot, napari_pe_plugin, monkeypatch):
+    monkeypatch.setattr(Inference, "warm_up", lambda _: None)  # Most tests need no worker.
     viewer = make_napari_viewer(show=True)
     viewer.window.resize(1920, 1080)
     user = User(viewer, qtbot)
     yield user
-    user.desk.close()
+    user.canvas.close()
 
 
 @pytest.fixture

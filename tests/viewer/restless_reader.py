@@ -13,33 +13,32 @@ from pathlib import Path
 import napari._qt.qt_main_window  # noqa: F401
 from qtpy.QtCore import QTimer
 
-from napari_pe import Model
-from napari_pe.storage.reviews import Store
-from napari_pe.viewer.canvas.tools import stroke
+from napari_pe.session.session import Session
+from napari_pe.session.tools import stroke
 from napari_pe.viewer.launch import open_window, run
 
 
 def review_without_pause(started):
-    panel = open_window(Model.load(), "cpu", Store())
+    panel = open_window(Session())
     session, turns = panel.session, itertools.count()
 
     def act():
-        if session.review is None:
+        if not session.accepts_input:
             return
         turn = next(turns)
-        panel.keys.buttons["Next"].click()
+        panel.keys.buttons["lesion.next"].click()
         if turn % 3 == 2:
             place = (5, 20 + turn % 50, os.getpid() % 150)
             session.act(lambda r: r.paint(stroke(r.study.scan.geometry, 0, place, place, 6)))
         else:
-            accepted = panel.desk.selection.lesion.verdict == "accepted"
-            panel.keys.buttons["Reject" if accepted else "Accept"].click()
+            accepted = session.selection.lesion.verdict == "accepted"
+            panel.keys.buttons["lesion.reject" if accepted else "lesion.accept"].click()
         print(len(session.review.record.history), session.review.record.checksum, flush=True)
         if turn == 0:
             os.write(started, b".")
 
     panel.show_tab("Read")
-    panel.desk.open_files([Path(sys.argv[1])])
+    session.opening.open_files([Path(sys.argv[1])])
     timer = QTimer(timeout=act)
     timer.start(0)
     run()

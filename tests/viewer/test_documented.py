@@ -3,6 +3,7 @@
 import pytest
 
 from napari_pe import predict_cohort
+from napari_pe.review.study import Blinding
 from napari_pe.viewer import launch
 from tests.commands import PAGES, commands_of, run
 from tests.test_docs import home  # noqa: F401
@@ -18,9 +19,10 @@ def test_each_opens_what_it_names(user, monkeypatch):
     assert len(VIEWS) >= 3
     for command in VIEWS:
         user.viewer.layers.clear()
+        user.session.set_blind(False)
         run(list(command))
         assert not user.session.error
         if "--results" in command:
-            assert user.desk.hunt.cohort is not None
+            assert user.session.hunt.cohort is not None
         else:
-            assert user.session.study.blinded == ("--blind" in command)
+            assert (user.session.blinding is Blinding.FULL) == ("--blind" in command)

@@ -14,7 +14,7 @@ def section(user):
 
 
 def box(section, label):
-    return section.form.boxes[[field.label for field in section.form.schema].index(label)]
+    return section.form.inputs[[field.label for field in section.form.schema].index(label)].native
 
 
 def choose(user, section, label, choice):
@@ -29,7 +29,7 @@ def number(label):
 
 def test_each_change_gives_a_score_whose_bars_add_up(user, section):
     assert section.score.text().startswith("No score")
-    assert {box.currentText() for box in section.form.boxes} == {"missing"}
+    assert {box.current_choice for box in section.form.inputs} == {"missing"}
     choose(user, section, "Exam", "Negative")
     assert number(section.form.total) < 0.2
     choose(user, section, "Right-sided", "Yes")
@@ -51,11 +51,11 @@ def test_the_masks_share_shows_once_confirmed_and_no_form_reaches_the_next_study
     user, section, slab, tmp_path
 ):
     user.drop(write(tmp_path / "phantom.nii", slab[0].hu, slab[0]))
-    user.desk.open_files([MADE_UP.with_name("findings.csv")])
+    user.session.opening.open_files([MADE_UP.with_name("findings.csv")])
     user.wait()
     assert "findings.csv, row 3, by name" in section.source.text()
-    user.session.tick(["MobileNetV2-Adam"])
-    user.session.run()
+    user.session.inference.tick(["MobileNetV2-Adam"])
+    user.session.inference.run()
     user.wait()
     assert not section.mask_share.isVisible()
     section.confirmed.click()
@@ -76,7 +76,8 @@ def test_an_own_model_has_its_own_form_and_takes_age_and_sex_from_dicom(
     def tags(file, z):
         file.PatientAge, file.PatientSex = "070Y", "M"
 
-    user.desk.findings.load_model(own_tabular_folder)
+    user.session.findings.load_model(own_tabular_folder)
+    user.wait()
     user.drop(write_dicom(tmp_path / "ct", coarse.scan, edit=tags))
     user.wait()
     assert (box(section, "Age").text(), box(section, "Sex").currentText()) == ("70", "M")
@@ -87,7 +88,7 @@ def test_an_own_model_has_its_own_form_and_takes_age_and_sex_from_dicom(
     assert section.score.text() == f"Estimated: {expected:.1%}"
     assert not section.confirmed.isVisible()
     QTest.keyClicks(box(section, "D-dimer"), "00")  # 3,500 could be either.
-    assert np.isnan(user.desk.findings.form[2])
+    assert np.isnan(user.session.findings.form[2])
     assert "taken as missing: D-dimer" in section.error.text()
     QTest.keyClick(box(section, "D-dimer"), Qt.Key.Key_Backspace)
-    assert user.desk.findings.form[2] == 3.5
+    assert user.session.findings.form[2] == 3.5

@@ -18,11 +18,12 @@ def test_stepping_through_one_studys_failures(user, made_up, store, tmp_path):
     made_up.keep(store)
     user.drop(write(tmp_path / "ct.nii", made_up.scan.hu, made_up.scan))
     user.drop(write(tmp_path / "mask.nii", np.asarray(made_up.truth), made_up.scan))
-    hunt, views = user.panel.hunt, user.desk.navigation
+    user.answer("Return")
+    hunt, views = user.panel.hunt, user.session.view
     user.press("F")
     assert user.cells(hunt)[0] == ["ct", "missed", "40", "medium", "12", "2", "2"]
     assert hunt.details.text().startswith("K = 2 would catch it. Seen by InceptionResNetV2-Adam, ")
-    assert made_up.mask(TINY)[views.voxel]
+    assert made_up.mask(TINY)[views.cursor]
     labels = np.asarray(user.viewer.layers[ERRORS].data)
     assert np.array_equal(labels == 2, made_up.mask(TINY, UNSEEN))
     assert np.array_equal(labels == 3, made_up.mask(LEFT, RIGHT_TOO))
@@ -32,20 +33,20 @@ def test_stepping_through_one_studys_failures(user, made_up, store, tmp_path):
     visited = []
     for _ in range(4):
         user.press("G")
-        visited.append(user.session.slice_in_view)
+        visited.append(user.session.view.cursor[0])
     assert visited == [9, 12, 18, 8]
     user.press("Y", "Y", "F")
-    assert made_up.mask(LEFT)[views.voxel]
+    assert made_up.mask(LEFT)[views.cursor]
     user.press("T")
     assert not user.cells(hunt)
     user.press("T", "T", "T", "Y", ",", ",", ",", ",")
     assert hunt.heading.text() == "1 missed, 1 false at K = 2 of 10"
     assert not (np.asarray(user.viewer.layers[ERRORS].data)[TINY] == 2).any()
     user.click(hunt.strip, QPoint(round(hunt.strip.width() * 30.5 / 50), 20))
-    assert user.session.slice_in_view == 30
+    assert user.session.view.cursor[0] == 30
 
     user.session.study.set_truth(None)
-    user.desk.navigation.go_to((12, 70, 40))
+    user.session.view.go_to((12, 70, 40))
     tiles = [
         tile.grab().toImage().pixelColor(tile.rect().center()) for tile in hunt.grid.tiles.values()
     ]
@@ -73,8 +74,8 @@ def test_a_cohorts_smallest_miss_opens_its_own_study_there(
         user.press("F")
         user.wait()
         assert (user.session.study.scan.name, user.session.study.k) == (name, k)
-        assert made_up.mask(box)[user.desk.navigation.voxel]
-        assert user.session.layers.shown(ERRORS)
+        assert made_up.mask(box)[user.session.view.cursor]
+        assert user.canvas.layers.shown(ERRORS)
     user.click(hunt.export_button)
     table = pd.read_csv(tmp_path / "f.csv")
     assert list(zip(table["study"], table["volume_mm3"], strict=True))[:3] == [

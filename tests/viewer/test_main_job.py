@@ -7,7 +7,7 @@ from napari_pe.viewer.canvas.overlays import FUSED, TRUTH, VOTE_MAP
 
 def test_pat031_from_dropping_the_folder_to_dragging_k(user, fumpe):
     user.drop(fumpe / "PAT031")
-    panel, study, layers = user.panel, user.session.study, user.session.layers
+    panel, study, layers = user.panel, user.session.study, user.canvas.layers
     assert "trained on this scan" in panel.study.cautions.text()
 
     # On the screen, the outline encloses grey clot, and just outside it is white contrast.
@@ -21,7 +21,7 @@ def test_pat031_from_dropping_the_folder_to_dragging_k(user, fumpe):
 
     user.click(panel.members.run_button)
     user.qtbot.waitUntil(lambda: "left" in panel.members.status.text(), timeout=60_000)
-    assert layers.get(FUSED).data[user.session.slice_in_view].any()
+    assert layers.get(FUSED).data[user.session.view.cursor[0]].any()
     assert "Incomplete" in panel.vote.partial.text()
     user.wait()
     assert panel.members.status.text() == "Done"
@@ -30,9 +30,9 @@ def test_pat031_from_dropping_the_folder_to_dragging_k(user, fumpe):
         *("PAT031 CT", FUSED, TRUTH)
     ]
     assert len(user.viewer.layers) == 14
-    assert study.k == user.session.model.card.k_star
+    assert study.k == user.session.inference.model.card.k_star
 
-    truth, z = np.asarray(layers.get(TRUTH).data) > 0, user.session.slice_in_view
+    truth, z = np.asarray(layers.get(TRUTH).data) > 0, user.session.view.cursor[0]
     votes = sum(layers.get(member).data[z] for member in study.voters)
     assert np.array_equal(layers.get(VOTE_MAP).data[z], votes)
     for k in (1, 10, 4):
@@ -47,7 +47,7 @@ def test_pat031_from_dropping_the_folder_to_dragging_k(user, fumpe):
     user.click(panel.vote.majority_button)
     assert panel.vote.slider.value() == 6
     user.click(panel.vote.k_star_button)
-    assert panel.vote.slider.value() == user.session.model.card.k_star
+    assert panel.vote.slider.value() == user.session.inference.model.card.k_star
     assert float(panel.truth.cells["scan", "dice"].text()) > 0.5
     worker = sum(child.memory_info().rss for child in psutil.Process().children())
     assert worker < 1.5e9
@@ -55,13 +55,15 @@ def test_pat031_from_dropping_the_folder_to_dragging_k(user, fumpe):
     # Both jobs, on the real scan.
     user.press("N", "O", "O", "O", "O")
     panel.lesions.table.picked.emit(largest := panel.lesions.table.rows[0])
-    assert (largest.side, truth[user.desk.navigation.voxel]) == ("both", True)
-    user.press("A", "L", "N", "R", "Ctrl+1", "Ctrl+Return", *"." * 9)
+    assert (largest.side, truth[user.session.view.cursor]) == ("both", True)
+    user.press("A", "L", "N", "R", "Ctrl+1")
+    user.sign()
+    user.press(*"." * 9)
     assert user.cells(panel.lesions)[0][1:3] == ["accepted", "both"]
     assert user.session.review.lesions.having("accepted")[0].volume_mm3 == largest.volume_mm3
     user.press("F")
     assert user.cells(panel.hunt)[0][1] == "missed"
-    assert truth[user.desk.navigation.voxel]
+    assert truth[user.session.view.cursor]
     user.press("G")
-    z = user.session.slice_in_view
+    z = user.session.view.cursor[0]
     assert study.scores.overlap(10, z).dice < 0.2

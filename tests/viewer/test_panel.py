@@ -1,33 +1,21 @@
 import json
 import shutil
 from dataclasses import replace
+from threading import Event
 
 import numpy as np
 import psutil
 import pytest
-from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
-from qtpy.QtGui import QDropEvent
-from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QFileDialog
 
 from napari_pe import make_phantom, predict
+from napari_pe.pipeline import opening
 from napari_pe.segmentation.model import STARTER
 from napari_pe.viewer.canvas.overlays import FUSED, TRUTH
 from napari_pe.viewer.launch import show_panel
-from napari_pe.viewer.panels.series_picker import SeriesPicker
 from tests.files import write, write_dicom
 
 A, B = "MobileNetV2-Adam", "MobileNetV2-SGDM"
-
-
-def drop_on_panel(user, *paths):
-    files = QMimeData()
-    files.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
-    action, button = Qt.DropAction.CopyAction, Qt.MouseButton.LeftButton
-    user.panel.dropEvent(
-        QDropEvent(QPointF(), action, files, button, Qt.KeyboardModifier.NoModifier)
-    )
-    user.wait()
 
 
 def test_ticking_runs_only_the_new_member_and_unticking_runs_nothing(
@@ -39,7 +27,7 @@ def test_ticking_runs_only_the_new_member_and_unticking_runs_nothing(
     monkeypatch.setattr(
         Search, "run", lambda s, who, *a, **k: runs.append(who) or run(s, who, *a, **k)
     )
-    drop_on_panel(user, *reversed(slab_files))
+    user.drop_on_panel(*reversed(slab_files))
     user.run(only=[A])
     user.toggle(B)
     user.wait()
@@ -55,6 +43,7 @@ def test_ticking_runs_only_the_new_member_and_unticking_runs_nothing(
 
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path))
     user.click(user.panel.vote.save_button)
+    user.wait()
     headless = predict(slab_files[0], members=[A, B], truth=slab_files[1])
     saved = json.loads((tmp_path / "ct" / "result.json").read_text())
     assert saved == json.loads(headless.result().model_dump_json())
@@ -76,16 +65,25 @@ def test_cancel_keeps_what_is_done_says_so_and_run_finishes_it(user, slab_files)
     assert (members.status.text(), study.share_searched) == ("Done", 1)
 
 
-def test_a_late_result_never_lands_on_the_next_study(user, slab, slab_files, tmp_path):
+def test_a_study_dropped_while_another_loads_stays(user, slab, slab_files, tmp_path, monkeypatch):
     other = write(tmp_path / "other.nii", slab[0].hu[:, :, ::-1].copy(), slab[0])
-    user.drop(slab_files[0])
-    user.click(user.panel.members.run_button)
-    user.qtbot.waitUntil(lambda: user.session.study.share_searched > 0, timeout=60_000)
+    read, reading, overtaken, done = opening.read_scan, Event(), Event(), Event()
+
+    def slowly(path, *more):
+        if path == slab_files[0]:
+            reading.set()
+            overtaken.wait(60)
+            done.set()
+        return read(path, *more)
+
+    monkeypatch.setattr(opening, "read_scan", slowly)
+    user.session.opening.open_files([slab_files[0]])
+    assert reading.wait(60)
     user.drop(other)
+    overtaken.set()
+    assert done.wait(60)
+    user.qtbot.wait(500)
     assert [layer.name for layer in user.viewer.layers] == ["other CT"]
-    user.run(only=[A])  # It queues behind the old run, so that one has ended.
-    assert user.session.study.voters == (A,)
-    assert np.array_equal(user.viewer.layers[FUSED].data, predict(other, members=[A]).mask)
 
 
 def test_the_viewer_outlives_its_worker(user, slab_files):
@@ -96,7 +94,7 @@ def test_the_viewer_outlives_its_worker(user, slab_files):
 
     user.drop(slab_files[0])
     user.click(user.panel.members.run_button)
-    user.qtbot.waitUntil(lambda: user.session.progress is not None, timeout=60_000)
+    user.qtbot.waitUntil(lambda: user.session.inference.progress is not None, timeout=60_000)
     kill()
     user.wait()
     assert "killed" in user.panel.study.error.text()
@@ -106,22 +104,22 @@ def test_the_viewer_outlives_its_worker(user, slab_files):
 
 
 def test_bad_input_is_explained_and_the_open_study_stays(user, slab_files, coarse, tmp_path):
-    drop_on_panel(user, slab_files[1])
+    user.drop_on_panel(slab_files[1])
     assert "Open its scan first" in user.panel.study.error.text()
-    drop_on_panel(user, *slab_files)
+    user.drop_on_panel(*slab_files)
     study, truth = user.session.study, user.session.study.truth
     for path, cause in {
         write_dicom(tmp_path / "gap", coarse.scan, order=[0, 1, 2, 3, 6, 7, 8]): "2 slices are",
-        write(tmp_path / "mask.nii", coarse.truth, coarse.scan): "not a mask of ct",
+        write(tmp_path / "mask.nii", coarse.truth, coarse.scan): "not a mask of",
     }.items():
-        drop_on_panel(user, path)
+        user.drop_on_panel(path)
         assert cause in user.panel.study.error.text()
         assert (user.session.study, study.truth) == (study, truth)
 
 
 def test_all_the_files_of_a_series_open_it_once(user, coarse, tmp_path):
     files = sorted(write_dicom(tmp_path / "ct", coarse.scan).iterdir())
-    drop_on_panel(user, *files)
+    user.drop_on_panel(*files)
     study = user.session.study
     assert study.scan.identity == coarse.scan.identity
     for file in files[1:3]:
@@ -130,7 +128,7 @@ def test_all_the_files_of_a_series_open_it_once(user, coarse, tmp_path):
 
 
 def test_layers_and_the_panel_may_be_deleted_without_loss(user, slab_files, qtbot):
-    drop_on_panel(user, *slab_files)
+    user.drop_on_panel(*slab_files)
     user.run(only=[A, B])
     user.drag_k(2)
     finding, layers = user.panel.vote.finding.text(), user.viewer.layers
@@ -155,14 +153,15 @@ def test_layers_and_the_panel_may_be_deleted_without_loss(user, slab_files, qtbo
 
 def test_another_model_loads_the_same_way_and_clears_the_old_votes(user, slab_files, tmp_path):
     folder = shutil.copytree(STARTER, tmp_path / "own")
-    card = user.session.model.card
+    card = user.session.inference.model.card
     two = tuple(member for member in card.members if member.name in (A, B))
     card.model_copy(update={"name": "own", "members": two, "triage": None, "k_star": 2}).save(
         folder / "card.json"
     )
     user.drop(slab_files[0])
     user.run(only=[A])
-    user.session.load_model(folder)
+    user.session.inference.load_model(folder)
+    user.wait()
     assert [layer.name for layer in user.viewer.layers] == ["ct CT"]
     user.run()
     assert "at K = 2 of 2" in user.panel.vote.finding.text()
@@ -186,12 +185,13 @@ def test_the_patients_right_is_on_the_screens_left(user, coarse, tmp_path, order
 
 def test_the_sample_is_marked_synthetic_and_shows_in_3d(user):
     user.viewer.open_sample("napari-pe", "phantom")
+    user.wait()
+    assert [layer.name for layer in user.viewer.layers] == ["synthetic-phantom-0 CT", TRUTH]
     assert "Synthetic" in user.panel.study.cautions.text()
     user.panel.show_tab("Findings")
     user.wait()
     assert user.panel.findings.score.text().startswith("Expected: clot on")
     assert "SYNTHETIC" in user.viewer.canvas.overlays["napari_pe_top_left"].text
-    user.session.layers.ct.visible = False
     user.viewer.dims.ndisplay = 3
     assert user.letters() == ""
     user.viewer.dims.ndisplay = 2
@@ -216,13 +216,12 @@ def test_a_folder_with_two_series_asks_which(user, coarse, tmp_path, tmp_path_fa
             edit=tags,
         )
     mask = write(tmp_path_factory.mktemp("masks") / "mask.nii", coarse.truth, coarse.scan)
-    drop_on_panel(user, tmp_path, mask)
-    picker = user.panel.findChild(SeriesPicker)
+    user.drop_on_panel(tmp_path, mask)
     assert (
-        picker.listed.item(0).text()
+        user.dialog().series.native.itemText(0)
         == "Series 3 (<b>Lung</b>, 13 slices, 20 mm apart, 4.00 mm pixels)"
     )
-    QTest.keyClick(picker, Qt.Key.Key_Return)
+    user.answer("Return")
     user.wait()
     assert np.array_equal(user.session.study.scan.hu, coarse.scan.hu + 7)
     assert np.array_equal(user.session.study.truth, coarse.truth)
@@ -247,11 +246,11 @@ def test_an_earlier_models_votes_stay_until_the_reader_runs_this_one(
         made_up.model_info.model_copy(update={"name": "old", "identity": "ab"}), made_up.votes
     )
     store.save_votes(made_up.scan.identity, study.model_info, made_up.votes)
-    store.save_view(study, shown=True)
+    store.save_view(study, user.session.reader, shown=True)
     user.drop(write(tmp_path / "ct.nii", made_up.scan.hu, made_up.scan))
     assert user.panel.members.model.text().startswith("old: ")
     user.press("N", "A", "F5")
-    user.session.tick([A])
+    user.session.inference.tick([A])
     user.wait()
     assert user.session.study.model_info.name == "starter"
     assert user.session.review.lesions.summary().startswith("1 accepted (4.80 mL)")

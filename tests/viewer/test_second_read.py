@@ -28,8 +28,8 @@ def findings(user):
     user.panel.show_tab("Findings")
     user.wait()
     form = user.panel.findings.form
-    pairs = zip(form.labels, form.boxes, strict=True)
-    return {label.text(): box.currentText() for label, box in pairs if box.currentIndex()}
+    pairs = zip(form.labels, form.inputs, strict=True)
+    return {label.text(): box.current_choice for label, box in pairs if box.value >= 0}
 
 
 def test_from_the_first_candidate_to_the_report_and_back_again(
@@ -44,8 +44,8 @@ def test_from_the_first_candidate_to_the_report_and_back_again(
 
     user.press("N")
     assert user.cells(panel.lesions)[0][:6] == ["1", "unreviewed", "both", "30-31", "4.80", "61"]
-    assert made_up.mask(SADDLE)[user.desk.navigation.voxel]
-    place = made_up.scan.geometry.to_patient(user.desk.navigation.voxel)
+    assert made_up.mask(SADDLE)[user.session.view.cursor]
+    place = made_up.scan.geometry.to_patient(user.session.view.cursor)
     assert user.viewer.scene.camera.center[1:] == pytest.approx(place[1:])
     user.press("A", "L", "N", "R", "N", "U", "S", "N", "A", "Ctrl+Z")
     assert [row[1:3] for row in user.cells(panel.lesions)] == [
@@ -79,7 +79,8 @@ def test_from_the_first_candidate_to_the_report_and_back_again(
 
     user.press(".", "I")
     QTest.keyClicks(panel.conclusion.note, "a <i>rare</i> run")
-    user.press("Esc", "Ctrl+1", "Ctrl+Return")
+    user.press("Esc", "Ctrl+1")
+    user.sign()
     assert (review.record.note, review.record.status) == ("a <i>rare</i> run", "Signed: positive")
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path / "out"))
     user.press("Ctrl+Shift+E")
@@ -94,7 +95,7 @@ def test_from_the_first_candidate_to_the_report_and_back_again(
     assert (user.cells(panel.lesions), user.session.study.k) == (rows, 7)
     assert panel.conclusion.note.toPlainText() == "a <i>rare</i> run"
     assert findings(user)["RV/LV ratio"] == "1 or more"
-    assert (user.session.study.waiting, user.session.running.busy) == ((), False)
+    assert (user.session.study.waiting, user.session.inference.task.busy) == ((), False)
 
 
 def test_the_views_are_linked_true_to_scale_and_the_right_way_round(user, opened, made_up):
@@ -117,11 +118,11 @@ def test_the_views_are_linked_true_to_scale_and_the_right_way_round(user, opened
     assert np.mean(orange, axis=0) == pytest.approx(expected, abs=2.5)
 
     user.click(sagittal, sagittal.to_widget().map(QPointF(30, 40)).toPoint())
-    assert user.desk.navigation.voxel == (40, 30, 121)
+    assert user.session.view.cursor == (40, 30, 121)
     assert user.panel.views.readout.text() == f"Mouse: {made_up.scan.hu[40, 30, 121]} HU, slice 40"
     user.press("Down", "3")
-    assert user.session.slice_in_view == 39
-    assert user.session.layers.ct.contrast_limits == [-1350, 150]
+    assert user.session.view.cursor[0] == 39
+    assert user.canvas.layers.ct.contrast_limits == [-1350, 150]
     user.press("1", "H")
     assert [layer.name for layer in user.viewer.layers if layer.visible] == ["ct CT"]
     plain = user.pixels().mean()
@@ -136,7 +137,7 @@ def test_the_views_are_linked_true_to_scale_and_the_right_way_round(user, opened
     # From the front, the lowest lesion is the one on the patient's left, and the screen's right.
     assert columns[rows.argmax()] > pixels.shape[1] * 0.6
     user.press("D")
-    assert (user.session.layers.ct.visible, user.desk.navigation.voxel) == (True, (39, 30, 121))
+    assert (user.canvas.layers.ct.visible, user.session.view.cursor) == (True, (39, 30, 121))
 
 
 def test_naparis_save_writes_the_reviewed_mask_on_the_files_grid(user, made_up, store, tmp_path):
@@ -181,7 +182,9 @@ def test_a_blind_worklist_shows_nothing_first_and_prepares_the_next(user, slab, 
     count = len(user.cells(panel.lesions))
     assert count
     assert user.session.review.record.first_impression.blind
-    user.press("Ctrl+1", "Ctrl+Return", "Shift+I")
+    user.press("Ctrl+1")
+    user.sign()
+    user.press("Shift+I")
     panel.show_tab("Worklist")
     assert user.cells(panel.worklist)[:2] == [
         ["1", "Study 1", "Signed: positive", str(count)],
@@ -190,7 +193,7 @@ def test_a_blind_worklist_shows_nothing_first_and_prepares_the_next(user, slab, 
     assert (panel.study.title.text(), user.viewer.layers[0].name) == ("Patient hidden", "CT")
 
     runs = []
-    user.session.running.busy_changed.connect(lambda: runs.append(user.session.running.busy))
+    user.session.changed.connect(lambda: runs.append(user.session.inference.task.busy))
     user.press("Ctrl+PgDown", "Shift+I")
     user.wait()
     assert (user.session.study.scan.name, user.session.study.waiting, any(runs)) == (

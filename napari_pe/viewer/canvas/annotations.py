@@ -1,59 +1,72 @@
 """What is drawn over the main view: the crosshair, the calipers, and the sides in 3D."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from napari.layers import Points, Shapes, Vectors
 from qtpy.QtCore import QObject
+from superqt.utils import qthrottled
 
-from napari_pe.review.pictures import ENDS
+from napari_pe.review.pictures import edge_letters
 from napari_pe.viewer import colours
-from napari_pe.viewer.canvas.tools import Tools
-from napari_pe.viewer.navigation import Navigation
-from napari_pe.viewer.session import Session
 
+if TYPE_CHECKING:
+    from napari_pe.viewer.canvas.canvas import Canvas
+
+_ZOOM_REDRAW_MS = 100
 CROSSHAIR, CALIPERS, SIDES = "Crosshair", "Calipers", "Sides"
 GAP_MM = 14.0
 """The crosshair stops this far from its centre, so that it covers no small clot."""
 
 
 class Annotations(QObject):
-    def __init__(self, session: Session, navigation: Navigation, tools: Tools):
-        super().__init__()
-        self._session, self._navigation, self._tools = session, navigation, tools
+    """Each is a layer that is there only while it has something to show."""
+
+    def __init__(self, canvas: "Canvas"):
+        super().__init__(canvas)
+        self._canvas, self._session = canvas, canvas.session
         self._drawn: dict[str, tuple[Any, ...]] = {}
-        for signal in (navigation.moved, navigation.restyled, session.changed, tools.changed):
+        session, view = canvas.session, canvas.session.view
+        for signal in (view.moved, view.restyled, session.changed, session.tools.changed):
             signal.connect(self._draw)
-        session.viewer.scene.camera.events.zoom.connect(self._draw)
+        session.study_changed.connect(self._forget, priority=3)
+        self._draw_soon = qthrottled(
+            self._draw, timeout=_ZOOM_REDRAW_MS, leading=False, parent=self
+        )
+        canvas.viewer.scene.camera.events.zoom.connect(self._on_zoom)
+
+    def _forget(self) -> None:
+        self._drawn = {}
+
+    def _on_zoom(self) -> None:
+        self._draw_soon()
 
     def _draw(self) -> None:
-        review, navigation = self._session.review, self._navigation
-        layers = self._session.layers
-        if review is None or layers is None or layers.ct not in self._session.viewer.layers:
-            self._drawn = {}
+        review, view, layers = self._session.review, self._session.view, self._canvas.layers
+        if review is None or layers is None or layers.ct not in self._canvas.viewer.layers:
             return
-        flat, draft = not navigation.in_3d, self._tools.draft
-        zoom = round(np.log2(self._session.viewer.scene.camera.zoom) * 2)
+        flat, draft = not view.in_3d, self._session.tools.caliper
+        zoom = round(np.log2(self._canvas.viewer.scene.camera.zoom) * 2)
         width = 1.2 / 2 ** (zoom / 2) / review.study.scan.geometry.spacing[2]
         calipers = (*review.record.calipers, *([draft] if draft else []))
-        place = list(navigation.voxel)
-        place[navigation.axis] = 0
-        aimed = flat and navigation.aimed
-        self._keep(CROSSHAIR, aimed, self._crosshair, navigation.axis, tuple(place), width)
+        place = list(view.cursor)
+        place[view.axis] = 0
+        aimed = flat and view.aimed
+        self._keep(CROSSHAIR, aimed, self._crosshair, view.axis, tuple(place), width)
         self._keep(CALIPERS, flat and bool(calipers), self._calipers, calipers, width)
         self._keep(SIDES, not flat, self._sides)
 
     def _keep(self, name: str, wanted: bool, draw: Callable[..., None], *state: Any) -> None:
         """Draw a layer only when what it shows has changed. One that was deleted then returns."""
-        if (layers := self._session.layers) and self._drawn.get(name, (False,)) != (
+        if (layers := self._canvas.layers) and self._drawn.get(name, (False,)) != (
             key := (wanted, *state * wanted)
         ):
             self._drawn[name] = key
             if wanted:
                 draw(*state)
             else:
-                layers.drop_annotation(name)
+                layers.drop(name)
 
     def _crosshair(self, axis: int, place: tuple[int, ...], width: float) -> None:
         """It is repeated on every slice, so scrolling need not redraw it."""
@@ -93,10 +106,10 @@ class Annotations(QObject):
     def _sides(self) -> None:
         assert self._session.study is not None
         last = np.array(self._session.study.scan.geometry.shape) - 1
-        ends = [(0, 0.5, 0.5), (1, 0.5, 0.5), (0.5, 0.5, 0), (0.5, 0.5, 1)] * last
-        text = {"string": list(ENDS[0] + ENDS[2]), "color": "white", "size": 16}
+        ends = [(1, 0.5, 0.5), (0, 0.5, 0.5), (0.5, 0.5, 0), (0.5, 0.5, 1)] * last
+        text = {"string": edge_letters(0, 2), "color": "white", "size": 16}
         self._layer(SIDES, Points, ends, {"size": 0, "text": text})
 
     def _layer(self, name: str, kind: type, data: Any, style: dict[str, Any]) -> Any:
-        assert self._session.layers is not None
-        return self._session.layers.annotation(name, lambda **place: kind(data, **style, **place))
+        assert self._canvas.layers is not None
+        return self._canvas.layers.annotation(name, lambda **place: kind(data, **style, **place))

@@ -1,11 +1,9 @@
 """Radiological orientation, and the letters at the canvas's edges that state it."""
 
 import napari
-import numpy as np
 from napari.components.overlays import TextOverlay
 
-from napari_pe.review.pictures import ENDS
-from napari_pe.review.study import Study
+from napari_pe.review.pictures import edge_letters
 from napari_pe.viewer import colours
 
 _EDGES = ("top_center", "bottom_center", "middle_left", "middle_right")
@@ -22,24 +20,19 @@ class Orientation:
         viewer.dims.events.ndisplay.connect(self._label)
         viewer.scene.camera.events.orientation.connect(self._label)
 
-    def show(self, study: Study) -> None:
-        """Start on an axial slice: the one with the most clot if that is known."""
+    def show(self, *, synthetic: bool) -> None:
+        """Turn the view the radiological way, and letter it."""
         self._active = True
-        dims, geometry = self._viewer.dims, study.scan.geometry
-        dims.order = tuple(range(dims.ndim))
         self._turn()
-        z = geometry.shape[0] // 2
-        if study.truth:
-            z = int(np.bincount(study.truth.slice_numbers()).argmax())
-        centre = geometry.to_patient((z, geometry.shape[1] // 2, geometry.shape[2] // 2))
-        dims.set_point(range(dims.ndim - 3, dims.ndim), centre.tolist())
-        self._viewer.fit_to_view()
-        self._write(_SYNTHETIC, "SYNTHETIC" if study.scan.synthetic else "")
+        self._write(_SYNTHETIC, "SYNTHETIC" if synthetic else "")
+        self.say_slab("")
 
     def say_slab(self, text: str) -> None:
+        """Name the projection in the corner."""
         self._write(_SLAB, text)
 
     def hide(self) -> None:
+        """Take all the letters away."""
         self._active = False
         for position in (*_EDGES, _SYNTHETIC, _SLAB):
             self._write(position, "")
@@ -57,14 +50,12 @@ class Orientation:
             self._label()
 
     def _label(self) -> None:
-        letters = ""
+        letters = [""] * len(_EDGES)
         if self._active and self._viewer.dims.ndisplay == 2 and min(self._axes()) >= 0:
-            for axis, way in zip(
-                self._axes(), self._viewer.scene.camera.orientation2d, strict=True
-            ):
-                letters += ENDS[axis][:: 1 if way in ("down", "right") else -1]
-        for i, position in enumerate(_EDGES):
-            self._write(position, letters[i : i + 1])
+            (down, across), ways = self._axes(), self._viewer.scene.camera.orientation2d
+            letters = edge_letters(down, across, (ways[0] != "down", ways[1] != "right"))
+        for position, letter in zip(_EDGES, letters, strict=True):
+            self._write(position, letter)
 
     def _write(self, position: str, text: str) -> None:
         overlays, key = self._viewer.canvas.overlays, f"napari_pe_{position}"

@@ -1,4 +1,4 @@
-"""Which overlays a review has, what they hold and how they look."""
+"""Which overlays the session has, what they hold and how they look."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,15 +13,18 @@ from napari_pe.review.lesions import LABELS
 from napari_pe.review.pictures import VERDICT_COLOURS
 from napari_pe.review.review import Review
 from napari_pe.review.study import Study
+from napari_pe.session.session import Session
 from napari_pe.viewer import colours
 from napari_pe.viewer.canvas.lazy import Content
 
 VOTE_MAP, FUSED, TRUTH = "Vote map", "Fused mask", "Ground truth"
-REVIEWED, ERRORS, BRUSH = "Reviewed mask", "Hit, missed, false", "Brush"
+REVIEWED, ERRORS, BRUSH, OTHER_READ = "Reviewed mask", "Hit, missed, false", "Brush", "Other read"
 
 
 @dataclass(frozen=True)
 class OverlayStyle:
+    """What an overlay holds, and how it is drawn until the user changes that."""
+
     content: Callable[[], Content]
     colours: tuple[str, ...]
     """For the labels from 1."""
@@ -30,38 +33,48 @@ class OverlayStyle:
     outline: bool = False
 
 
-def overlays_of(review: Review, *, errors: bool) -> dict[str, OverlayStyle]:
-    """Describe the overlays that there is data for, from the bottom up."""
+def overlays_of(session: Session, review: Review) -> dict[str, OverlayStyle]:
+    """Describe the overlays that there is data for, by their names, from the bottom up."""
     study, members = review.study, review.study.votes.members
-    looks = {
+    styles = {
         member: OverlayStyle(
             partial(_member, study, member), (colours.member_colour(i, len(members)),), 0.5
         )
         for i, member in enumerate(members)
         if study.searched[member]
     }
-    if looks:
+    if styles:
         voters = len(study.voters)
         scale = tuple(colours.vote_colour(votes + 1, voters) for votes in range(voters))
-        looks[FUSED] = OverlayStyle(partial(_fused, study), (colours.FUSED,), 0.45, visible=True)
-        looks[VOTE_MAP] = OverlayStyle(partial(_votes, study), scale or (colours.FUSED,), 0.9)
+        styles[FUSED] = OverlayStyle(partial(_fused, study), (colours.FUSED,), 0.45, visible=True)
+        styles[VOTE_MAP] = OverlayStyle(partial(_votes, study), scale or (colours.FUSED,), 0.9)
     if review.record.marks:
         verdicts = tuple(VERDICT_COLOURS[verdict] for verdict in LABELS)
-        looks[REVIEWED] = OverlayStyle(
-            lambda: labelled(*review.lesions.labels), verdicts, 0.45, visible=True
+        styles[REVIEWED] = OverlayStyle(
+            lambda: _labelled(*review.lesions.labels), verdicts, 0.45, visible=True
         )
-    if errors and study.failures:
-        looks[ERRORS] = OverlayStyle(
-            partial(_errors, study), tuple(colours.ERRORS.values()), 0.7, visible=True
-        )
+    if session.view.errors_shown and study.failures:
+        kinds = tuple(colours.ERRORS.values())
+        styles[ERRORS] = OverlayStyle(partial(_errors, study), kinds, 0.7, visible=True)
     if study.truth is not None:
-        looks[TRUTH] = OverlayStyle(
-            partial(_truth, study), (colours.TRUTH,), 1, visible=True, outline=True
+        styles[TRUTH] = _outline(study.truth, colours.TRUTH)
+    for number, mask in enumerate(session.masks, 1):
+        styles[f"Mask {number}"] = _outline(mask.voxels, colours.MASK)
+    if other := session.comparison.other:
+        styles[OTHER_READ] = _outline(other.clot, colours.OTHER_READ)
+    if session.tools.brush is not None:
+        nothing = Mask.empty(study.scan.geometry.shape)
+        styles[BRUSH] = OverlayStyle(
+            lambda: _labelled(session.tools.brush or nothing), (colours.BRUSH,), 0.35, visible=True
         )
-    return looks
+    return styles
 
 
-def labelled(voxels: Mask, labels: NDArray[Any] | None = None) -> Content:
+def _outline(voxels: Mask, colour: str) -> OverlayStyle:
+    return OverlayStyle(partial(_labelled, voxels), (colour,), 1, visible=True, outline=True)
+
+
+def _labelled(voxels: Mask, labels: NDArray[Any] | None = None) -> Content:
     return voxels, (np.ones(len(voxels), np.uint8) if labels is None else labels).__getitem__
 
 
@@ -72,7 +85,7 @@ def _member(study: Study, member: str) -> Content:
 
 
 def _votes(study: Study) -> Content:
-    return labelled(study.fusion.votes.voxels, study.fusion.counts)
+    return _labelled(study.fusion.votes.voxels, study.fusion.counts)
 
 
 def _fused(study: Study) -> Content:
@@ -80,12 +93,6 @@ def _fused(study: Study) -> Content:
     return fusion.votes.voxels, lambda run: fusion.levels[run] >= k
 
 
-def _truth(study: Study) -> Content:
-    return labelled(study.truth or Mask.empty(study.scan.geometry.shape))
-
-
 def _errors(study: Study) -> Content:
-    failures = study.failures
-    return (
-        labelled(*failures.voxels) if failures else labelled(Mask.empty(study.scan.geometry.shape))
-    )
+    failures, shape = study.failures, study.scan.geometry.shape
+    return _labelled(*failures.voxels) if failures else _labelled(Mask.empty(shape))

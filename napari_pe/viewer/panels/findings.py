@@ -2,28 +2,28 @@
 
 from pathlib import Path
 
-import numpy as np
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QGridLayout
 
 from napari_pe.base.files import TABLE_SUFFIXES
 from napari_pe.pipeline.findings import Explanation, share_of_slices
+from napari_pe.review.study import Blinding
 from napari_pe.tabular.card import leak_notice
 from napari_pe.tabular.learners import LEARNERS
 from napari_pe.tabular.schema import range_cautions
-from napari_pe.viewer.desk import Desk
-from napari_pe.viewer.panels.form import Form, NumberBox, digits_for, percent
+from napari_pe.viewer.canvas.canvas import Canvas
+from napari_pe.viewer.panels.form import Form, digits_for, percent
 from napari_pe.viewer.panels.model_menu import model_menu
-from napari_pe.viewer.panels.parts import Section, button, say, text
+from napari_pe.viewer.panels.parts import Section, button, observe, say, text
 
 
 class FindingsSection(Section):
-    """The form comes first, so that it stays still while the text under it changes."""
+    """The Findings tab. The form comes first, so it stays still as the text under it changes."""
 
-    def __init__(self, desk: Desk):
-        super().__init__(desk)
-        session = desk.session
-        self.findings = findings = desk.findings
+    def __init__(self, canvas: Canvas):
+        super().__init__(canvas)
+        session = canvas.session
+        self.findings = findings = session.findings
         self.model, self.source = text(), text(tone="faint")
         self.error, self.leaks = text(tone="error"), text(tone="caution")
         self.score, self.meaning, self.seen, self.mask_share = (
@@ -57,9 +57,9 @@ class FindingsSection(Section):
         self.column.addSpacing(6)
         for widget in (self.confirmed, self.source, self.leaks):
             self.column.addWidget(widget)
-        findings.changed.connect(self.update_if_shown)
-        findings.replaced.connect(self._forget_typing)
-        session.k_changed.connect(self._show_mask_share)
+        observe(self.update_if_shown, findings.changed)
+        observe(self._forget_typing, findings.replaced)
+        observe(self._show_mask_share, session.k_changed)
 
     def refresh(self) -> None:
         findings, card = self.findings, self.findings.model.card
@@ -67,15 +67,11 @@ class FindingsSection(Section):
             self.form = self.replace(self.form, Form(card.fields))
             self.form.edited.connect(findings.edit)
         self.model.setText(f"{card.name}: trained on {card.studies:,} studies")
-        study = self.session.study
-        blinded = study is not None and study.blinded
+        blinded = self.session.blinding is Blinding.FULL
         self.setEnabled(not blinded)
-        # A table's findings are as good as the truth, and the score is a model's.
-        form = np.full_like(findings.form, np.nan) if blinded else findings.form
-        explanation = None if blinded else findings.explanation
-        self.form.show_form(form, explanation, findings.proposed)
+        self.form.show_form(findings.form, findings.explanation, findings.proposed)
         self.table_button.setText("Close the table" if findings.table else "Fill from a table…")
-        self._show_score(explanation)
+        self._show_score(findings.explanation)
         if blinded:
             self.score.setText("Hidden until you give a first impression")
         self.confirmed.setVisible(card.is_slice_share)
@@ -83,7 +79,8 @@ class FindingsSection(Section):
         self.confirmed.setChecked(findings.confirmed)
         unread = (f" Not a clear number, so taken as missing: {n}." for n in self.form.unreadable())
         far = range_cautions(card.fields, findings.form[None])[0]
-        say(self.error, "".join((findings.error, *unread, far)).strip())
+        problem = self.session.explain(findings.problem) if findings.problem else ""
+        say(self.error, "".join((problem, *unread, far)).strip())
         source = "Looking this study up…" if findings.filling.busy else findings.source
         if any(findings.proposed):
             source += " Proposed findings come from your review. Change one, or check them all."
@@ -92,8 +89,7 @@ class FindingsSection(Section):
         self._show_mask_share()
 
     def _forget_typing(self) -> None:
-        for box in self.form.findChildren(NumberBox):
-            box.setModified(False)
+        self.form.forget_typing()
 
     def _show_score(self, explanation: Explanation | None) -> None:
         card, seen = self.findings.model.card, ""

@@ -2,9 +2,10 @@
 
 import math
 
-from qtpy.QtCore import QEvent, QRectF, Qt, Signal
-from qtpy.QtGui import QColor, QPainter, QPaintEvent, QWheelEvent
-from qtpy.QtWidgets import QComboBox, QGridLayout, QLineEdit, QWidget
+from magicgui.widgets import ComboBox, LineEdit
+from qtpy.QtCore import QEvent, QObject, QRectF, Qt, Signal
+from qtpy.QtGui import QColor, QPainter, QPaintEvent
+from qtpy.QtWidgets import QGridLayout, QWidget
 
 from napari_pe.base.cells import readings
 from napari_pe.pipeline.findings import Explanation
@@ -14,9 +15,12 @@ from napari_pe.viewer.panels.parts import plain_tip, set_tone, text
 
 MISSING = "missing"
 _VALUE_WIDTH = 50
+_MODIFIER = Qt.KeyboardModifier
+_COMMAND_KEYS = _MODIFIER.ControlModifier | _MODIFIER.AltModifier | _MODIFIER.MetaModifier
 
 
 def percent(share: float, *, signed: bool = False, digits: int = 1) -> str:
+    """Return a share as a number of per cent, never as "-0.0"."""
     return f"{round(100 * share, digits) + 0:{'+' if signed else ''}.{digits}f}"
 
 
@@ -35,6 +39,7 @@ class Bar(QWidget):
         self.setToolTip("SHAP: how many percentage points this field moves the score")
 
     def show_value(self, length: float, label: str) -> None:
+        """`length` is from -1 to 1."""
         self.length, self.label = length, label
         self.update()
 
@@ -48,61 +53,58 @@ class Bar(QWidget):
         painter.end()
 
 
-class ChoiceBox(QComboBox):
-    edited = Signal(float)
+class _FormKeys(QObject):
+    """Keeps a drop-down's plain keys from the panel's shortcuts, and the wheel from its value."""
 
-    def __init__(self, field: FormField):
-        super().__init__()
-        self.addItems([MISSING, *(choice.label for choice in field.choices)])
-        self.activated.connect(lambda index: self.edited.emit(index - 1 if index else math.nan))
-
-    def show_value(self, value: float) -> None:
-        self.setCurrentIndex(0 if math.isnan(value) else int(value) + 1)
-        set_tone(self, "faint" if math.isnan(value) else "")
-
-    def showPopup(self) -> None:
-        set_tone(self, "")  # The list would take the faint tone too, and look disabled.
-        super().showPopup()
-
-    def hidePopup(self) -> None:
-        super().hidePopup()
-        set_tone(self, "" if self.currentIndex() else "faint")
-
-    def event(self, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.ShortcutOverride and event.key() != Qt.Key.Key_Escape:
-            event.accept()  # A letter chooses here, and must not also judge a lesion.
+    def eventFilter(self, box: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Wheel:
+            event.ignore()  # Scrolling the panel must not change a finding.
             return True
-        return bool(super().event(event))
+        if event.type() == QEvent.Type.ShortcutOverride:
+            chooses = event.text().isalnum() or event.key() in (Qt.Key.Key_Up, Qt.Key.Key_Down)
+            if chooses and not event.modifiers() & _COMMAND_KEYS:
+                event.accept()  # A letter chooses here, and must not also judge a lesion.
+                return True
+        return False
 
-    def wheelEvent(self, event: QWheelEvent) -> None:
-        event.ignore()  # Scrolling the panel must not change a finding.
+
+def _input_for(field: FormField) -> ComboBox | LineEdit:
+    usual = "; mostly {:g} to {:g} in training".format(*field.span) if field.span else ""
+    tip = plain_tip(f"In a table: {', '.join(field.columns)}{usual}")
+    if field.choices:
+        labels = [MISSING, *(choice.label for choice in field.choices)]
+        box = ComboBox(choices=[(label, i) for i, label in enumerate(labels, -1)], tooltip=tip)
+        box.native.installEventFilter(_FormKeys(box.native))
+        return box
+    line = LineEdit(tooltip=tip)
+    line.native.setPlaceholderText(MISSING)
+    return line
 
 
-class NumberBox(QLineEdit):
-    """Text that is not one clear number is red, and counts as missing."""
+def _value_of(widget: ComboBox | LineEdit) -> float:
+    """Return a choice's index or a number. Text that is not one clear number counts as missing."""
+    if isinstance(widget, ComboBox):
+        return widget.value if widget.value >= 0 else math.nan
+    values = readings(widget.value.strip())
+    if "," not in widget.value:
+        values.pop(",", None)
+    return values.popitem()[1] if len(set(values.values())) == 1 else math.nan
 
-    edited = Signal(float)
 
-    def __init__(self, field: FormField):
-        super().__init__()
-        self.setPlaceholderText(MISSING)
-        self.textEdited.connect(self._mark)
-        self.textEdited.connect(lambda _: self.edited.emit(self._value()))
+def _is_unreadable(widget: ComboBox | LineEdit) -> bool:
+    typed = isinstance(widget, LineEdit) and bool(widget.value.strip())
+    return typed and math.isnan(_value_of(widget))
 
-    def show_value(self, value: float) -> None:
-        if not self.isModified():
-            self.setText("" if math.isnan(value) else f"{value:.15g}")
-            self._mark()
 
-    def _value(self) -> float:
-        values = readings(self.text().strip())
-        if "," not in self.text():
-            values.pop(",", None)
-        return values.popitem()[1] if len(set(values.values())) == 1 else math.nan
-
-    def _mark(self) -> None:
-        wrong = self.text().strip() and math.isnan(self._value())
-        set_tone(self, "error" if wrong else "")
+def _show_value(widget: ComboBox | LineEdit, value: float) -> None:
+    with widget.changed.blocked():
+        if isinstance(widget, ComboBox):
+            widget.value = -1 if math.isnan(value) else int(value)
+            set_tone(widget.native, "faint" if math.isnan(value) else "")
+            return
+        if not widget.native.isModified():
+            widget.value = "" if math.isnan(value) else f"{value:.15g}"
+        set_tone(widget.native, "error" if _is_unreadable(widget) else "")
 
 
 class Form(QWidget):
@@ -113,7 +115,7 @@ class Form(QWidget):
     def __init__(self, schema: Schema):
         super().__init__()
         self.schema = schema
-        self.boxes = [(ChoiceBox if field.choices else NumberBox)(field) for field in schema]
+        self.inputs = [_input_for(field) for field in schema]
         self.bars = [Bar() for _ in schema]
         self.labels = [text() for _ in schema]
         self.base, self.total = text(), text(bold=True)
@@ -121,14 +123,12 @@ class Form(QWidget):
         grid.setContentsMargins(0, 0, 0, 0)
         grid.setVerticalSpacing(3)
         grid.setColumnStretch(2, 1)
-        for i, (field, box) in enumerate(zip(schema, self.boxes, strict=True)):
-            box.setFixedWidth(124)
-            usual = "; mostly {:g} to {:g} in training".format(*field.span) if field.span else ""
-            box.setToolTip(plain_tip(f"In a table: {', '.join(field.columns)}{usual}"))
-            box.edited.connect(lambda value, i=i: self.edited.emit(i, value))
+        for i, widget in enumerate(self.inputs):
+            widget.native.setFixedWidth(124)
+            widget.changed.connect(lambda _, i=i: self.edited.emit(i, _value_of(self.inputs[i])))
             self.labels[i].setFixedWidth(166)
-            for column, widget in enumerate((self.labels[i], box, self.bars[i])):
-                grid.addWidget(widget, i + 1, column)
+            for column, cell in enumerate((self.labels[i], widget.native, self.bars[i])):
+                grid.addWidget(cell, i + 1, column)
         for row, name, value in (
             (0, text("Base value, before any finding", tone="faint"), self.base),
             (len(schema) + 1, text("Score", bold=True), self.total),
@@ -138,12 +138,20 @@ class Form(QWidget):
             grid.addWidget(value, row, 2)
 
     def unreadable(self) -> list[str]:
-        pairs = zip(self.schema, self.boxes, strict=True)
-        return [field.label for field, box in pairs if box.property("tone") == "error"]
+        """Return the fields whose text is not one clear number."""
+        pairs = zip(self.schema, self.inputs, strict=True)
+        return [field.label for field, widget in pairs if _is_unreadable(widget)]
+
+    def forget_typing(self) -> None:
+        """Let `show_form` write over text that the user has typed."""
+        for widget in self.inputs:
+            if isinstance(widget, LineEdit):
+                widget.native.setModified(False)
 
     def show_form(self, form: Forms, explanation: Explanation | None, proposed: list[bool]) -> None:
+        """Show each field's value, whether it is only proposed, and its share of the score."""
         for i, field in enumerate(self.schema):
-            self.boxes[i].show_value(form[i])
+            _show_value(self.inputs[i], form[i])
             self.labels[i].setText(field.label.replace("_", " ") + " (proposed)" * proposed[i])
             set_tone(self.labels[i], "caution" if proposed[i] else "")
         if explanation is None:

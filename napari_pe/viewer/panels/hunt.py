@@ -5,11 +5,12 @@ from pathlib import Path
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QLabel
 
 from napari_pe.evaluation.failures import CohortFailure
+from napari_pe.review.study import Blinding
 from napari_pe.viewer import colours
-from napari_pe.viewer.desk import Desk
+from napari_pe.viewer.canvas.canvas import Canvas
 from napari_pe.viewer.panels.keys import Keys
 from napari_pe.viewer.panels.member_grid import MemberGrid
-from napari_pe.viewer.panels.parts import Picker, Section, button, lines, seen_by, text
+from napari_pe.viewer.panels.parts import Picker, Section, button, lines, observe, seen_by, text
 from napari_pe.viewer.panels.rows import Column, RowTable
 from napari_pe.viewer.panels.strip import Strip
 
@@ -23,18 +24,20 @@ _SIZES = {
 
 
 class HuntSection(Section):
-    def __init__(self, desk: Desk, keys: Keys):
-        super().__init__(desk)
-        self.hunt = hunt = desk.hunt
+    """The Hunt tab."""
+
+    def __init__(self, canvas: Canvas, keys: Keys):
+        super().__init__(canvas)
+        self._keys, self.hunt = keys, (hunt := self.session.hunt)
         self.heading, self.details = text(bold=True), lines(text(), 3)
         self.overlay = QCheckBox("Overlay:")
         self.overlay.setToolTip("Colour the scan by hit, missed and false voxels on this tab")
         self.overlay.setChecked(True)
-        self.kind = Picker("Which failures to list and step through (Y)", _KINDS)
+        self.kind = Picker("Which failures to list and step through", _KINDS)
         self.stratum = Picker(
-            "The paper's strata, by the largest axial section, for 512 x 512 slices (T)", _SIZES
+            "The paper's strata, by the largest axial section, for 512 x 512 slices", _SIZES
         )
-        self.strip, self.grid = Strip(desk), MemberGrid(desk)
+        self.strip, self.grid = Strip(self.session), MemberGrid(self.session)
         columns = (
             Column(
                 "Study",
@@ -65,7 +68,7 @@ class HuntSection(Section):
         )
         self.export_button = button("Export CSV…", "Save this list", self._export)
 
-        self.add_row(self.heading, keys.button("K - 1"), keys.button("K + 1"), stretch=0)
+        self.add_row(self.heading, keys.button("k.lower"), keys.button("k.raise"), stretch=0)
         legend = "&nbsp;&nbsp;".join(
             f'<font color="{c}">■</font> {k}' for k, c in colours.ERRORS.items()
         )
@@ -75,23 +78,26 @@ class HuntSection(Section):
         self.column.addWidget(self.table, 1)
         self.column.addWidget(self.details)
         self.add_row(
-            *map(keys.button, ("Previous lesion", "Next lesion", "Previous slice", "Next slice"))
+            *(
+                keys.button(f"hunt.{n}")
+                for n in ("previous", "next", "previous-slice", "next-slice")
+            )
         )
         self.column.addWidget(self.grid)
         self.add_row(self.scope, self.export_button)
         self.table.picked.connect(hunt.choose)
         self.kind.picked.connect(self._filter)
         self.stratum.picked.connect(self._filter)
-        for signal in (self.session.k_changed, hunt.changed):
-            signal.connect(self.update_if_shown)
+        observe(self.update_if_shown, self.session.k_changed, hunt.changed)
 
     def refresh(self) -> None:
         hunt, rows, every = self.hunt, self.hunt.rows, self.hunt.unfiltered
         self.kind.show_value(hunt.kind)
         self.stratum.show_value(hunt.stratum)
-        self.table.show_rows(rows, chosen := hunt.among(rows))
+        self.table.show_rows(rows, chosen := hunt.chosen_among(rows))
         self.heading.setText(self._headline(every))
-        hint = "Press F for the first." if rows else "None passes the filters." * bool(every)
+        first = f"Press {self._keys.spelt('hunt.next')} for the first."
+        hint = first if rows else "None passes the filters." * bool(every)
         self.details.setText(self._describe(chosen) if chosen else hint)
         self.scope.setText(
             "Open a cohort's results…" if hunt.cohort is None else "List this study alone"
@@ -103,7 +109,8 @@ class HuntSection(Section):
     def _headline(self, rows: list[CohortFailure]) -> str:
         study, missed = self.session.study, sum(row.failure.kind == "missed" for row in rows)
         counts = f"{missed} missed, {len(rows) - missed} false"
-        if self.session.blind and (self.hunt.cohort is not None or (study and study.blinded)):
+        hides_cohort = self.session.blind and self.hunt.cohort is not None
+        if hides_cohort or self.session.blinding is not Blinding.NONE:
             return "Hidden in blind mode."
         if self.hunt.cohort is not None:
             shown = f". In view: K = {study.k}" if study and study.voters else ""
@@ -111,7 +118,7 @@ class HuntSection(Section):
         if study is None or study.truth is None:
             return "Open a scan with its truth, or a cohort's results."
         if not study.voters:
-            return "Press F5 to run the members."
+            return f"Press {self._keys.spelt('members.run')} to run the members."
         partial = ", so far" if study.share_searched < 1 else ""
         return f"{counts} at K = {study.k} of {len(study.voters)}{partial}"
 

@@ -1,89 +1,142 @@
-"""The commands' shortcuts and buttons, and the window that lists them."""
+"""The actions' shortcuts and buttons, with the keys that the reader has rebound."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
+from typing import Any, cast
 
-from qtpy.QtCore import QObject, Qt
+import psygnal
+from app_model import Action
+from app_model.backends.qt import QKeyBindingSequence
+from app_model.registries import KeyBindingsRegistry
+from app_model.types import KeyBinding, KeyBindingRule, KeyBindingSource, KeyCode, ToggleRule
+from qtpy.QtCore import QObject
 from qtpy.QtGui import QKeySequence
-from qtpy.QtWidgets import (
-    QDialog,
-    QGridLayout,
-    QHBoxLayout,
-    QPushButton,
-    QShortcut,
-    QWidget,
-)
+from qtpy.QtWidgets import QAction, QPushButton, QShortcut, QWidget
 
-from napari_pe.viewer.desk import Desk
-from napari_pe.viewer.panels.commands import Command
-from napari_pe.viewer.panels.parts import button, text
+from napari_pe.base.errors import ActionError
+from napari_pe.viewer.actions import PREFIX, application
+from napari_pe.viewer.canvas.canvas import Canvas
+from napari_pe.viewer.panels.parts import button, observe
+
+_REPEATING = ("slice.up", "slice.down")
 
 
 class Keys(QObject):
-    """The keys work wherever the focus is, but for text fields and the user's own layers."""
+    """The keys work wherever the focus is, but for text fields and the user's own layers.
 
-    def __init__(
-        self,
-        panel: QWidget,
-        desk: Desk,
-        groups: dict[str, dict[str, Command]],
-        show_tab: Callable[[str], None],
-    ):
+    Actions are named by their IDs without `PREFIX`.
+    """
+
+    rebound = psygnal.Signal()
+
+    def __init__(self, panel: QWidget, canvas: Canvas):
         super().__init__(panel)
-        self._desk, self._groups, self._show_tab = desk, groups, show_tab
-        self._commands = {name: c for group in groups.values() for name, c in group.items()}
+        self._panel, self._canvas, self._session = panel, canvas, canvas.session
+        self.actions: dict[str, Action[..., None]] = {
+            name.removeprefix(PREFIX): action
+            for name, action in application().registered_actions.items()
+        }
         self.buttons: dict[str, QPushButton] = {}
-        self._shortcuts = []
-        for command in self._commands.values():
-            shortcut = QShortcut(QKeySequence(command.key), panel)
-            shortcut.setAutoRepeat(command.key in ("Up", "Down"))
-            shortcut.activated.connect(partial(self._run, command))
-            self._shortcuts.append(shortcut)
-        for signal in (desk.session.changed, desk.tools.changed, desk.navigation.restyled):
-            signal.connect(self.refresh)
+        self._shortcuts: list[QShortcut] = []
+        self.bindings: dict[KeyBinding, str] = {}
+        """The action that each key runs."""
+        self._bind()
+        session = self._session
+        signals = session.changed, session.tools.changed, session.view.restyled
+        observe(self.refresh, *signals, canvas.layers_changed)
 
-    def button(self, name: str, label: str | None = None) -> QPushButton:
-        command = self._commands[name]
-        tip = f"{command.help} ({_spelt(command)})"
-        self.buttons[name] = widget = button(label or name, tip, partial(self._run, command))
-        widget.setCheckable(command.on is not None)
-        return widget
-
-    def refresh(self) -> None:
-        for shortcut in self._shortcuts:
-            shortcut.setEnabled(self._desk.tools.in_charge)
-        for name, widget in self.buttons.items():
-            if on := self._commands[name].on:
-                widget.setChecked(on())
-
-    def dialog(self) -> QDialog:
-        dialog = QDialog(self.parent())
-        dialog.setWindowTitle("Keys")
-        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        columns, grids = QHBoxLayout(dialog), [QGridLayout(), QGridLayout()]
-        for title, group in self._groups.items():
-            grid = min(grids, key=lambda grid: grid.rowCount())
-            grid.addWidget(text(title, bold=True), grid.rowCount(), 0, 1, 2)
-            for command in group.values():
-                row = grid.rowCount()
-                for column, label in enumerate(
-                    (text(_spelt(command), tone="caution"), text(command.help))
-                ):
-                    label.setWordWrap(False)
-                    grid.addWidget(label, row, column)
-        for grid in grids:
-            grid.setRowStretch(grid.rowCount(), 1)
-            columns.addLayout(grid)
-            columns.addSpacing(20)
-        return dialog
-
-    def _run(self, command: Command) -> None:
-        if command.tab:
-            self._show_tab(command.tab)
-        command.run()
+    def run(self, name: str) -> None:
+        """Run an action."""
+        application().commands.execute_command(PREFIX + name, self._panel).result()
         self.refresh()
 
+    def button(self, name: str) -> QPushButton:
+        """Return a button for an action, whose tooltip names its key."""
+        action = self.actions[name]
+        widget = button(action.short_title or "", self._tip(name), partial(self.run, name))
+        widget.setCheckable(action.toggled is not None)
+        self.buttons[name] = widget
+        return widget
 
-def _spelt(command: Command) -> str:
-    native = str(QKeySequence(command.key).toString(QKeySequence.SequenceFormat.NativeText))
-    return {",": "Comma", ".": "Full stop"}.get(native, native)
+    def spelt(self, name: str) -> str:
+        """Return an action's key as it is written on this system."""
+        key = next((key for key, owner in self.bindings.items() if owner == name), None)
+        if key is None:
+            return "no key"
+        native = str(_sequences(key)[0].toString(QKeySequence.SequenceFormat.NativeText))
+        return {",": "Comma", ".": "Full stop"}.get(native, native)
+
+    def rebind(self, name: str, key: KeyBinding) -> None:
+        """Give an action another key, for this reader and from now on. A key in use is refused."""
+        if not _usable(key):
+            raise ActionError("That key cannot be used. Choose another.")
+        if (owner := self.bindings.get(key, name)) != name:
+            raise ActionError(f"That is the key of: {self.actions[owner].title}.")
+        if title := self.taken_by_napari(key):
+            raise ActionError(f"That is the key of napari's {title}.")
+        self._session.save_preferences(keys=self._own_keys | {PREFIX + name: str(key)})
+
+    def taken_by_napari(self, key: KeyBinding) -> str:
+        """Return the item of napari's menus that has a key. Qt would run neither of the two."""
+        items = _items_of(self._canvas.viewer.window.main_menu)
+        same = (item for item in items if any(s in item.shortcuts() for s in _sequences(key)))
+        return next((item.text().replace("&", "") for item in same), "")
+
+    def reset(self) -> None:
+        """Return to the default keys."""
+        self._session.save_preferences(keys={})
+
+    def refresh(self) -> None:
+        """Bring the shortcuts and the buttons up to date."""
+        if self._session.preferences.keys != self._own_keys:
+            self._bind()
+        for shortcut in self._shortcuts:
+            shortcut.setEnabled(self._canvas.has_input)
+        for name, widget in self.buttons.items():
+            if isinstance(rule := self.actions[name].toggled, ToggleRule) and rule.get_current:
+                widget.setChecked(cast(Any, rule.get_current)(self._panel))
+
+    def _tip(self, name: str) -> str:
+        return f"{self.actions[name].title} ({self.spelt(name)})"
+
+    def _bind(self) -> None:
+        self._own_keys, registry = self._session.preferences.keys, KeyBindingsRegistry()
+        for action in self.actions.values():
+            registry.register_action_keybindings(action)
+            if (own := self._own_keys.get(action.id, "").strip()) and _usable(
+                KeyBinding.from_str(own)
+            ):
+                rule = KeyBindingRule(primary=own, source=KeyBindingSource.USER)
+                registry.register_keybinding_rule(action.id, rule)
+        chosen = filter(None, (registry.get_keybinding(a.id) for a in self.actions.values()))
+        # The reader's own keys come last, so they win over a default that a new version adds.
+        self.bindings = {b.keybinding: b.command_id.removeprefix(PREFIX) for b in sorted(chosen)}
+        for shortcut in self._shortcuts:
+            shortcut.setEnabled(False)
+            shortcut.deleteLater()
+        self._shortcuts = []
+        for key, name in self.bindings.items():
+            for sequence in _sequences(key):
+                self._shortcuts.append(shortcut := QShortcut(sequence, self._panel))
+                shortcut.setAutoRepeat(name in _REPEATING)
+                shortcut.activated.connect(partial(self.run, name))
+        for name, widget in self.buttons.items():
+            widget.setToolTip(self._tip(name))
+        self.rebound.emit()
+
+
+def _items_of(menu: QWidget) -> Iterator[QAction]:
+    for item in menu.actions():
+        yield from _items_of(item.menu()) if item.menu() else [item]
+
+
+def _usable(key: KeyBinding) -> bool:
+    return len(key.parts) == 1 and key.part0.key not in (None, KeyCode.UNKNOWN)
+
+
+def _sequences(key: KeyBinding) -> list[QKeySequence]:
+    """app-model has one Enter key, where Qt has the main one, Return, and the keypad's."""
+    sequence = QKeyBindingSequence(key)
+    if key.part0.key != KeyCode.Enter:
+        return [sequence]
+    return [QKeySequence(sequence.toString().replace("Enter", "Return")), sequence]

@@ -5,13 +5,14 @@ from typing import get_args
 from napari_pe.review.lesions import Candidate
 from napari_pe.review.marks import Level, Side
 from napari_pe.review.pictures import VERDICT_COLOURS
-from napari_pe.viewer.desk import Desk
+from napari_pe.review.study import Blinding
+from napari_pe.viewer.canvas.canvas import Canvas
 from napari_pe.viewer.panels.keys import Keys
-from napari_pe.viewer.panels.parts import Picker, Section, lines, seen_by, text
+from napari_pe.viewer.panels.parts import Picker, Section, lines, observe, seen_by, text
 from napari_pe.viewer.panels.rows import Column, RowTable
 
 _COLUMNS = (
-    Column("#", 30, "Counted from the head down", lambda row: row.number, "{}"),
+    Column("#", 30, "Its number, which never changes", lambda row: row.number, "{}"),
     Column(
         "Verdict",
         0,
@@ -29,32 +30,41 @@ _COLUMNS = (
 
 
 class LesionsSection(Section):
-    def __init__(self, desk: Desk, keys: Keys):
-        super().__init__(desk)
+    """The top of the Read tab."""
+
+    def __init__(self, canvas: Canvas, keys: Keys):
+        super().__init__(canvas)
+        self._keys, session = keys, self.session
         self.finding, self.summary, self.measured = text(bold=True), text(), text()
         self.details = lines(text(tone="faint"), 3)
         self.table = RowTable(_COLUMNS, "Select a lesion to centre every view on it")
-        self.side = Picker("The lesion's side (S)", {f"Side: {s}": s for s in get_args(Side)})
+        self.side = Picker("The lesion's side", {f"Side: {s}": s for s in get_args(Side)})
         levels = {f"Level: {level or 'not set'}": level for level in (None, *get_args(Level))}
-        self.level = Picker("The lesion's level (L)", levels)
+        self.level = Picker("The lesion's level", levels)
 
-        self.add_row(self.finding, keys.button("K - 1"), keys.button("K + 1"), stretch=0)
+        self.add_row(self.finding, keys.button("k.lower"), keys.button("k.raise"), stretch=0)
         self.column.addWidget(self.summary)
         self.column.addWidget(self.table, 1)
         self.column.addWidget(self.details)
-        self.add_row(*map(keys.button, ("Previous", "Next", "Accept", "Reject", "Unsure", "Clear")))
+        verdicts = "previous", "next", "accept", "reject", "unsure", "clear"
+        self.add_row(*(keys.button(f"lesion.{name}") for name in verdicts))
         self.add_row(self.side, self.level)
-        self.add_row(*map(keys.button, ("Brush", "Eraser", "Smaller", "Larger", "Undo", "Redo")))
-        self.add_row(*map(keys.button, ("Caliper", "RV", "LV", "Remove")))
+        brushes = "tool.brush", "tool.eraser", "brush.smaller", "brush.larger"
+        self.add_row(*map(keys.button, (*brushes, "edit.undo", "edit.redo")))
+        self.add_row(*map(keys.button, ("tool.caliper", "tool.rv", "tool.lv", "caliper.remove")))
         self.column.addWidget(self.measured)
-        self.table.picked.connect(desk.selection.select)
-        self.side.picked.connect(desk.selection.set_side)
-        self.level.picked.connect(desk.selection.set_level)
-        for signal in (self.session.k_changed, desk.selection.changed, desk.tools.changed):
-            signal.connect(self.update_if_shown)
+        self.table.picked.connect(session.selection.select)
+        self.side.picked.connect(session.selection.set_side)
+        self.level.picked.connect(session.selection.set_level)
+        signals = session.k_changed, session.selection.changed, session.tools.changed
+        observe(self.update_if_shown, *signals)
 
     def refresh(self) -> None:
-        review, lesion, tools = self.session.review, self.desk.selection.lesion, self.desk.tools
+        review, lesion, tools = (
+            self.session.review,
+            self.session.selection.lesion,
+            self.session.tools,
+        )
         self.setEnabled(review is not None)
         self.finding.setText(self._headline())
         self.summary.setText(review.lesions.summary() if review else "")
@@ -79,15 +89,17 @@ class LesionsSection(Section):
         session, study = self.session, self.session.study
         if study is None:
             return "Open a scan to read it."
-        if study.blinded:
+        if study.blinding is Blinding.FULL:
             return "Blind: read the scan, then give a first impression below."
         if not study.voters:
-            return "Searching…" if session.running.busy else "Press F5 to run the members."
+            hint = f"Press {self._keys.spelt('members.run')} to run the members."
+            return "Searching…" if session.inference.task.busy else hint
         share = study.share_searched
         return study.finding() + (f", in {int(100 * share)}% of the scan" if share < 1 else "")
 
     def _describe(self, lesion: Candidate | None) -> str:
         if lesion is None or self.session.study is None:
-            return "Press N to select a lesion." if self.table.rows else ""
+            hint = f"Press {self._keys.spelt('lesion.next')} to select a lesion."
+            return hint if self.table.model().rowCount() else ""
         drawn = "Painted in part or whole. " if lesion.drawn else ""
         return drawn + seen_by(lesion.seen_by, self.session.study.voters)

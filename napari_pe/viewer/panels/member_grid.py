@@ -5,36 +5,38 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QGridLayout, QWidget
 
 from napari_pe.review.pictures import Overlay, cut_mask, picture
+from napari_pe.session.session import Session
 from napari_pe.viewer import colours
-from napari_pe.viewer.desk import Desk
-from napari_pe.viewer.panels.parts import plain_tip
+from napari_pe.viewer.panels.parts import observe, plain_tip
 from napari_pe.viewer.panels.plane_view import PlaneView
 
 _COLUMNS, _SPAN_MM, _TILE = 5, 50.0, 88
 
 
 class MemberGrid(QWidget):
-    def __init__(self, desk: Desk):
+    """One tile for each member, around the cursor."""
+
+    def __init__(self, session: Session):
         super().__init__()
-        self._desk = desk
+        self._session = session
         self.tiles: dict[str, PlaneView] = {}
         self._grid = QGridLayout(self)
         self._grid.setContentsMargins(0, 0, 0, 0)
         self._grid.setSpacing(2)
         self.setStyleSheet("QWidget { font-size: 10px; }")
-        desk.navigation.moved.connect(self.refresh)
-        desk.navigation.restyled.connect(self.refresh)
+        observe(self.refresh, session.view.moved, session.view.restyled)
 
     def refresh(self) -> None:
+        """Draw the tiles again."""
         if not self.isVisible():
             return
-        study, views = self._desk.session.study, self._desk.navigation
+        study, views = self._session.study, self._session.view
         members = [member for member, share in study.searched.items() if share] if study else []
         if members != list(self.tiles):
             self._lay_out(members)
         if study is None or not members:
             return
-        (z, *centre), mm, votes = views.voxel, study.scan.geometry.spacing[1:], study.votes
+        (z, *centre), mm, votes = views.cursor, study.scan.geometry.spacing[1:], study.votes
         reach = np.ceil(_SPAN_MM / np.array(mm)).astype(int)
         low = np.maximum(centre - reach, 0)
         crop = tuple(map(slice, low, centre + reach))

@@ -7,8 +7,8 @@ from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QWidget
 
 from napari_pe.segmentation.card_text import figure
 from napari_pe.viewer import colours
+from napari_pe.viewer.canvas.canvas import Canvas
 from napari_pe.viewer.panels.parts import swatch, text
-from napari_pe.viewer.session import Session
 
 _COLUMNS = {
     "Run and vote": "A ticked member runs and votes. Unticking one needs no new run.",
@@ -19,7 +19,9 @@ _COLUMNS = {
 
 
 @dataclass(frozen=True)
-class Row:
+class MemberRow:
+    """One member's controls and figures."""
+
     vote: QCheckBox
     show: QCheckBox
     volume: QLabel
@@ -27,12 +29,16 @@ class Row:
 
 
 class MemberTable(QWidget):
-    def __init__(self, session: Session):
+    """A row for each member of the model whose votes are shown."""
+
+    def __init__(self, canvas: Canvas):
         super().__init__()
-        self._session = session
-        members = (session.study.model_info if session.study else session.model.card).selectable
+        self._canvas, self._session = canvas, (session := canvas.session)
+        members = (
+            session.study.model_info if session.study else session.inference.model.card
+        ).selectable
         self.rows = {
-            member: Row(QCheckBox(member), QCheckBox(), text(), text()) for member in members
+            member: MemberRow(QCheckBox(member), QCheckBox(), text(), text()) for member in members
         }
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
@@ -50,20 +56,23 @@ class MemberTable(QWidget):
         for i, (member, row) in enumerate(self.rows.items()):
             row.show.setIcon(swatch(colours.member_colour(i, len(members))))
             row.vote.clicked.connect(self._tick)
-            row.show.clicked.connect(lambda visible, member=member: session.show(member, visible))
+            row.show.clicked.connect(lambda visible, member=member: self._show(member, visible))
 
     def refresh(self) -> None:
-        study, layers = self._session.study, self._session.layers
+        """Show the ticks, the layers' visibility and the figures."""
+        study, layers = self._session.study, self._canvas.layers
         for member, row in self.rows.items():
             row.vote.setEnabled(study is not None)
             row.vote.setChecked(
-                member in (study.ticked if study else self._session.model.card.member_names)
+                member
+                in (study.ticked if study else self._session.inference.model.card.member_names)
             )
             row.show.setEnabled(bool(layers and layers.available(member)))
             row.show.setChecked(bool(layers and layers.shown(member)))
         self.show_figures()
 
     def show_figures(self) -> None:
+        """Show each member's volume, and its agreement at the current K."""
         study = self._session.study
         for member, row in self.rows.items():
             volume = agreement = ""
@@ -73,5 +82,10 @@ class MemberTable(QWidget):
             row.volume.setText(volume)
             row.agreement.setText(agreement)
 
+    def _show(self, member: str, visible: bool) -> None:
+        if self._canvas.layers:
+            self._canvas.layers.show(member, visible)
+
     def _tick(self) -> None:
-        self._session.tick([member for member, row in self.rows.items() if row.vote.isChecked()])
+        ticked = [member for member, row in self.rows.items() if row.vote.isChecked()]
+        self._session.inference.tick(ticked)

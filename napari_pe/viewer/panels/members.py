@@ -4,24 +4,24 @@ import math
 
 from qtpy.QtWidgets import QProgressBar
 
-from napari_pe.imaging.suitability import why_unsuitable
 from napari_pe.segmentation.card_text import card_text
-from napari_pe.viewer.desk import Desk
+from napari_pe.viewer.canvas.canvas import Canvas
+from napari_pe.viewer.panels.keys import Keys
 from napari_pe.viewer.panels.member_table import MemberTable
 from napari_pe.viewer.panels.model_menu import model_menu
-from napari_pe.viewer.panels.parts import Section, button, say, text
+from napari_pe.viewer.panels.parts import Section, observe, say, text
 
 
 class MembersSection(Section):
-    def __init__(self, desk: Desk):
-        super().__init__(desk)
-        session = desk.session
+    """The top of the Masks tab."""
+
+    def __init__(self, canvas: Canvas, keys: Keys):
+        super().__init__(canvas)
+        self._inference = inference = self.session.inference
         self.model = text()
         self.device = text(tone="faint")
-        self.table = MemberTable(session)
-        self.run_button = button(
-            "Run", "Run the ticked members, or cancel (F5)", self.run_or_cancel
-        )
+        self.table = MemberTable(canvas)
+        self.run_button = keys.button("members.run")
         self.run_button.setMinimumWidth(90)
         self.progress = QProgressBar()
         self.progress.setRange(0, 100)
@@ -30,23 +30,27 @@ class MembersSection(Section):
         self.status = text()
         self.status.setFixedWidth(150)
 
-        chooser = model_menu(self, lambda: card_text(session.model.card), session.load_model)
+        chooser = model_menu(self, lambda: card_text(inference.model.card), inference.load_model)
         self.add_row(self.model, chooser, stretch=0)
         self.column.addWidget(self.device)
         self.column.addWidget(self.table)
         self.add_row(self.run_button, self.progress, self.status, stretch=1)
-        session.k_changed.connect(self._show_figures)
+        observe(self._show_figures, self.session.k_changed)
+        observe(self.update_if_shown, canvas.layers_changed, self.session.view.restyled)
 
     def refresh(self) -> None:
-        session, card = self.session, self.session.model.card
+        session, inference = self.session, self._inference
+        card = inference.model.card
         shown = session.study.model_info if session.study else card
         own = (
-            f". Run replaces its votes with those of {card.name}." if session.foreign_votes else ""
+            f". Run replaces its votes with those of {card.name}."
+            if inference.shows_other_model
+            else ""
         )
         self.model.setText(f"{shown.name}: trained on {shown.trained_on}{own}")
-        say(self.device, f"Device: {session.device.label if session.device else 'starting…'}")
+        say(self.device, f"Device: {inference.device.label if inference.device else 'starting…'}")
         if tuple(self.table.rows) != shown.selectable:
-            self.table = self.replace(self.table, MemberTable(session))
+            self.table = self.replace(self.table, MemberTable(self.canvas))
         self.table.refresh()
         self._show_run()
 
@@ -55,7 +59,8 @@ class MembersSection(Section):
             self.table.show_figures()
 
     def _show_run(self) -> None:
-        study, progress, busy = self.session.study, self.session.progress, self.session.running.busy
+        study, inference = self.session.study, self._inference
+        progress, busy = inference.progress, inference.task.busy
         share = progress.share if busy and progress else study.share_searched if study else 0
         if busy and progress and progress.seconds_left is not None:
             status = f"{int(100 * share)}%, {_duration(progress.seconds_left)} left"
@@ -75,24 +80,10 @@ class MembersSection(Section):
             )
         self.status.setText(status)
         self.progress.setValue(round(100 * share))
-        self.run_button.setText("Cancel" if busy else "Run anyway" if self._overriding else "Run")
+        self.run_button.setText("Cancel" if busy else "Run anyway" if inference.refused else "Run")
         self.run_button.setEnabled(
-            busy or self.session.foreign_votes or bool(study and study.waiting)
+            busy or self._inference.shows_other_model or bool(study and study.waiting)
         )
-
-    @property
-    def _overriding(self) -> bool:
-        """Whether the reader has been told why the scan is unsuitable."""
-        study = self.session.study
-        return bool(
-            study and (reason := why_unsuitable(study.scan)) and reason in self.session.error
-        )
-
-    def run_or_cancel(self) -> None:
-        if self.session.running.busy:
-            self.session.running.cancel()
-        else:
-            self.session.run(anyway=self._overriding)
 
 
 def _duration(seconds: float) -> str:

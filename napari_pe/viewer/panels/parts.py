@@ -5,31 +5,49 @@ from html import escape
 from typing import Any, TypeVar
 
 from napari.utils.theme import get_theme
+from psygnal import SignalInstance
+from qtpy.compat import isalive
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtGui import QColor, QIcon, QPixmap, QShowEvent, QWheelEvent
 from qtpy.QtWidgets import QComboBox, QHBoxLayout, QLabel, QPushButton, QVBoxLayout, QWidget
 
 from napari_pe.viewer import colours
-from napari_pe.viewer.desk import Desk
+from napari_pe.viewer.canvas.canvas import Canvas
 
 W = TypeVar("W", bound=QWidget)
 
 
-class Section(QWidget):
-    """One that is out of sight is brought up to date when it shows again."""
+def observe(slot: Any, *signals: SignalInstance) -> None:
+    """Call a Qt object's method at each of the session's signals, while the object lives."""
 
-    def __init__(self, desk: Desk):
+    def call(*values: object) -> None:
+        if isalive(slot.__self__):
+            slot(*values)
+        else:
+            for signal in signals:
+                signal.disconnect(call)
+
+    for signal in signals:
+        signal.connect(call)
+
+
+class Section(QWidget):
+    """A part of the panel. One that is out of sight is brought up to date when it shows again."""
+
+    def __init__(self, canvas: Canvas):
         super().__init__()
-        self.desk, self.session = desk, desk.session
-        self.session.changed.connect(self.update_if_shown)
+        self.canvas, self.session = canvas, canvas.session
+        observe(self.update_if_shown, self.session.changed)
         self.column = QVBoxLayout(self)
         self.column.setContentsMargins(0, 0, 0, 0)
         self.column.setSpacing(4)
 
     def refresh(self) -> None:
+        """Show the session as it is now."""
         raise NotImplementedError
 
     def update_if_shown(self) -> None:
+        """Refresh, unless the section is out of sight."""
         if self.isVisible():
             self.refresh()
 
@@ -44,6 +62,7 @@ class Section(QWidget):
         self.column.addLayout(row)
 
     def replace(self, old: QWidget, new: W) -> W:
+        """Put a widget in the place of one that is then deleted."""
         self.column.replaceWidget(old, new)
         old.hide()
         old.deleteLater()
@@ -65,12 +84,15 @@ class Picker(QComboBox):
 
     @property
     def value(self) -> Any:
+        """The value that is chosen."""
         return self._values[self.currentIndex()]
 
     def show_value(self, value: Any) -> None:
+        """Choose a value without emitting `picked`."""
         self.setCurrentIndex(self._values.index(value) if value in self._values else -1)
 
     def advance(self) -> None:
+        """Pick the next value."""
         self.setCurrentIndex((self.currentIndex() + 1) % self.count())
         self._emit()
 
@@ -109,6 +131,7 @@ def text(content: str = "", *, bold: bool = False, tone: str = "") -> QLabel:
 
 
 def set_tone(widget: QWidget, tone: str) -> None:
+    """Colour a widget's text by one of the tones of `style_sheet`, or with "" as usual."""
     if widget.property("tone") != tone:
         widget.setProperty("tone", tone)
         widget.style().unpolish(widget)
@@ -126,6 +149,7 @@ def style_sheet(theme: str) -> str:
         f"QPushButton:checked {{ background-color: {current}; }}",
         f"QTableView {{ selection-background-color: {current}; selection-color: {text_colour}; }}",
         f"QTableView::item:selected {{ background-color: {current}; }}",
+        f"QComboBox QAbstractItemView {{ color: {text_colour}; }}",
         "QPushButton { padding: 3px 6px; min-width: 24px; }",
         "QHeaderView::section { padding: 2px 0; }",
     )
@@ -140,6 +164,7 @@ def say(label: QLabel, content: str) -> None:
 
 
 def button(label: str, tip: str, action: Callable[[], object]) -> QPushButton:
+    """Return a button that a click does not give the focus to."""
     widget = QPushButton(label)
     widget.setToolTip(tip)
     widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -148,6 +173,7 @@ def button(label: str, tip: str, action: Callable[[], object]) -> QPushButton:
 
 
 def swatch(colour: str) -> QIcon:
+    """Return a small square of a colour."""
     pixels = QPixmap(10, 10)
     pixels.fill(QColor(colour))
     return QIcon(pixels)

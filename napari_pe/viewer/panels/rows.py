@@ -1,10 +1,11 @@
 """A sortable table of objects. Only the rows in view are worked out, so thousands cost little."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, QSortFilterProxyModel, Qt, Signal
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
 
 from napari_pe.viewer.panels.parts import plain_tip, swatch
@@ -24,6 +25,7 @@ class Column:
     colour: Callable[[Any], str] | None = None
 
     def text(self, row: Any) -> str:
+        """Return what a row's cell says."""
         value = self.value(row)
         if value is None:
             return "-"
@@ -33,9 +35,14 @@ class Column:
             else str(value)
         )
 
-    def key(self, row: Any) -> tuple[bool, Any]:
+    def key(self, row: Any) -> float | str:
+        """Return what a row is sorted by. Qt compares only plain numbers and text."""
         value = self.value(row)
-        return value is not None, value or 0 if self.form else value or ""
+        if not self.form:
+            return self.text(row)
+        return (
+            -math.inf if value is None else float(value[0] if isinstance(value, tuple) else value)
+        )
 
 
 class _Model(QAbstractTableModel):
@@ -60,6 +67,8 @@ class _Model(QAbstractTableModel):
         row, column = self.rows[index.row()], self.columns[index.column()]
         if role == _ROLE.DisplayRole:
             return column.text(row)
+        if role == _ROLE.UserRole:
+            return column.key(row)
         if role == _ROLE.ToolTipRole:
             return plain_tip(column.text(row))
         if role == _ROLE.DecorationRole and column.colour:
@@ -77,9 +86,10 @@ class RowTable(QTableView):
     def __init__(self, columns: Sequence[Column], tip: str):
         super().__init__()
         self._model = _Model(columns)
-        self._given: list[Any] = []
-        self._current: Any = None
-        self.setModel(self._model)
+        self._sorted = QSortFilterProxyModel(self)
+        self._sorted.setSourceModel(self._model)
+        self._sorted.setSortRole(_ROLE.UserRole)
+        self.setModel(self._sorted)
         self.setToolTip(tip)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
@@ -95,8 +105,7 @@ class RowTable(QTableView):
         header.setMinimumSectionSize(20)
         header.setHighlightSections(False)
         header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
-        header.setSortIndicatorShown(True)
-        header.sortIndicatorChanged.connect(self._sort)
+        self.setSortingEnabled(True)
         for i, column in enumerate(columns):
             header.resizeSection(i, column.width)
             if not column.width:
@@ -106,17 +115,24 @@ class RowTable(QTableView):
     @property
     def rows(self) -> list[Any]:
         """In the order shown."""
-        return self._model.rows
+        return [self._row_at(place) for place in range(self._sorted.rowCount())]
 
     def show_rows(self, rows: list[Any], current: Any) -> None:
-        self._given, self._current = rows, current
-        self._sort()
+        """Show other rows, sorted as before, with `current` selected."""
+        scrolled, before = self.verticalScrollBar().value(), self.currentIndex().row()
+        self._model.beginResetModel()
+        self._model.rows = rows
+        self._model.endResetModel()
+        if (place := next((i for i, row in enumerate(rows) if row is current), None)) is not None:
+            self.selectRow(self._sorted.mapFromSource(self._model.index(place, 0)).row())
+        if self.currentIndex().row() in (-1, before):
+            self.verticalScrollBar().setValue(scrolled)
 
     def step(self, way: int) -> None:
         """Pick the next or the previous row, and after the last the first."""
-        if rows := self.rows:
-            here = self._place()
-            self.picked.emit(rows[(here + way) % len(rows) if here is not None else min(way, 0)])
+        if count := self._sorted.rowCount():
+            here = self.currentIndex().row()
+            self.picked.emit(self._row_at((here + way if here >= 0 else min(way, 0)) % count))
 
     def sort_by_next(self) -> None:
         """Sort by the next column: words from A, and figures from the largest."""
@@ -127,22 +143,8 @@ class RowTable(QTableView):
             column, Qt.SortOrder.DescendingOrder if down else Qt.SortOrder.AscendingOrder
         )
 
-    def _place(self) -> int | None:
-        return next((i for i, row in enumerate(self.rows) if row is self._current), None)
+    def _row_at(self, place: int) -> Any:
+        return self._model.rows[self._sorted.mapToSource(self._sorted.index(place, 0)).row()]
 
     def _pick(self, index: QModelIndex) -> None:
-        self.picked.emit(self.rows[index.row()])
-
-    def _sort(self) -> None:
-        header, rows, before = self.horizontalHeader(), self._given, self.currentIndex().row()
-        if 0 <= (column := header.sortIndicatorSection()) < len(self._model.columns):
-            down = header.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder
-            rows = sorted(rows, key=self._model.columns[column].key, reverse=down)
-        scrolled = self.verticalScrollBar().value()
-        self._model.beginResetModel()
-        self._model.rows = rows
-        self._model.endResetModel()
-        if (here := self._place()) is not None:
-            self.selectRow(here)
-        if here in (None, before):
-            self.verticalScrollBar().setValue(scrolled)
+        self.picked.emit(self._row_at(index.row()))

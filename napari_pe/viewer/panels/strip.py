@@ -5,25 +5,29 @@ from qtpy.QtCore import QRectF, Qt
 from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent
 from qtpy.QtWidgets import QWidget
 
+from napari_pe.session.session import Session
 from napari_pe.viewer import colours
-from napari_pe.viewer.desk import Desk
+from napari_pe.viewer.panels.parts import observe
 
 
 class Strip(QWidget):
     """Heights go by the square root of the pixels, so that a tiny clot shows beside a large one."""
 
-    def __init__(self, desk: Desk):
+    def __init__(self, session: Session):
         super().__init__()
-        self._desk = desk
+        self._session = session
         self.setFixedHeight(72)
         self.setToolTip(
             "Above the line each slice's clot, hit and missed; below it the false pixels. "
             "Click to go there."
         )
-        desk.navigation.moved.connect(self.update)
+        observe(self._redraw, session.view.moved)
+
+    def _redraw(self) -> None:
+        self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        painter, study = QPainter(self), self._desk.session.study
+        painter, study = QPainter(self), self._session.study
         painter.fillRect(self.rect(), QColor("black"))
         if study and study.scores:
             hit, missed, false = study.scores.by_slice(study.k)
@@ -40,7 +44,7 @@ class Strip(QWidget):
                     bar = QRectF(z * width, line, max(width, 1), heights[z] * scale)
                     painter.fillRect(bar.normalized(), QColor(colours.ERRORS[kind]))
             painter.fillRect(QRectF(0, line, self.width(), 1), QColor(colours.FAINT))
-            here = (self._desk.navigation.voxel[0] + 0.5) * width
+            here = (self._session.view.cursor[0] + 0.5) * width
             painter.fillRect(QRectF(here - 0.5, 0, 1, self.height()), QColor("white"))
             painter.setPen(QColor(colours.FAINT))
             inside = self.rect().adjusted(3, 0, -3, 0)
@@ -52,7 +56,7 @@ class Strip(QWidget):
         self.mouseMoveEvent(event)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        if study := self._desk.session.study:
-            navigation = self._desk.navigation
+        if study := self._session.study:
+            view = self._session.view
             z = int((event.pos().x() + 0.5) * len(study.scan.hu) / self.width())
-            navigation.step(z - navigation.voxel[0], 0)
+            view.step(z - view.cursor[0], 0)

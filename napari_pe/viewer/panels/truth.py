@@ -7,8 +7,8 @@ from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 from napari_pe.consensus.metrics import Overlap
 from napari_pe.segmentation.card_text import figure
 from napari_pe.viewer import colours
-from napari_pe.viewer.desk import Desk
-from napari_pe.viewer.panels.parts import Section, text
+from napari_pe.viewer.canvas.canvas import Canvas
+from napari_pe.viewer.panels.parts import Section, observe, text
 
 _RATES = {
     "dice": ("Dice", "Twice the overlap, over the sum of the mask and the truth"),
@@ -31,6 +31,7 @@ class Plot(QWidget):
         self.setToolTip("The rates against K. FPR, dashed, is tiny, so it is scaled to its peak.")
 
     def plot(self, title: str, overlaps: list[Overlap]) -> None:
+        """Show the overlaps for each K from 1."""
         self.title, self._overlaps, self._curves = title, overlaps, None
         self.update()
 
@@ -81,9 +82,11 @@ class Plot(QWidget):
 
 
 class TruthSection(Section):
-    def __init__(self, desk: Desk):
-        super().__init__(desk)
-        session = desk.session
+    """The foot of the Masks tab, for a study with a truth."""
+
+    def __init__(self, canvas: Canvas):
+        super().__init__(canvas)
+        session = canvas.session
         self.heading = text(bold=True)
         self.slice_label = QLabel()
         self.cells: dict[tuple[str, str], QLabel] = {}
@@ -106,10 +109,11 @@ class TruthSection(Section):
         self.column.addWidget(self.heading)
         self.column.addLayout(grid)
         self.add_row(*self.plots.values())
-        session.k_changed.connect(self._show_k)
-        desk.navigation.moved.connect(self._follow_slice)
+        observe(self._show_k, session.k_changed)
+        observe(self._follow_slice, session.view.moved)
 
     def show_if_needed(self) -> None:
+        """Take room only while there are both a truth and a vote."""
         study = self.session.study
         self.setVisible(bool(study and study.scores and study.voters))
 
@@ -123,7 +127,7 @@ class TruthSection(Section):
         self._follow_slice()
 
     def _follow_slice(self) -> None:
-        if self.isVisible() and (z := self.session.slice_in_view) != self._plotted_slice:
+        if self.isVisible() and (z := self.session.view.cursor[0]) != self._plotted_slice:
             self._plotted_slice = z
             self.slice_label.setText(f"Slice {z}")
             self._plot("slice", z)
@@ -137,7 +141,7 @@ class TruthSection(Section):
     def _show_k(self) -> None:
         if not (self.isVisible() and (study := self.session.study) and study.scores):
             return
-        for scope, z in (("slice", self.session.slice_in_view), ("scan", None)):
+        for scope, z in (("slice", self.session.view.cursor[0]), ("scan", None)):
             overlap = study.scores.overlap(study.k, z)
             for rate in ("dice", "iou", "fnr"):
                 self.cells[scope, rate].setText(figure(getattr(overlap, rate)))

@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from napari.utils.notifications import show_info
 from qtpy.QtCore import QRectF, Qt, Signal
 from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QHBoxLayout, QSlider, QWidget
+from superqt.utils import signals_blocked
 
 from napari_pe.consensus.fusion import majority
 from napari_pe.viewer import colours
+from napari_pe.viewer.canvas.canvas import Canvas
 from napari_pe.viewer.canvas.overlays import FUSED, TRUTH, VOTE_MAP
-from napari_pe.viewer.desk import Desk
-from napari_pe.viewer.panels.parts import Section, button, swatch, text
+from napari_pe.viewer.panels.parts import Section, button, observe, swatch, text
 
 _TOGGLES = {
     FUSED: (colours.FUSED, "The voxels that at least K members marked"),
@@ -52,9 +52,11 @@ class Legend(QWidget):
 
 
 class VoteSection(Section):
-    def __init__(self, desk: Desk):
-        super().__init__(desk)
-        session = desk.session
+    """The middle of the Masks tab."""
+
+    def __init__(self, canvas: Canvas):
+        super().__init__(canvas)
+        session = canvas.session
         self.finding = text(bold=True)
         self.partial = text(tone="caution")
         self.slider = QSlider(Qt.Orientation.Horizontal)
@@ -82,20 +84,21 @@ class VoteSection(Section):
         self.add_row(*self.toggles.values())
         self.slider.valueChanged.connect(self._choose)
         self.legend.picked.connect(self.slider.setValue)
-        session.k_changed.connect(self._show_k)
+        observe(self._show_k, session.k_changed)
+        observe(self.update_if_shown, canvas.layers_changed, session.view.restyled)
 
     def show_if_needed(self) -> None:
+        """Take room only once there are votes."""
         study = self.session.study
         self.setVisible(bool(study and any(study.searched.values())))
 
     def refresh(self) -> None:
-        study, layers = self.session.study, self.session.layers
+        study, layers = self.session.study, self.canvas.layers
         if study is None or layers is None:
             return
         voters, share = len(study.voters), study.share_searched
-        self.slider.blockSignals(True)
-        self.slider.setRange(1, max(1, voters))
-        self.slider.blockSignals(False)
+        with signals_blocked(self.slider):
+            self.slider.setRange(1, max(1, voters))
         self.legend.voters, self.legend.k_star = voters, study.k_star
         self.legend.mark = "K*" if voters == len(study.model_info.members) else "≈K*"
         self.legend.update()
@@ -123,10 +126,9 @@ class VoteSection(Section):
 
     def _show_k(self) -> None:
         if self.isVisible() and (study := self.session.study):
-            self.slider.blockSignals(True)
-            self.slider.setValue(study.k)
-            self.slider.blockSignals(False)
-            self.finding.setText(study.finding() if study.voters else "No member is voting")
+            with signals_blocked(self.slider):
+                self.slider.setValue(study.k)
+            self.finding.setText(study.finding())
 
     def _toggle(self, key: str) -> QCheckBox:
         colour, tip = _TOGGLES[key]
@@ -134,17 +136,19 @@ class VoteSection(Section):
         toggle.setToolTip(tip)
         if colour:
             toggle.setIcon(swatch(colour))
-        toggle.clicked.connect(lambda visible: self.session.show(key, visible))
+        toggle.clicked.connect(lambda visible: self._show_layer(key, visible))
         return toggle
 
+    def _show_layer(self, key: str, visible: bool) -> None:
+        if self.canvas.layers:
+            self.canvas.layers.show(key, visible)
+
     def _choose(self, k: int | None) -> None:
-        if self.session.study:
-            self.session.study.choose_k(k)
+        self.session.choose_k(k)
 
     def _majority(self) -> None:
         self._choose(majority(self.legend.voters))
 
     def _save(self) -> None:
-        out = QFileDialog.getExistingDirectory(self, "Choose the folder for results")
-        if out and (folder := self.session.save(Path(out))):
-            show_info(f"Saved in {folder}")
+        if out := QFileDialog.getExistingDirectory(self, "Choose the folder for results"):
+            self.session.outputs.save_result(Path(out))

@@ -3,12 +3,11 @@
 import numpy as np
 
 from napari_pe.base.tables import name_key
+from napari_pe.review.record import FindingValues
 from napari_pe.review.review import Review
 from napari_pe.tabular.exams import completions
 from napari_pe.tabular.model import TabularModel
 from napari_pe.tabular.schema import Forms, Schema
-
-Stored = dict[str, float | str | None]
 
 
 def proposed(review: Review) -> dict[str, tuple[float | str, ...]]:
@@ -50,7 +49,7 @@ def with_proposals(model: TabularModel, own: Forms, review: Review) -> Forms:
     return form
 
 
-def stored(schema: Schema, form: Forms) -> Stored:
+def stored(schema: Schema, form: Forms) -> FindingValues:
     """Return a form by its fields' names and choices' labels, which outlast the model."""
     return {
         field.name: None if np.isnan(v) else field.choices[int(v)].label if field.choices else v
@@ -58,7 +57,7 @@ def stored(schema: Schema, form: Forms) -> Stored:
     }
 
 
-def restored(schema: Schema, form: Forms, values: Stored) -> Forms:
+def restored(schema: Schema, form: Forms, values: FindingValues) -> Forms:
     """Return `form` with those of `values` that its schema has a place for."""
     form, known = form.copy(), {name_key(name): value for name, value in values.items()}
     for i, field in enumerate(schema):

@@ -1,0 +1,48 @@
+"""Writing the open study's result and its review's exports, in the background."""
+
+import copy
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from napari_pe.pipeline.prediction import Prediction
+from napari_pe.workflows.export_review import export_review
+
+if TYPE_CHECKING:
+    from napari_pe.session.session import Session
+
+
+class Outputs:
+    """Each is written from a copy of the study, so it does not matter what is opened meanwhile."""
+
+    def __init__(self, session: "Session"):
+        self._session = session
+        self.task = session.new_task()
+
+    def save_result(self, out: Path) -> None:
+        """Write the result at the current K, as `predict` does."""
+        if study := self._session.study:
+            inference = self._session.inference
+            ran_on = inference.device if inference.progress else None
+            prediction = Prediction(copy.copy(study), ran_on.label if ran_on else "unknown")
+            self._write(partial(prediction.save, out), "Saved")
+
+    def export_review(self, out: Path, *, identified: bool) -> None:
+        """Write the review's exports. With `identified`, the reports name the patient."""
+        if self._session.check_input() and (review := self._session.review):
+            job = partial(export_review, review.snapshot(), out, identified=identified)
+            dicom = "" if review.study.scan.headers else " SEG and SR need a DICOM scan."
+            self._write(job, "Exported", dicom)
+
+    def _write(self, job: Callable[[], Path], done: str, remark: str = "") -> None:
+        session = self._session
+
+        def say(folder: Path) -> None:
+            session.notify(f"{done}{'' if session.anonymous else f' to {folder}'}.{remark}")
+
+        if self.task.busy:
+            session.refuse("The last files are still being written.", lasts=lambda: self.task.busy)
+        else:
+            session.dismiss()
+            self.task.start(job, say)

@@ -1,0 +1,254 @@
+"""Every command, as an app-model action. The buttons, the keys and their list all come from here.
+
+An action's ID is stable, as readers' own keys are stored under it. Its callbacks take the panel.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, cast, get_args
+
+from app_model import Action, Application
+from app_model.types import KeyBindingRule, ToggleRule
+
+from napari_pe.review.marks import Verdict
+from napari_pe.review.pictures import WINDOWS, limits
+from napari_pe.review.record import Conclusion
+from napari_pe.review.review import Review
+from napari_pe.session.tools import Tool
+from napari_pe.session.view import MIP_MM
+
+if TYPE_CHECKING:
+    from napari_pe.viewer.panels.dock import Panel
+
+PREFIX = "napari-pe."
+_VIEWS = "Views"
+
+
+@cache
+def application() -> Application:
+    """Return the app-model application that holds the actions."""
+    app = Application("napari-pe", raise_synchronous_exceptions=True)
+    app.register_actions([*_lesions(), *_tools(), *_study(), *_views(), *_failures()])
+    return app
+
+
+def _action(
+    category: str,
+    name: str,
+    key: str,
+    label: str,
+    title: str,
+    run: Callable[["Panel"], object],
+    *,
+    tab: str = "",
+    on: Callable[["Panel"], bool] | None = None,
+) -> Action[..., None]:
+    """`label` is for its button, and `on` says whether that is down. It first shows `tab`."""
+
+    def callback(panel: Any) -> None:
+        if category != _VIEWS:
+            panel.session.dismiss()
+        if tab:
+            panel.show_tab(tab)
+        run(panel)
+
+    return Action(
+        id=PREFIX + name,
+        title=title,
+        short_title=label,
+        category=category,
+        callback=callback,
+        keybindings=[KeyBindingRule(primary=key, mac=key.replace("Ctrl", "Cmd"))],
+        toggled=ToggleRule(get_current=cast(Any, on)) if on else None,
+    )
+
+
+def _lesions() -> Iterator[Action[..., None]]:
+    read = partial(_action, "Lesions", tab="Read")
+
+    def step(name: str, key: str, way: int) -> Action[..., None]:
+        title = f"Select the {name} lesion"
+        return read(f"lesion.{name}", key, name.title(), title, lambda p: p.lesions.table.step(way))
+
+    def judge(name: str, key: str, title: str, verdict: Verdict) -> Action[..., None]:
+        return read(
+            f"lesion.{name}", key, name.title(), title, lambda p: p.session.selection.judge(verdict)
+        )
+
+    def step_k(name: str, key: str, label: str, title: str, way: int) -> Action[..., None]:
+        def run(panel: "Panel") -> None:
+            if study := panel.session.study:
+                panel.session.choose_k(study.k + way)
+
+        return _action("Lesions", f"k.{name}", key, label, title, run)
+
+    yield step("next", "N", 1)
+    yield step("previous", "P", -1)
+    yield judge("accept", "A", "Accept the lesion", "accepted")
+    yield judge("reject", "R", "Reject the lesion", "rejected")
+    yield judge("unsure", "U", "Mark the lesion as unsure", "unsure")
+    yield judge("clear", "X", "Take the verdict back", "unreviewed")
+    title = "Change the lesion's side"
+    yield read("lesion.side", "S", "Side", title, lambda p: p.session.selection.next_side())
+    title = "Change the lesion's level"
+    yield read("lesion.level", "L", "Level", title, lambda p: p.session.selection.next_level())
+    title = "Sort by the next column"
+    yield read("lesion.sort", "O", "Sort", title, lambda p: p.lesions.table.sort_by_next())
+    yield step_k("lower", ",", "K - 1", "Lower K, which finds more", -1)
+    yield step_k("raise", ".", "K + 1", "Raise K, which finds less", 1)
+
+
+def _tools() -> Iterator[Action[..., None]]:
+    action = partial(_action, "Tools")
+
+    def tool(kind: Tool, key: str, label: str, title: str) -> Action[..., None]:
+        return action(
+            f"tool.{label.lower()}",
+            *(key, label, title, lambda p: p.session.tools.choose(kind)),
+            tab="Read",
+            on=lambda p: p.session.tools.tool == kind,
+        )
+
+    def resize(name: str, key: str, steps: int) -> Action[..., None]:
+        about = f"brush.{name}", key, name.title(), f"Make the brush {name}"
+        return action(*about, lambda p: p.session.tools.resize_brush(steps))
+
+    def edit(name: str, key: str, title: str, act: Callable[[Review], None]) -> Action[..., None]:
+        return action(name, key, name.split(".")[1].title(), title, lambda p: p.session.act(act))
+
+    yield tool("brush", "B", "Brush", "Paint clot, which counts as accepted")
+    yield tool("eraser", "E", "Eraser", "Erase parts of lesions")
+    yield resize("smaller", "[", -1)
+    yield resize("larger", "]", 1)
+    yield tool("distance", "C", "Caliper", "Drag to measure a distance")
+    yield tool("RV", "Shift+R", "RV", "Drag across the right ventricle, and then the left")
+    yield tool("LV", "Shift+L", "LV", "Drag across the left ventricle")
+    yield edit("caliper.remove", "Shift+C", "Remove the last caliper", Review.remove_last_caliper)
+    yield edit("edit.undo", "Ctrl+Z", "Undo a verdict, a stroke or a caliper", Review.undo)
+    yield edit("edit.redo", "Ctrl+Shift+Z", "Redo it", Review.redo)
+
+
+def _study() -> Iterator[Action[..., None]]:
+    action, read = partial(_action, "The study"), partial(_action, "The study", tab="Read")
+
+    def conclude(key: int, said: Conclusion) -> Action[..., None]:
+        return read(
+            *(f"conclude.{said}", f"Ctrl+{key}", said.title()),
+            f"Conclude that the study is {said}",
+            lambda p: p.session.act(lambda review: review.conclude(said)),
+            on=lambda p: bool(p.session.review and p.session.review.record.conclusion == said),
+        )
+
+    def leave(panel: "Panel") -> None:
+        panel.session.tools.choose("aim")
+        panel.setFocus()
+
+    title = "Run the ticked members, or cancel"
+    yield action("members.run", "F5", "Run", title, lambda p: p.session.inference.run_or_cancel())
+    yield from (conclude(key, said) for key, said in enumerate(get_args(Conclusion), 1))
+    yield read("note.type", "I", "Note", "Type in the note", lambda p: p.conclusion.note.setFocus())
+    yield action("note.leave", "Escape", "Leave", "Leave the note, or put the tool down", leave)
+    yield read(
+        *("review.sign", "Ctrl+Enter", "Sign…", "See what would be signed, and sign it"),
+        lambda p: p.session.signing.request(),
+    )
+    yield read(
+        *("review.withdraw", "Ctrl+Shift+Enter", "Withdraw signature", "Withdraw the signature"),
+        lambda p: p.session.signing.withdraw(),
+    )
+    yield read(
+        *("review.export", "Ctrl+Shift+E", "Export…", "Export the mask, tables and reports"),
+        lambda p: p.conclusion.export(),
+    )
+    yield action(
+        *("review.compare", "V", "Next disagreement"),
+        "After signing, go to the next disagreement with another reader",
+        lambda p: p.comparison.step(),
+        tab="Compare",
+    )
+    yield read(
+        *("worklist.next", "Ctrl+PageDown", "Next study", "Open the next study that is not signed"),
+        lambda p: p.session.worklist.open_next(),
+    )
+    yield read(
+        *("worklist.previous", "Ctrl+PageUp", "Previous study", "Open the previous study"),
+        lambda p: p.session.worklist.open_previous(),
+    )
+    yield action(
+        *("reader.change", "Shift+U", "Reader", "Hand over to another reader"),
+        lambda p: p.ask_reader(),
+    )
+    yield action(
+        *("reader.blind", "Ctrl+B", "Blind"),
+        "Hide the votes until a first impression, and the truth until signing",
+        lambda p: p.session.set_blind(not p.session.blind),
+        on=lambda p: p.session.blind,
+    )
+    yield action(
+        *("patient.hide", "Shift+I", "Hide ID", "Hide who the patient is, for teaching"),
+        lambda p: p.session.set_anonymous(not p.session.anonymous),
+        on=lambda p: p.session.anonymous,
+    )
+    yield action("keys.show", "F1", "Keys", "List the keys, or change one", lambda p: p.show_keys())
+
+
+def _views() -> Iterator[Action[..., None]]:
+    action = partial(_action, _VIEWS)
+
+    def window(key: int, name: str) -> Action[..., None]:
+        return action(
+            *(f"window.{name.lower()}", str(key), name),
+            "{} window: level {}, width {}".format(name, *WINDOWS[name]),
+            lambda p: p.session.view.set_window(limits(name)),
+            on=lambda p: p.session.view.window_name == name,
+        )
+
+    title = "Go one slice towards the head"
+    yield action("slice.up", "Up", "Up", title, lambda p: p.session.view.step(1))
+    title = "Go one slice towards the feet"
+    yield action("slice.down", "Down", "Down", title, lambda p: p.session.view.step(-1))
+    yield from (window(key, name) for key, name in enumerate(WINDOWS, 1))
+    yield action(
+        *("view.overlays", "H", "Hide", "Hide all overlays, or show them again"),
+        lambda p: p.session.view.set_overlays_hidden(not p.session.view.overlays_hidden),
+        on=lambda p: p.session.view.overlays_hidden,
+    )
+    yield action(
+        *("view.mip", "M", "MIP", f"Show the maximum over {MIP_MM:g} mm"),
+        lambda p: p.session.view.set_mip(not p.session.view.mip),
+        on=lambda p: p.session.view.mip,
+    )
+    yield action(
+        *("view.3d", "D", "3D", "Show the clots in 3D"),
+        lambda p: p.session.view.set_3d(not p.session.view.in_3d),
+        on=lambda p: p.session.view.in_3d,
+    )
+    title = "Show the next plane in the main view"
+    yield action("view.plane", "Q", "Plane", title, lambda p: p.session.view.next_plane())
+    title = "Fit the whole scan into every view"
+    yield action("view.fit", "W", "Fit", title, lambda p: p.session.view.fit())
+
+
+def _failures() -> Iterator[Action[..., None]]:
+    hunt = partial(_action, "Failures", tab="Hunt")
+    yield hunt(
+        *("hunt.next", "F", "Next lesion", "Go to the next missed or false lesion"),
+        lambda p: p.hunt.table.step(1),
+    )
+    yield hunt(
+        *("hunt.previous", "Shift+F", "Previous lesion", "Go to the previous missed or false one"),
+        lambda p: p.hunt.table.step(-1),
+    )
+    yield hunt(
+        *("hunt.next-slice", "G", "Next slice", "Go to the next failed slice, towards the head"),
+        lambda p: p.session.hunt.step_slice(1),
+    )
+    yield hunt(
+        *("hunt.previous-slice", "Shift+G", "Previous slice"),
+        "Go to the next failed slice, towards the feet",
+        lambda p: p.session.hunt.step_slice(-1),
+    )
+    yield hunt(
+        "hunt.kind", "Y", "Kind", "Filter by missed or false", lambda p: p.hunt.kind.advance()
+    )
+    yield hunt("hunt.size", "T", "Size", "Filter by size", lambda p: p.hunt.stratum.advance())

@@ -1,0 +1,126 @@
+"""napari's slice, window and camera, kept at the session's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from napari_pe.session.view import MIP_MM
+from napari_pe.viewer.canvas.orientation import Orientation
+
+if TYPE_CHECKING:
+    from napari_pe.viewer.canvas.canvas import Canvas
+
+_LESION_ZOOM = 2.0
+
+
+class Navigation:
+    """napari's own slider, keys and controls are input like any other: they ask the session."""
+
+    def __init__(self, canvas: "Canvas"):
+        self._canvas, self._viewer, self._view = canvas, canvas.viewer, canvas.session.view
+        self._orientation = Orientation(self._viewer)
+        self._applying = False
+        self._shown = (False, False)
+        """Whether the layers are set for 3D, and for the MIP."""
+        events = self._viewer.dims.events
+        events.point.connect(self._on_slider)
+        events.order.connect(self._on_plane)
+        events.ndisplay.connect(self._on_3d)
+        self._view.moved.connect(self._show_cursor, priority=1)
+        self._view.restyled.connect(self._show_style, priority=1)
+        self._view.framed.connect(self._frame)
+
+    def start(self) -> None:
+        """Show the study that has just been opened, or that none is."""
+        dims, layers, study = self._viewer.dims, self._canvas.layers, self._canvas.session.study
+        with self._apply():
+            dims.ndisplay, self._shown = 2, (False, False)
+            if layers is None or study is None:
+                self._orientation.hide()
+                return
+            dims.order, dims.thickness = tuple(range(dims.ndim)), (0,) * dims.ndim
+            self._orientation.show(synthetic=study.scan.synthetic)
+            layers.ct.events.contrast_limits.connect(self._on_window)
+        self._show_cursor()
+        self._frame()
+
+    @property
+    def _axis(self) -> int:
+        dims = self._viewer.dims
+        return min(set(range(3)) - {axis - (dims.ndim - 3) for axis in dims.order[-2:]})
+
+    @contextmanager
+    def _apply(self) -> Iterator[None]:
+        """Change napari without taking its events for the user's."""
+        before, self._applying = self._applying, True
+        try:
+            yield
+        finally:
+            self._applying = before
+
+    def _show_cursor(self) -> None:
+        dims, study = self._viewer.dims, self._canvas.session.study
+        if study and self._canvas.layers:
+            place = study.scan.geometry.to_patient(self._view.cursor).tolist()
+            with self._apply():
+                dims.point = (*dims.point[:-3], *place)
+
+    def _show_style(self) -> None:
+        view, dims, layers = self._view, self._viewer.dims, self._canvas.layers
+        if layers is None:
+            return
+        (in_3d, mip), self._shown = self._shown, (view.in_3d, view.mip)
+        with self._apply():
+            if tuple(layers.ct.contrast_limits) != view.window:
+                layers.ct.contrast_limits = view.window
+            if view.in_3d and not in_3d:
+                layers.ct.visible = False  # It would hide the clots.
+            if view.axis != self._axis:
+                order = (view.axis, *(other for other in range(3) if other != view.axis))
+                dims.order = (*range(dims.ndim - 3), *(dims.ndim - 3 + axis for axis in order))
+            if view.in_3d != in_3d:
+                dims.ndisplay = 3 if view.in_3d else 2
+                self._show_cursor()
+                layers.ct.visible = not view.in_3d
+                layers.set_solid(view.in_3d)
+                if view.in_3d:
+                    self._viewer.scene.camera.set_view_direction((0, 1, 0), (1, 0, 0))
+            if view.mip != mip:
+                layers.ct.projection_mode = "max" if view.mip else "none"
+                dims.thickness = (0,) * (dims.ndim - 3) + (MIP_MM * view.mip,) * 3
+                self._orientation.say_slab(f"MIP {MIP_MM:g} mm" if view.mip else "")
+
+    def _frame(self) -> None:
+        dims, camera = self._viewer.dims, self._viewer.scene.camera
+        if self._view.focus is None:
+            self._viewer.fit_to_view()
+            return
+        if not self._view.in_3d:
+            zoom = camera.zoom
+            self._viewer.fit_to_view()
+            camera.zoom = max(zoom, _LESION_ZOOM * camera.zoom)
+        camera.center = (0.0, *(dims.point[axis] for axis in dims.displayed))[-3:]
+
+    @property
+    def _from_user(self) -> bool:
+        layers = self._canvas.layers
+        return not self._applying and layers is not None and layers.ct in self._viewer.layers
+
+    def _on_slider(self) -> None:
+        if self._from_user and (study := self._canvas.session.study):
+            voxel = study.scan.geometry.nearest(self._viewer.dims.point[-3:])
+            if voxel != self._view.cursor:
+                self._view.move_to(voxel)
+
+    def _on_plane(self) -> None:
+        if self._from_user:
+            self._view.set_axis(self._axis)
+
+    def _on_3d(self) -> None:
+        if self._from_user:
+            self._view.set_3d(self._viewer.dims.ndisplay == 3)
+
+    def _on_window(self) -> None:
+        if self._from_user and self._canvas.layers:
+            black, white = self._canvas.layers.ct.contrast_limits
+            self._view.set_window((black, white))

@@ -1,0 +1,157 @@
+"""The questions that the panel asks, each as a magicgui form in a small window."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from magicgui.widgets import CheckBox, ComboBox, Container, Label, LineEdit, RadioButtons, Widget
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QKeyEvent
+from qtpy.QtWidgets import QDialog, QDialogButtonBox, QVBoxLayout, QWidget
+
+from napari_pe.io.dicom.tags import read_tags
+from napari_pe.session.opening import MaskFile, SeriesQuestion
+from napari_pe.session.session import Session
+from napari_pe.session.signing import SignatureRequest
+from napari_pe.viewer.panels.parts import observe, text
+
+
+class FormDialog(QDialog):
+    """A line of text over a form. `on_accept` is called if the user presses `verb`."""
+
+    def __init__(
+        self,
+        parent: QWidget,
+        title: str,
+        prompt: str,
+        widgets: Sequence[Widget],
+        verb: str,
+        on_accept: Callable[[], object],
+        *,
+        labels: bool = False,
+    ):
+        super().__init__(parent)
+        self.setWindowTitle(title)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.form = Container(widgets=widgets, labels=labels)
+        self.form.margins = (0, 0, 0, 0)
+        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
+        self.accept_button = buttons.addButton(verb, QDialogButtonBox.ButtonRole.AcceptRole)
+        self.column = QVBoxLayout(self)
+        for widget in (text(prompt, bold=True), self.form.native, buttons):
+            self.column.addWidget(widget)
+        buttons.button(QDialogButtonBox.StandardButton.Cancel).setAutoDefault(False)
+        self.accept_button.setDefault(True)
+        self.setMinimumWidth(520)
+        buttons.accepted.connect(self.accept)
+        buttons.rejected.connect(self.reject)
+        self.accepted.connect(lambda: on_accept())
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if not event.isAutoRepeat():  # The key that opened the window may still be down.
+            super().keyPressEvent(event)
+
+
+class SeriesDialog(FormDialog):
+    """Which of a folder's series to open."""
+
+    def __init__(self, parent: QWidget, question: SeriesQuestion, *, anonymous: bool):
+        choices = [replace(c, description="") if anonymous else c for c in question.choices]
+        self.series = ComboBox(
+            choices=[(f"Series {choice}", choice.key) for choice in choices],
+            value=max(choices, key=lambda choice: choice.slices).key,
+            tooltip="Each series' number, description, slices and spacing",
+        )
+        prompt = "Choose the angiogram, with its thinnest slices."
+        super().__init__(
+            *(parent, "Choose a series", prompt, [self.series], "Open"),
+            lambda: question.answer(self.series.value),
+        )
+
+
+class MaskDialog(FormDialog):
+    """What a mask is that was opened without saying so."""
+
+    def __init__(self, parent: QWidget, session: Session, mask: MaskFile):
+        has_truth = session.study is not None and session.study.truth is not None
+        truth = "The ground truth" + ", in place of the one that is loaded" * has_truth
+        self.as_truth = RadioButtons(
+            choices=[(truth, True), ("Another mask, only to look at", False)]
+        )
+        self.as_truth.value = not has_truth
+        name = "this mask" if session.anonymous else mask.path.name
+        super().__init__(
+            *(parent, "Open a mask", f"What is {name}?", [self.as_truth], "Open"),
+            lambda: session.use_mask(mask, as_truth=self.as_truth.value),
+        )
+
+
+class ReaderDialog(FormDialog):
+    """Who reads from now on."""
+
+    def __init__(self, parent: QWidget, session: Session):
+        self.name = LineEdit(value=session.reader, tooltip="The name that signatures will carry")
+        prompt = "Who is reading? Each reader has their own review of a study."
+        super().__init__(
+            *(parent, "Reader", prompt, [self.name], "Hand over"),
+            lambda: session.set_reader(self.name.value),
+        )
+        self.name.native.selectAll()
+
+
+class SignatureDialog(FormDialog):
+    """Who and what is about to be signed. It closes by itself if any of that changes."""
+
+    def __init__(self, parent: QWidget, session: Session, request: SignatureRequest):
+        self._signing, self._request = session.signing, request
+        self.facts = _facts(session, request)
+        rows = [Label(label=name, value=value) for name, value in self.facts.items()]
+        for row in rows:
+            row.native.setTextFormat(Qt.TextFormat.PlainText)
+            row.native.setWordWrap(True)
+        count = request.unreviewed
+        self.despite_unreviewed = CheckBox(
+            text=f"Sign although {count} {'candidate has' if count == 1 else 'candidates have'} "
+            "no verdict (Space)",
+            tooltip="The exports will list them as unreviewed",
+        )
+        super().__init__(
+            parent, "Sign", "Sign this read?", rows, "Sign", self._confirm, labels=True
+        )
+        if count:
+            self.column.insertWidget(2, self.despite_unreviewed.native)
+            self.despite_unreviewed.native.setFocus()
+            self.accept_button.setEnabled(False)
+            self.despite_unreviewed.changed.connect(self._allow)
+        self.rejected.connect(self._cancel)
+        observe(self._follow, session.signing.changed)
+
+    def _allow(self, ticked: bool) -> None:
+        self.accept_button.setEnabled(ticked)
+
+    def _confirm(self) -> None:
+        self._signing.confirm(self._request, despite_unreviewed=self.despite_unreviewed.value)
+
+    def _cancel(self) -> None:
+        if self._signing.pending is self._request:
+            self._signing.cancel()
+
+    def _follow(self) -> None:
+        if self._signing.pending is not self._request and self.isVisible():
+            self.reject()
+
+
+def _facts(session: Session, request: SignatureRequest) -> dict[str, str]:
+    study, record, entry = request.review.study, request.record, session.worklist.current
+    tags, place = read_tags(study.scan), f"number {entry.number} of the worklist" if entry else ""
+    named = (tags.patient, study.scan.name, tags.examination)
+    about = (f"hidden; study {record.identity[:12]}",) if session.anonymous else named
+    voted = f"{study.model_info.name}, at K = {study.k} of {len(study.voters)}"
+    facts = {
+        "Patient": "  ·  ".join(filter(None, (*about, place))),
+        "Conclusion": (record.conclusion or "").capitalize(),
+        "Lesions": request.lesions.summary() or "none listed",
+        "Measured": record.measurements,
+        "Vote": voted if study.voters else "none: no member is voting",
+        "Reader": request.review.reader,
+    }
+    return {name: value for name, value in facts.items() if value}
