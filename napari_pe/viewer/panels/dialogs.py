@@ -1,18 +1,25 @@
 """The questions that the panel asks, each as a magicgui form in a small window."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from magicgui.widgets import CheckBox, ComboBox, Container, Label, LineEdit, RadioButtons, Widget
+from magicgui.widgets import CheckBox, ComboBox, Container, LineEdit, RadioButtons, Widget
+from qtpy import PYQT5
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QKeyEvent
-from qtpy.QtWidgets import QDialog, QDialogButtonBox, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QVBoxLayout, QWidget
 
 from napari_pe.io.dicom.tags import read_tags
 from napari_pe.session.opening import MaskFile, SeriesQuestion
 from napari_pe.session.session import Session
 from napari_pe.session.signing import SignatureRequest
 from napari_pe.viewer.panels.parts import observe, text
+
+if PYQT5:
+    # PyQt5 5.15.13 loses the program's arguments, and on X11 crashes when a new window looks for
+    # its name in them. Qt takes the name from this variable first.
+    os.environ.setdefault("RESOURCE_NAME", "napari")
 
 
 class FormDialog(QDialog):
@@ -26,20 +33,19 @@ class FormDialog(QDialog):
         widgets: Sequence[Widget],
         verb: str,
         on_accept: Callable[[], object],
-        *,
-        labels: bool = False,
     ):
         super().__init__(parent)
         self.setWindowTitle(title)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.form = Container(widgets=widgets, labels=labels)
+        self.form = Container(widgets=widgets, labels=False)
         self.form.margins = (0, 0, 0, 0)
-        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
+        buttons = QDialogButtonBox()
+        buttons.addButton("Cancel", QDialogButtonBox.ButtonRole.RejectRole).setAutoDefault(False)
         self.accept_button = buttons.addButton(verb, QDialogButtonBox.ButtonRole.AcceptRole)
         self.column = QVBoxLayout(self)
+        self.column.setSpacing(12)
         for widget in (text(prompt, bold=True), self.form.native, buttons):
             self.column.addWidget(widget)
-        buttons.button(QDialogButtonBox.StandardButton.Cancel).setAutoDefault(False)
         self.accept_button.setDefault(True)
         self.setMinimumWidth(520)
         buttons.accepted.connect(self.accept)
@@ -104,21 +110,21 @@ class SignatureDialog(FormDialog):
     def __init__(self, parent: QWidget, session: Session, request: SignatureRequest):
         self._signing, self._request = session.signing, request
         self.facts = _facts(session, request)
-        rows = [Label(label=name, value=value) for name, value in self.facts.items()]
-        for row in rows:
-            row.native.setTextFormat(Qt.TextFormat.PlainText)
-            row.native.setWordWrap(True)
         count = request.unreviewed
         self.despite_unreviewed = CheckBox(
             text=f"Sign although {count} {'candidate has' if count == 1 else 'candidates have'} "
             "no verdict (Space)",
             tooltip="The exports will list them as unreviewed",
         )
-        super().__init__(
-            parent, "Sign", "Sign this read?", rows, "Sign", self._confirm, labels=True
-        )
+        asked = [self.despite_unreviewed] if count else []
+        super().__init__(parent, "Sign", "Sign this read?", asked, "Sign", self._confirm)
+        self.column.insertLayout(1, rows := QFormLayout())
+        rows.setHorizontalSpacing(16)
+        for name, value in self.facts.items():
+            rows.addRow(
+                text(name, tone="faint"), text(value, bold=name in ("Patient", "Conclusion"))
+            )
         if count:
-            self.column.insertWidget(2, self.despite_unreviewed.native)
             self.despite_unreviewed.native.setFocus()
             self.accept_button.setEnabled(False)
             self.despite_unreviewed.changed.connect(self._allow)
