@@ -63,6 +63,22 @@ class Detection:
     false_lesions: int
 
 
+@dataclass(frozen=True)
+class ScanScore:
+    """A whole scan's figures at one K. Without clot, Dice and IoU say nothing, so they are None."""
+
+    true_ml: float
+    mask_ml: float
+    false_ml: float
+    missed_ml: float
+    dice: float | None
+    iou: float | None
+    fnr: float | None
+    fpr: float | None
+    clot_slice_dice: float | None
+    detection: Detection
+
+
 class Scores:
     """The overlap of a fusion with the truth at every K and slice, from two histograms."""
 
@@ -88,6 +104,22 @@ class Scores:
             false=int(self._marked[rows, k].sum()) - hit,
             missed=int(clot.sum()) - hit,
             total=len(clot) * self.slice_pixels,
+        )
+
+    def whole_scan(self, k: int, spacing: Triple) -> ScanScore:
+        """Return the figures that results, evaluations and model cards give for a scan."""
+        overlap, has_clot = self.overlap(k), bool(len(self.truth))
+        return ScanScore(
+            true_ml=len(self.truth) * self.fusion.voxel_mm3 / 1000,
+            mask_ml=self.fusion.volume_ml(k),
+            false_ml=self.false_ml(k, spacing),
+            missed_ml=self.missed_ml(k, spacing),
+            dice=overlap.dice if has_clot else None,
+            iou=overlap.iou if has_clot else None,
+            fnr=overlap.fnr,
+            fpr=overlap.fpr,
+            clot_slice_dice=self.clot_slice_dice(k),
+            detection=self.detection(k),
         )
 
     def clot_slice_dice(self, k: int) -> float | None:

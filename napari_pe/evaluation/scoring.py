@@ -64,8 +64,8 @@ def _figures(scores: Scores, k: int, spacing: Triple) -> Row:
     hit, missed, _ = scores.by_slice(k)
     slices = [scores.overlap(k, int(z)) for z in np.flatnonzero(hit + missed)]
     unions = [one.hit + one.missed + one.false for one in slices]
-    whole, has_clot = scores.overlap(k), bool(slices)
-    row: Row = {"k": k, **vars(scores.detection(k))}
+    whole = scores.whole_scan(k, spacing)
+    row: Row = {"k": k, **vars(whole.detection)}
     row |= {
         f"slice_{rate}": mean([getattr(one, rate) for one in slices])
         for rate in ("iou", "dice", "fnr", "fpr")
@@ -75,14 +75,12 @@ def _figures(scores: Scores, k: int, spacing: Triple) -> Row:
             [getattr(o, part) / u for o, u in zip(slices, unions, strict=True)]
         )
     row |= {
-        "volume_dice": whole.dice if has_clot else None,
-        "volume_iou": whole.iou if has_clot else None,
-    }
-    row |= {
-        "true_ml": len(scores.truth) * scores.fusion.voxel_mm3 / 1000,
-        "mask_ml": scores.fusion.volume_ml(k),
-        "false_ml": scores.false_ml(k, spacing),
-        "missed_ml": scores.missed_ml(k, spacing) if has_clot else None,
+        "volume_dice": whole.dice,
+        "volume_iou": whole.iou,
+        "true_ml": whole.true_ml,
+        "mask_ml": whole.mask_ml,
+        "false_ml": whole.false_ml,
+        "missed_ml": whole.missed_ml if slices else None,
         "candidates": scores.fusion.candidates(k),
     }
     for i, stratum in enumerate(STRATA):

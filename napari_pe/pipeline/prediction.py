@@ -147,16 +147,10 @@ class Prediction:
         scores, k = self.study.scores, self.study.k
         if scores is None:
             return None
-        overlap, spacing = scores.overlap(k), self.study.scan.geometry.spacing
-        has_clot = bool(len(scores.truth))
+        whole = scores.whole_scan(k, self.study.scan.geometry.spacing)
+        names = "false_ml", "missed_ml", "dice", "iou", "fnr", "fpr", "clot_slice_dice"
         return {
-            "volume_ml": len(scores.truth) * scores.fusion.voxel_mm3 / 1000,
-            "false_ml": scores.false_ml(k, spacing),
-            "missed_ml": scores.missed_ml(k, spacing),
-            "dice": overlap.dice if has_clot else None,
-            "iou": overlap.iou if has_clot else None,
-            "fnr": overlap.fnr,
-            "fpr": overlap.fpr,
-            "clot_slice_dice": scores.clot_slice_dice(k),
-            **vars(scores.detection(k)),
+            "volume_ml": whole.true_ml,
+            **{name: getattr(whole, name) for name in names},
+            **vars(whole.detection),
         }

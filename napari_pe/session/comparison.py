@@ -26,7 +26,7 @@ class OtherRead:
     disagreements: list[Disagreement]
 
 
-class Comparison:
+class ReadComparison:
     """It holds nothing, not even who else has read the study, unless the reader has signed."""
 
     def __init__(self, session: "Session"):

@@ -12,7 +12,7 @@ from napari_pe.review.readers import reader_name, same_reader
 from napari_pe.review.review import Review
 from napari_pe.review.study import Blinding, Study
 from napari_pe.segmentation.model import Model
-from napari_pe.session.comparison import Comparison
+from napari_pe.session.comparison import ReadComparison
 from napari_pe.session.findings import Findings
 from napari_pe.session.hunt import Hunt
 from napari_pe.session.inference import Inference
@@ -21,7 +21,7 @@ from napari_pe.session.outputs import Outputs
 from napari_pe.session.searcher import Searcher
 from napari_pe.session.selection import Selection
 from napari_pe.session.signing import Signing
-from napari_pe.session.tasks import Task, Tasks
+from napari_pe.session.tasks import BackgroundTask, BackgroundTasks
 from napari_pe.session.tools import Tools
 from napari_pe.session.view import ViewState
 from napari_pe.session.worklist import Worklist
@@ -59,10 +59,10 @@ class Session:
         store: Store | None = None,
         reader: str | None = None,
         searcher: Searcher | None = None,
-        tasks: Tasks | None = None,
+        tasks: BackgroundTasks | None = None,
     ):
         self.store, self.reader = store or Store(), reader_name(reader)
-        self.tasks = tasks or Tasks()
+        self.tasks = tasks or BackgroundTasks()
         self.opened: OpenedStudy | None = None
         self.review: Review | None = None
         self.blind = False
@@ -82,7 +82,7 @@ class Session:
         self.inference = Inference(self, model or Model.load(), searcher or Searcher())
         self.findings = Findings(self)
         self.signing = Signing(self)
-        self.comparison = Comparison(self)
+        self.comparison = ReadComparison(self)
         self.outputs = Outputs(self)
         self.worklist = Worklist(self)
         self.hunt = Hunt(self)
@@ -92,7 +92,7 @@ class Session:
         self.tasks.close()
         self.inference.searcher.close()
 
-    def new_task(self, *, threads: int = 1) -> Task:
+    def new_task(self, *, threads: int = 1) -> BackgroundTask:
         """Return a task whose errors become `problem`, and whose start and end are a change."""
         return self.tasks.new(self.report, self.changed.emit, threads=threads)
 

@@ -14,7 +14,7 @@ from napari_pe.base.errors import PEError
 T = TypeVar("T")
 
 
-class Tasks:
+class BackgroundTasks:
     """Every request that is under way, and the queue through which their results come back.
 
     `executor` makes the pool of so many threads that a task runs on.
@@ -24,7 +24,7 @@ class Tasks:
         self.on_result: Callable[[], None] = lambda: None
         """Called from any thread for each queued result. It should have `deliver_next` called."""
         self._executor = executor
-        self._tasks: list[Task] = []
+        self._tasks: list[BackgroundTask] = []
         self._results: SimpleQueue[Callable[[], None]] = SimpleQueue()
 
     @property
@@ -38,12 +38,14 @@ class Tasks:
         on_busy_changed: Callable[[], None],
         *,
         threads: int = 1,
-    ) -> "Task":
+    ) -> "BackgroundTask":
         """Return a task for one kind of request.
 
         With several `threads`, a request need not wait for the cancelled one to return.
         """
-        self._tasks.append(Task(self._executor(threads), self._post, on_error, on_busy_changed))
+        self._tasks.append(
+            BackgroundTask(self._executor(threads), self._post, on_error, on_busy_changed)
+        )
         return self._tasks[-1]
 
     def deliver_next(self, wait_seconds: float = 0) -> None:
@@ -73,7 +75,7 @@ class Tasks:
         self.on_result()
 
 
-class Task:
+class BackgroundTask:
     """One kind of request, such as opening a study. Only the newest request's results arrive."""
 
     def __init__(

@@ -5,7 +5,7 @@ from qtpy.QtWidgets import QApplication
 
 from napari_pe.base.errors import ActionError
 from napari_pe.session.session import Session
-from napari_pe.viewer.canvas.canvas import Canvas
+from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.dock import Panel
 
 _ROOMY = (1900, 1060)
@@ -18,7 +18,7 @@ def current_session() -> Session:
     """
     if (viewer := napari.current_viewer()) is None:
         raise ActionError("No napari window is open.")
-    return Canvas.of(viewer).session
+    return ViewerCanvas.of(viewer).session
 
 
 def show_panel(viewer: napari.Viewer) -> Panel:
@@ -33,7 +33,7 @@ def open_window(session: Session) -> Panel:
     """Open a napari window that shows a session."""
     viewer = napari.Viewer(title="napari-pe")
     _make_room(viewer)
-    Canvas(viewer, session)
+    ViewerCanvas(viewer, session)
     return show_panel(viewer)
 
 

@@ -21,7 +21,7 @@ from napari_pe.io.read import read_scan
 from napari_pe.io.volume_files import volume_suffix, write_volume
 from napari_pe.pipeline.opening import open_sample
 from napari_pe.session.opening import OpenRequest
-from napari_pe.viewer.canvas.canvas import Canvas
+from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.canvas.layers import STUDY, ct_settings
 from napari_pe.viewer.canvas.overlays import REVIEWED
 from napari_pe.viewer.launch import show_panel
@@ -76,7 +76,7 @@ def sample() -> list[LayerData]:
 def write_labels(path: str, data: Any, meta: dict[str, Any]) -> list[str]:
     """Save a layer of labels on the grid of the open scan's own file."""
     viewer = napari.current_viewer()
-    canvas = Canvas.of(viewer) if viewer else None
+    canvas = ViewerCanvas.of(viewer) if viewer else None
     if not (canvas and canvas.layers and (review := canvas.session.review)):
         raise InputError("Open the scan that these labels belong to first.")
     scan, reviewed = review.study.scan, canvas.layers.get(REVIEWED)

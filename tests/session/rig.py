@@ -14,7 +14,7 @@ from napari_pe.segmentation.runtimes.devices import choose_device
 from napari_pe.segmentation.search import Progress
 from napari_pe.session.opening import OpenRequest
 from napari_pe.session.session import Session
-from napari_pe.session.tasks import Tasks
+from napari_pe.session.tasks import BackgroundTasks
 from tests.files import write
 
 
@@ -81,7 +81,7 @@ class Rig(Executor):
 
     def __init__(self, model, store, patients, reader="Reader A"):
         self.jobs, self.queued, self.searcher = [], 0, Searcher(patients)
-        tasks = Tasks(lambda threads: self)
+        tasks = BackgroundTasks(lambda threads: self)
         tasks.on_result = self._count
         self.session = Session(
             model, store=store, reader=reader, searcher=self.searcher, tasks=tasks

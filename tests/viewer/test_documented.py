@@ -1,14 +1,15 @@
-"""The docs' commands that open a window."""
+"""The commands that open a window, in today's docs and in 0.2.0's."""
 
 import pytest
 
 from napari_pe import predict_cohort
 from napari_pe.review.study import Blinding
 from napari_pe.viewer import launch
-from tests.commands import PAGES, commands_of, run
-from tests.test_docs import home  # noqa: F401
+from tests.commands import run
+from tests.test_docs import RELEASED, TODAY, home  # noqa: F401
 
-VIEWS = sorted({tuple(c) for page in PAGES for c in commands_of(page) if c[1] == "view"})
+EXAMPLES = [*TODAY["pages"].values(), *RELEASED["pages"].values()]
+VIEWS = sorted({tuple(c) for page in EXAMPLES for c in page["commands"] if c[1] == "view"})
 
 
 @pytest.mark.usefixtures("home")

@@ -12,7 +12,7 @@ from napari_pe.review.pictures import edge_letters
 from napari_pe.viewer import colours
 
 if TYPE_CHECKING:
-    from napari_pe.viewer.canvas.canvas import Canvas
+    from napari_pe.viewer.canvas.canvas import ViewerCanvas
 
 _ZOOM_REDRAW_MS = 100
 CROSSHAIR, CALIPERS, SIDES = "Crosshair", "Calipers", "Sides"
@@ -23,7 +23,7 @@ GAP_MM = 14.0
 class Annotations(QObject):
     """Each is a layer that is there only while it has something to show."""
 
-    def __init__(self, canvas: "Canvas"):
+    def __init__(self, canvas: "ViewerCanvas"):
         super().__init__(canvas)
         self._canvas, self._session = canvas, canvas.session
         self._drawn: dict[str, tuple[Any, ...]] = {}

@@ -15,7 +15,7 @@ from napari_pe.viewer.canvas.mouse import Mouse
 from napari_pe.viewer.canvas.navigation import Navigation
 
 
-class Canvas(QObject):
+class ViewerCanvas(QObject):
     """Keeps a viewer's layers and camera in step with a session. It outlives the dock panel."""
 
     layers_changed = psygnal.Signal()
@@ -23,12 +23,13 @@ class Canvas(QObject):
     theme_changed = psygnal.Signal()
 
     _result_queued = Signal()
-    _of_viewer: ClassVar[dict[int, "Canvas"]] = {}
+    _of_viewer: ClassVar[dict[int, "ViewerCanvas"]] = {}
 
     def __init__(self, viewer: napari.Viewer, session: Session):
         super().__init__()
         self.viewer, self.session = viewer, session
         self.layers: StudyLayers | None = None
+        self.main_window = viewer.window.main_menu.window()
         self._navigation, self._first_frame = Navigation(self), FirstFrame(self)
         self._annotations, self._mouse = Annotations(self), Mouse(self)
         self._of_viewer[id(viewer)] = self
@@ -40,10 +41,11 @@ class Canvas(QObject):
         viewer.layers.selection.events.active.connect(self._on_selected)
         viewer.events.theme.connect(self._on_theme)
         QApplication.instance().aboutToQuit.connect(self.close)
+        self.main_window.destroyed.connect(self.close)
         session.inference.warm_up()
 
     @classmethod
-    def of(cls, viewer: napari.Viewer) -> "Canvas":
+    def of(cls, viewer: napari.Viewer) -> "ViewerCanvas":
         """Return a viewer's canvas. If it has none, it gets one with a new session."""
         viewer = getattr(viewer, "__wrapped__", viewer)  # napari hands plugins a proxy.
         return cls._of_viewer.get(id(viewer)) or cls(viewer, Session())

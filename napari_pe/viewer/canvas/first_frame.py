@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QOpenGLWidget
 from napari_pe.review.review import Review
 
 if TYPE_CHECKING:
-    from napari_pe.viewer.canvas.canvas import Canvas
+    from napari_pe.viewer.canvas.canvas import ViewerCanvas
 
 _SETTLE_MS = 100
 
@@ -20,7 +20,7 @@ class FirstFrame(QObject):
     that frame. So the study counts as drawn only once the event loop has gone round again.
     """
 
-    def __init__(self, canvas: "Canvas"):
+    def __init__(self, canvas: "ViewerCanvas"):
         super().__init__(canvas)
         self._canvas = canvas
         self._awaited: Review | None = None
@@ -29,8 +29,7 @@ class FirstFrame(QObject):
         self._last_round = QTimer(self, singleShot=True, interval=0)
         self._settling.timeout.connect(self._last_round.start)
         self._last_round.timeout.connect(self._report)
-        main_window = canvas.viewer.window.main_menu.window()
-        self._surface = main_window.centralWidget().findChild(QOpenGLWidget)
+        self._surface = canvas.main_window.centralWidget().findChild(QOpenGLWidget)
         self._surface.frameSwapped.connect(self._on_frame)
 
     def watch(self) -> None:

@@ -9,7 +9,7 @@ from napari_pe.imaging.geometry import Shape
 from napari_pe.session.tools import voxel_at
 
 if TYPE_CHECKING:
-    from napari_pe.viewer.canvas.canvas import Canvas
+    from napari_pe.viewer.canvas.canvas import ViewerCanvas
 
 _CLICK_PIXELS = 4
 
@@ -17,7 +17,7 @@ _CLICK_PIXELS = 4
 class Mouse:
     """A click places the crosshair. With a tool in hand, a drag is the tool's and does not pan."""
 
-    def __init__(self, canvas: "Canvas"):
+    def __init__(self, canvas: "ViewerCanvas"):
         self._canvas, self._session, viewer = canvas, canvas.session, canvas.viewer
         viewer.mouse_drag_callbacks.append(self._drag)
         viewer.mouse_move_callbacks.append(self._hover)

@@ -8,7 +8,7 @@ from napari_pe.session.view import MIP_MM
 from napari_pe.viewer.canvas.orientation import Orientation
 
 if TYPE_CHECKING:
-    from napari_pe.viewer.canvas.canvas import Canvas
+    from napari_pe.viewer.canvas.canvas import ViewerCanvas
 
 _LESION_ZOOM = 2.0
 
@@ -16,7 +16,7 @@ _LESION_ZOOM = 2.0
 class Navigation:
     """napari's own slider, keys and controls are input like any other: they ask the session."""
 
-    def __init__(self, canvas: "Canvas"):
+    def __init__(self, canvas: "ViewerCanvas"):
         self._canvas, self._viewer, self._view = canvas, canvas.viewer, canvas.session.view
         self._orientation = Orientation(self._viewer)
         self._applying = False

@@ -8,7 +8,7 @@ from superqt.utils import signals_blocked
 from napari_pe.review.comparison import Disagreement
 from napari_pe.review.lesions import Candidate
 from napari_pe.viewer import colours
-from napari_pe.viewer.canvas.canvas import Canvas
+from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.keys import Keys
 from napari_pe.viewer.panels.parts import Section, say, swatch, text
 from napari_pe.viewer.panels.rows import Column, RowTable
@@ -40,7 +40,7 @@ _COLUMNS = (
 class ComparisonSection(Section):
     """The choice of another reader, and the list of disagreements with them."""
 
-    def __init__(self, canvas: Canvas, keys: Keys):
+    def __init__(self, canvas: ViewerCanvas, keys: Keys):
         super().__init__(canvas)
         self._comparison = self.session.comparison
         self.heading, self.details = text(bold=True), text(tone="faint")

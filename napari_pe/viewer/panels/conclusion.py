@@ -9,7 +9,7 @@ from superqt.utils import signals_blocked
 from napari_pe.review.record import Conclusion
 from napari_pe.review.review import Review
 from napari_pe.review.study import Blinding
-from napari_pe.viewer.canvas.canvas import Canvas
+from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.keys import Keys
 from napari_pe.viewer.panels.parts import Section, observe, say, text
 
@@ -17,7 +17,7 @@ from napari_pe.viewer.panels.parts import Section, observe, say, text
 class ConclusionSection(Section):
     """The foot of the Read tab."""
 
-    def __init__(self, canvas: Canvas, keys: Keys):
+    def __init__(self, canvas: ViewerCanvas, keys: Keys):
         super().__init__(canvas)
         self._keys = keys
         self.heading, self.state = text(bold=True), text(tone="faint")

@@ -8,7 +8,7 @@ from qtpy.QtGui import QDragEnterEvent, QDropEvent
 from qtpy.QtWidgets import QFrame, QScrollArea, QSplitter, QTabWidget, QVBoxLayout, QWidget
 
 from napari_pe.session.opening import MaskFile, SeriesQuestion
-from napari_pe.viewer.canvas.canvas import Canvas
+from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.comparison import ComparisonSection
 from napari_pe.viewer.panels.conclusion import ConclusionSection
 from napari_pe.viewer.panels.dialogs import MaskDialog, ReaderDialog, SeriesDialog, SignatureDialog
@@ -33,7 +33,7 @@ class Panel(QSplitter):
 
     def __init__(self, napari_viewer: napari.Viewer):
         super().__init__()
-        self.canvas = canvas = Canvas.of(napari_viewer)
+        self.canvas = canvas = ViewerCanvas.of(napari_viewer)
         self.session = session = canvas.session
         self.keys = keys = Keys(self, canvas)
         self.views, self.study = ViewsSection(canvas, keys), StudySection(canvas, keys)

@@ -11,7 +11,7 @@ from napari_pe.review.study import Blinding
 from napari_pe.tabular.card import leak_notice
 from napari_pe.tabular.learners import LEARNERS
 from napari_pe.tabular.schema import range_cautions
-from napari_pe.viewer.canvas.canvas import Canvas
+from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.form import Form, digits_for, percent
 from napari_pe.viewer.panels.model_menu import model_menu
 from napari_pe.viewer.panels.parts import Section, button, observe, say, text
@@ -20,7 +20,7 @@ from napari_pe.viewer.panels.parts import Section, button, observe, say, text
 class FindingsSection(Section):
     """The Findings tab. The form comes first, so it stays still as the text under it changes."""
 
-    def __init__(self, canvas: Canvas):
+    def __init__(self, canvas: ViewerCanvas):
         super().__init__(canvas)
         session = canvas.session
         self.findings = findings = session.findings

@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QLabel
 from napari_pe.evaluation.failures import CohortFailure
 from napari_pe.review.study import Blinding
 from napari_pe.viewer import colours
-from napari_pe.viewer.canvas.canvas import Canvas
+from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.keys import Keys
 from napari_pe.viewer.panels.member_grid import MemberGrid
 from napari_pe.viewer.panels.parts import Picker, Section, button, lines, observe, seen_by, text
@@ -26,7 +26,7 @@ _SIZES = {
 class HuntSection(Section):
     """The Hunt tab."""
 
-    def __init__(self, canvas: Canvas, keys: Keys):
+    def __init__(self, canvas: ViewerCanvas, keys: Keys):
         super().__init__(canvas)
         self._keys, self.hunt = keys, (hunt := self.session.hunt)
         self.heading, self.details = text(bold=True), lines(text(), 3)

@@ -15,7 +15,7 @@ from qtpy.QtWidgets import QAction, QPushButton, QShortcut, QWidget
 
 from napari_pe.base.errors import ActionError
 from napari_pe.viewer.actions import PREFIX, application
-from napari_pe.viewer.canvas.canvas import Canvas
+from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.parts import button, observe
 
 _REPEATING = ("slice.up", "slice.down")
@@ -29,7 +29,7 @@ class Keys(QObject):
 
     rebound = psygnal.Signal()
 
-    def __init__(self, panel: QWidget, canvas: Canvas):
+    def __init__(self, panel: QWidget, canvas: ViewerCanvas):
         super().__init__(panel)
         self._panel, self._canvas, self._session = panel, canvas, canvas.session
         self.actions: dict[str, Action[..., None]] = {
@@ -78,7 +78,7 @@ class Keys(QObject):
 
     def taken_by_napari(self, key: KeyBinding) -> str:
         """Return the item of napari's menus that has a key. Qt would run neither of the two."""
-        items = _items_of(self._canvas.viewer.window.main_menu)
+        items = _items_of(self._canvas.main_window.menuBar())
         same = (item for item in items if any(s in item.shortcuts() for s in _sequences(key)))
         return next((item.text().replace("&", "") for item in same), "")
 

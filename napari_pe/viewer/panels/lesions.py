@@ -6,7 +6,7 @@ from napari_pe.review.lesions import Candidate
 from napari_pe.review.marks import Level, Side
 from napari_pe.review.pictures import VERDICT_COLOURS
 from napari_pe.review.study import Blinding
-from napari_pe.viewer.canvas.canvas import Canvas
+from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.keys import Keys
 from napari_pe.viewer.panels.parts import Picker, Section, lines, observe, seen_by, text
 from napari_pe.viewer.panels.rows import Column, RowTable
@@ -32,7 +32,7 @@ _COLUMNS = (
 class LesionsSection(Section):
     """The top of the Read tab."""
 
-    def __init__(self, canvas: Canvas, keys: Keys):
+    def __init__(self, canvas: ViewerCanvas, keys: Keys):
         super().__init__(canvas)
         self._keys, session = keys, self.session
         self.finding, self.summary, self.measured = text(bold=True), text(), text()

@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QWidget
 
 from napari_pe.segmentation.card_text import figure
 from napari_pe.viewer import colours
-from napari_pe.viewer.canvas.canvas import Canvas
+from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.parts import swatch, text
 
 _COLUMNS = {
@@ -31,7 +31,7 @@ class MemberRow:
 class MemberTable(QWidget):
     """A row for each member of the model whose votes are shown."""
 
-    def __init__(self, canvas: Canvas):
+    def __init__(self, canvas: ViewerCanvas):
         super().__init__()
         self._canvas, self._session = canvas, (session := canvas.session)
         members = (

@@ -5,7 +5,7 @@ import math
 from qtpy.QtWidgets import QProgressBar
 
 from napari_pe.segmentation.card_text import card_text
-from napari_pe.viewer.canvas.canvas import Canvas
+from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.keys import Keys
 from napari_pe.viewer.panels.member_table import MemberTable
 from napari_pe.viewer.panels.model_menu import model_menu
@@ -15,7 +15,7 @@ from napari_pe.viewer.panels.parts import Section, observe, say, text
 class MembersSection(Section):
     """The top of the Masks tab."""
 
-    def __init__(self, canvas: Canvas, keys: Keys):
+    def __init__(self, canvas: ViewerCanvas, keys: Keys):
         super().__init__(canvas)
         self._inference = inference = self.session.inference
         self.model = text()

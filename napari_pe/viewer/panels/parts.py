@@ -12,7 +12,7 @@ from qtpy.QtGui import QColor, QIcon, QPixmap, QShowEvent, QWheelEvent
 from qtpy.QtWidgets import QComboBox, QHBoxLayout, QLabel, QPushButton, QVBoxLayout, QWidget
 
 from napari_pe.viewer import colours
-from napari_pe.viewer.canvas.canvas import Canvas
+from napari_pe.viewer.canvas.canvas import ViewerCanvas
 
 W = TypeVar("W", bound=QWidget)
 
@@ -34,7 +34,7 @@ def observe(slot: Any, *signals: SignalInstance) -> None:
 class Section(QWidget):
     """A part of the panel. One that is out of sight is brought up to date when it shows again."""
 
-    def __init__(self, canvas: Canvas):
+    def __init__(self, canvas: ViewerCanvas):
         super().__init__()
         self.canvas, self.session = canvas, canvas.session
         observe(self.update_if_shown, self.session.changed)

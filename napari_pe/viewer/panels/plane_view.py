@@ -56,6 +56,7 @@ class PlaneView(QWidget):
         )
 
     def place_at(self, point: QPointF) -> tuple[int, int] | None:
+        """Return the picture's (row, column) under a point of the widget, if there is one."""
         if self._image is None:
             return None
         place = self.to_widget().inverted()[0].map(point)

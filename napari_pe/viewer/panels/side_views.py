@@ -9,7 +9,7 @@ from napari_pe.review.pictures import PLANES, WINDOWS, cut, edge_letters, pictur
 from napari_pe.session.view import MIP_MM
 from napari_pe.viewer import colours
 from napari_pe.viewer.canvas.annotations import GAP_MM
-from napari_pe.viewer.canvas.canvas import Canvas
+from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.keys import Keys
 from napari_pe.viewer.panels.parts import Section, observe, text
 from napari_pe.viewer.panels.plane_view import PlaneView
@@ -27,7 +27,7 @@ _EDGES = (
 class SideView(PlaneView):
     """The first or the second, by `which`, of the planes that the main view does not show."""
 
-    def __init__(self, canvas: Canvas, which: int):
+    def __init__(self, canvas: ViewerCanvas, which: int):
         super().__init__()
         self._canvas, self._session, self._which = canvas, canvas.session, which
         self._view = canvas.session.view
@@ -73,6 +73,7 @@ class SideView(PlaneView):
         )
 
     def paint_over(self, painter: QPainter) -> None:
+        """Draw the crosshair."""
         study, layers = self._session.study, self._canvas.layers
         if study is None or layers is None or self._view.overlays_hidden:
             return
@@ -108,7 +109,7 @@ class SideView(PlaneView):
 class ViewsSection(Section):
     """The side views, under the buttons for the window and the projection."""
 
-    def __init__(self, canvas: Canvas, keys: Keys):
+    def __init__(self, canvas: ViewerCanvas, keys: Keys):
         super().__init__(canvas)
         self.views = [SideView(canvas, 0), SideView(canvas, 1)]
         self.readout = text()

@@ -12,7 +12,7 @@ from napari_pe.pipeline.opening import open_sample
 from napari_pe.review.cautions import cautions
 from napari_pe.review.study import Study
 from napari_pe.session.opening import OpenRequest
-from napari_pe.viewer.canvas.canvas import Canvas
+from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.keys import Keys
 from napari_pe.viewer.panels.parts import Section, button, observe, say, text
 
@@ -22,7 +22,7 @@ _VOLUMES = " ".join(f"*{suffix}" for suffix in (".dcm", ".zip", *FORMATS))
 class StudySection(Section):
     """The banner: the patient, the scan's cautions, and the last error or notice."""
 
-    def __init__(self, canvas: Canvas, keys: Keys):
+    def __init__(self, canvas: ViewerCanvas, keys: Keys):
         super().__init__(canvas)
         self._opening = self.session.opening
         self.title, self.details = text(bold=True), text(tone="faint")
@@ -101,7 +101,7 @@ class StudySection(Section):
 class FooterSection(Section):
     """The reader's name, which is in view on every tab."""
 
-    def __init__(self, canvas: Canvas, keys: Keys):
+    def __init__(self, canvas: ViewerCanvas, keys: Keys):
         super().__init__(canvas)
         self.reader = keys.button("reader.change")
         notice = text("Research software, not a medical device.", tone="faint")

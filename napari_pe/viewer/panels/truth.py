@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 from napari_pe.consensus.metrics import Overlap
 from napari_pe.segmentation.card_text import figure
 from napari_pe.viewer import colours
-from napari_pe.viewer.canvas.canvas import Canvas
+from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.parts import Section, observe, text
 
 _RATES = {
@@ -84,7 +84,7 @@ class Plot(QWidget):
 class TruthSection(Section):
     """The foot of the Masks tab, for a study with a truth."""
 
-    def __init__(self, canvas: Canvas):
+    def __init__(self, canvas: ViewerCanvas):
         super().__init__(canvas)
         session = canvas.session
         self.heading = text(bold=True)

@@ -9,7 +9,7 @@ from superqt.utils import signals_blocked
 
 from napari_pe.consensus.fusion import majority
 from napari_pe.viewer import colours
-from napari_pe.viewer.canvas.canvas import Canvas
+from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.canvas.overlays import FUSED, TRUTH, VOTE_MAP
 from napari_pe.viewer.panels.parts import Section, button, observe, swatch, text
 
@@ -54,7 +54,7 @@ class Legend(QWidget):
 class VoteSection(Section):
     """The middle of the Masks tab."""
 
-    def __init__(self, canvas: Canvas):
+    def __init__(self, canvas: ViewerCanvas):
         super().__init__(canvas)
         session = canvas.session
         self.finding = text(bold=True)

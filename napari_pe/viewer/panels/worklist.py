@@ -1,7 +1,7 @@
 """The studies of a folder, with how far the reader is with each."""
 
 from napari_pe.session.worklist import Entry
-from napari_pe.viewer.canvas.canvas import Canvas
+from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.keys import Keys
 from napari_pe.viewer.panels.parts import Section, observe, text
 from napari_pe.viewer.panels.rows import Column, RowTable
@@ -10,7 +10,7 @@ from napari_pe.viewer.panels.rows import Column, RowTable
 class WorklistSection(Section):
     """The Worklist tab."""
 
-    def __init__(self, canvas: Canvas, keys: Keys):
+    def __init__(self, canvas: ViewerCanvas, keys: Keys):
         super().__init__(canvas)
         self.worklist = worklist = self.session.worklist
         self.heading = text(bold=True)
