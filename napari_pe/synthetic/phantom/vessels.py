@@ -24,6 +24,11 @@ class Branch:
     generation: int = 0
     """How many forks lie between the main artery or vein and this branch."""
 
+    @property
+    def level(self) -> str:
+        """Its level by the tree's branching: a lung has 2 to 4 lobar and 8 to 16 segmental ones."""
+        return ("central", "lobar", "segmental", "subsegmental")[min(3, (self.generation + 1) // 2)]
+
     def solid(self, grow: float = 0.0) -> Solid:
         return tube(self.start, self.end, self.radius + grow, self.radius * 0.92 + grow)
 
