@@ -1,5 +1,6 @@
 """Unpacking a zip file, within limits."""
 
+import lzma
 import zipfile
 import zlib
 from pathlib import Path
@@ -11,6 +12,8 @@ MAX_BYTES = 20 * 10**9
 MAX_EXPANSION = 200
 """A scan shrinks by 2 to 10 times. Small archives, such as those of masks, may shrink by more."""
 _SMALL_BYTES = 500 * 10**6
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError)
+"""What `zipfile` raises for a damaged archive."""
 
 
 def is_zip(path: Path) -> bool:
@@ -35,7 +38,7 @@ def unpack(path: Path, into: Path) -> None:
                     f"{MAX_BYTES // 10**9} GB or {MAX_EXPANSION} times its own size.",
                 )
             archive.extractall(into)
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except ZIP_ERRORS as error:
         raise FileError(path, "this zip file is cut short or damaged.") from error
     except RuntimeError as error:
         raise FileError(path, "needs a password or another unzipper. Unpack it first.") from error

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from napari_pe.base.errors import FileError, InputError
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
 Migration = Callable[[dict[str, Any]], dict[str, Any]]
 """From a file's parsed JSON at one format version to the same at the next."""
 

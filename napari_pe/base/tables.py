@@ -1,6 +1,7 @@
 """Reading and writing tables. Every cell is read as text, so that nothing is guessed here."""
 
 import csv
+import io
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TypeAlias
 
+import charset_normalizer
 import pandas as pd
 
 from napari_pe.base.errors import InputError
@@ -15,6 +17,8 @@ from napari_pe.base.files import replacing
 
 MAX_ROWS, MAX_COLUMNS, MAX_BYTES = 5_000_000, 500, 10**9
 _MAX_WORKBOOK_BYTES = 10**8
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+"""What Excel writes. Text that is valid in an earlier one is not meant as a later one."""
 _SEPARATORS = ";\t|,"
 _HEAD_LINES = 60
 _FORMULA = r"[=@\t\r]|[+-](?!\d*[.,]?\d+([eE][+-]?\d+)?$)."
@@ -75,8 +79,6 @@ def read_table(path: str | Path) -> Table:
         return _read_workbook(path) if workbook else _read_text(path)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}.") from error
-    except UnicodeError as error:
-        raise InputError(f"{path}: not UTF-8 text. Save it as CSV UTF-8 or as xlsx.") from error
     except (pd.errors.ParserError, pd.errors.EmptyDataError, csv.Error) as error:
         raise InputError(f"{path}: {str(error).split('C error: ')[-1].strip()}.") from error
 
@@ -96,9 +98,22 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
         safe.to_csv(scratch, index=False, encoding="utf-8", float_format="%.10g")
 
 
+def _decoded(path: Path) -> str:
+    readings = charset_normalizer.from_bytes(
+        path.read_bytes(), threshold=9, cp_isolation=_ENCODINGS
+    )
+    texts = (
+        str(one) for name in _ENCODINGS for one in readings if name in one.could_be_from_charset
+    )
+    if "\0" in (text := next(texts, "\0")):
+        raise InputError(f"{path}: not a table of text. Save it as CSV UTF-8 or as xlsx.")
+    return text
+
+
 def _read_text(path: Path) -> Table:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        lines = list(islice(file, _HEAD_LINES))
+    file = io.TextIOWrapper(io.BytesIO(_decoded(path).encode()), "utf-8-sig", newline=None)
+    lines = list(islice(file, _HEAD_LINES))
+    file.seek(0)
 
     def regularity(separator: str) -> int:
         widths = Counter(len(row) for row in csv.reader(lines, delimiter=separator) if len(row) > 1)
@@ -108,9 +123,8 @@ def _read_text(path: Path) -> Table:
     head = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
     header = _header_row(path, head)
     cells = pd.read_csv(
-        path,
+        file,
         sep=separator,
-        encoding="utf-8-sig",
         skiprows=header,
         header=None,
         names=range(max(map(len, head[header:]))),

@@ -29,8 +29,10 @@ def refuse(error: BaseException) -> None:
 
 
 def say_if_failed(outcome: "Outcome") -> None:
-    """Print why a cohort's study failed, if it did."""
-    if outcome.error:
+    """Print why a cohort's study failed or was passed over, if it did or was."""
+    if outcome.status == "passed over":
+        print(f"Passed over {outcome.study.path}: {outcome.error}", file=sys.stderr)
+    elif outcome.error:
         named = outcome.study.name in outcome.error
         print(
             f"Error: {'' if named else f'{outcome.study.path}: '}{outcome.error}", file=sys.stderr

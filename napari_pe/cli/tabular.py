@@ -105,6 +105,9 @@ def score(
         scored = score_table(table, model=model, shap=shap, report=lambda *at: report("SHAP", *at))
     write_table(scored, out)
     typer.echo(f"Rows scored: {scored['score'].count():,} of {len(scored):,}. Saved {out}")
+    for reason, rows in scored["score_meaning"][scored["score"].isna()].value_counts().items():
+        if rows:
+            typer.echo(f"{rows:,} of them got {reason}.", err=True)
 
 
 @app.command()

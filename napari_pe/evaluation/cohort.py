@@ -1,5 +1,6 @@
 """A cohort's results, scored and summed up."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -66,13 +67,10 @@ def cohort_tables(
     """
     folders = list(map(ResultFolder, results))
     provenances = [folder.provenance() for folder in folders]
-    patients = [
-        study.patient or read_patient_id(study.path, study.series) or path.name
-        for path, study in results.items()
-    ]
-    studies = [path.name for path in results]
+    identities = [one.identity for one in provenances]
+    patients, studies = _patients(results, identities), [path.name for path in results]
     if not identified:
-        patients, studies = _numbered(patients), [one.identity[:12] for one in provenances]
+        patients, studies = _numbered(patients), _told_apart([one[:12] for one in identities])
     seen = {p for p, one in zip(patients, provenances, strict=True) if one.model_info.knows_scan}
     scored = []
     for folder, study, patient in zip(folders, studies, patients, strict=True):
@@ -93,6 +91,24 @@ def cohort_tables(
         "studies": methods,
         "lesions": lesions,
     }
+
+
+def _patients(results: Mapping[Path, StudyFiles], identities: Sequence[str]) -> list[str]:
+    """Name each study's patient. Studies with one scan have one patient, whatever else says."""
+    named = [s.patient or read_patient_id(s.path, s.series) for s in results.values()]
+    by_scan = {scan: name for scan, name in zip(identities[::-1], named[::-1], strict=True) if name}
+    for scan, folder in zip(identities, results, strict=True):
+        by_scan.setdefault(scan, folder.name)
+    renamed = {name: by_scan[scan] for scan, name in zip(identities, named, strict=True) if name}
+    return [renamed.get(by_scan[scan], by_scan[scan]) for scan in identities]
+
+
+def _told_apart(names: Sequence[str]) -> list[str]:
+    seen, unique = Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        unique.append(name if seen[name] == 1 else f"{name}-{seen[name]}")
+    return unique
 
 
 def _numbered(patients: Sequence[str]) -> list[str]:

@@ -26,13 +26,16 @@ class CohortFailure:
 
 
 def cohort_failures(results: str | Path) -> list[CohortFailure]:
-    """List the failures of each scan's newest result with a truth, the smallest miss first."""
+    """List the failures of the newest result of each scan and mask, the smallest miss first."""
     results = existing(results)
     patterns = (RESULT, f"[!.]*/{RESULT}", f"studies/[!.]*/{RESULT}")
     paths = [path for pattern in patterns for path in results.glob(pattern)]
     every = {p.parent: Result.load(p) for p in sorted(paths, key=lambda p: p.stat().st_mtime_ns)}
-    newest = {r.study["identity"]: folder for folder, r in every.items() if r.truth}
-    loaded = {folder: every[folder] for folder in sorted(newest.values())}
+    runs = {folder: ResultFolder(folder).provenance() for folder, r in every.items() if r.truth}
+    by_scan = {(run.identity, run.mask): folder for folder, run in runs.items()}
+    # Of two scans that lay at one path, the later has replaced the earlier.
+    by_path = {(run.path or folder, run.series, run.mask): folder for folder, run in runs.items()}
+    loaded = {f: every[f] for f in sorted(set(by_scan.values()) & set(by_path.values()))}
     if not loaded:
         raise InputError(f"{results}: holds no result of `predict` or `evaluate` with a truth.")
     found = [

@@ -13,14 +13,14 @@ from napari_pe.base.errors import FileError
 from napari_pe.base.software import VERSION
 from napari_pe.consensus.votes import Votes
 from napari_pe.export.dicom_sources import check_dicom
-from napari_pe.io.studies import StudyFiles, find_mask_in
+from napari_pe.io.studies import StudyFiles, masks_in
 from napari_pe.pipeline.opening import OpenedStudy, open_study, open_truth
 from napari_pe.pipeline.prediction import Prediction
 from napari_pe.pipeline.predictor import Predictor
 from napari_pe.review.study import ModelInfo, Study
 from napari_pe.segmentation.model import STARTER, Model
 from napari_pe.segmentation.search import Progress
-from napari_pe.storage.results import Result
+from napari_pe.storage.results import RESULT, Result, ResultFolder
 
 ResultFiles = dict[str, bytes]
 """The content of each of a result's files, by its name."""
@@ -73,7 +73,7 @@ class PredictionJob:
             prediction = predictor.predict(self._read, None, _in_this_process.submit)
         else:
             prediction = self.predictor.predict(self._read, progress)
-        return _files(prediction, key, dicom_seg=self.dicom_seg)
+        return _files(prediction, self.study, key, dicom_seg=self.dicom_seg)
 
     def _read(self) -> OpenedStudy:
         opened = open_study(self.study)
@@ -90,8 +90,9 @@ class MaskImportJob:
     masks: Path
 
     def key(self) -> str:
-        mask = StudyFiles(find_mask_in(self.masks, self.study))
-        return _key(self.study, mask.stamp(), self.masks.name)
+        masks = masks_in(self.masks, self.study)
+        stamps = [StudyFiles(mask).stamp(in_place=True) for mask in masks]
+        return _key(self.study, stamps, self.masks.name)
 
     def run(self, key: str, progress: OnProgress = None, *, remote: bool = False) -> ResultFiles:
         opened = open_study(self.study)
@@ -103,15 +104,29 @@ class MaskImportJob:
             members=("Mask",),
             k_star=1,
         )
-        mask = open_truth(find_mask_in(self.masks, self.study), opened.scan)
+        mask = open_truth(self._mask_of(opened.scan.identity), opened.scan)
         study = Study(opened.scan, tool, truth=opened.truth, speck_mm3=0)
         study.use_model(tool, Votes.from_masks({"Mask": mask}))
-        return _files(Prediction(study, "none"), key, dicom_seg=False)
+        return _files(Prediction(study, "none"), self.study, key, dicom_seg=False)
+
+    def _mask_of(self, identity: str) -> Path:
+        """A mask in a result of ours says which scan it was made from, so that is checked."""
+        masks = masks_in(self.masks, self.study)
+        for mask in masks:
+            ours = mask.parent != self.masks and (mask.parent / RESULT).is_file()
+            if not ours or ResultFolder(mask.parent).provenance().identity == identity:
+                return mask
+        raise FileError(
+            masks[0],
+            "it is the result of another scan, or of this one before it was replaced. "
+            "Run `predict` again.",
+        )
 
 
 def _key(study: StudyFiles, *options: object) -> str:
     software = VERSION, Result.model_fields["format_version"].default
-    inputs = software, str(study.path), study.stamp(), study.label_stamp(), options
+    stamps = study.stamp(in_place=True), study.label_stamp(in_place=True)
+    inputs = software, str(study.path), str(study.truth), study.patient, stamps, options
     return hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]
 
 
@@ -123,7 +138,7 @@ def _model_here(folder: Path, identity: str) -> Model:
     return model
 
 
-def _files(prediction: Prediction, key: str, *, dicom_seg: bool) -> ResultFiles:
+def _files(prediction: Prediction, study: StudyFiles, key: str, *, dicom_seg: bool) -> ResultFiles:
     with tempfile.TemporaryDirectory(prefix="napari-pe-") as scratch:
-        prediction.write(Path(scratch), dicom_seg=dicom_seg, key=key)
+        prediction.write(Path(scratch), dicom_seg=dicom_seg, key=key, mask=study.truth)
         return {path.name: path.read_bytes() for path in Path(scratch).iterdir()}

@@ -14,10 +14,11 @@ from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.votes import Votes
 from napari_pe.imaging.notes import Note, NoteKind
 from napari_pe.imaging.scan import Scan
+from napari_pe.io.cohorts import find_studies, log_passed_over
 from napari_pe.io.masks import is_dicom_mask, mask_from_array, read_mask
 from napari_pe.io.masks.values import looks_like_mask
 from napari_pe.io.read import read_scan
-from napari_pe.io.studies import NO_CLOT, StudyFiles, find_studies, find_truth
+from napari_pe.io.studies import NO_CLOT, OnPassedOver, PassedOver, StudyFiles, find_truth
 from napari_pe.review.cautions import scan_notes
 from napari_pe.review.study import ModelInfo
 from napari_pe.storage.results import ResultFolder
@@ -51,14 +52,18 @@ class OpenedStudy:
 
 
 def studies_at(
-    paths: Sequence[str | Path], *, truth: Path | None = None, series: str | None = None
+    paths: Sequence[str | Path],
+    *,
+    truth: Path | None = None,
+    series: str | None = None,
+    passed_over: OnPassedOver = log_passed_over,
 ) -> list[StudyFiles]:
     """Return the studies at some paths, each of which is a scan, a folder of them or a list."""
-    found = [
-        s
-        for p in paths
-        for s in (find_studies(p) if Path(p).expanduser().exists() else [StudyFiles(Path(p))])
-    ]
+    found: list[StudyFiles] = []
+    for path in map(Path, paths):
+        found += (
+            find_studies(path, passed_over) if path.expanduser().exists() else [StudyFiles(path)]
+        )
     truth = truth and truth.expanduser().absolute()
     if truth and len(found) > 1:
         raise InputError("--truth is the mask of one scan, but several scans were given.")
@@ -67,17 +72,21 @@ def studies_at(
     ]
 
 
-def labelled_studies(cohort: Path | None, clot_free: Sequence[str | Path] = ()) -> list[StudyFiles]:
+def labelled_studies(
+    cohort: Path | None,
+    clot_free: Sequence[str | Path] = (),
+    passed_over: OnPassedOver = log_passed_over,
+) -> list[StudyFiles]:
     """Return a cohort's studies, each of which has a mask or was declared to have no clot.
 
     `clot_free` are folders or tables of scans without clot, inside the cohort or beside it.
     """
-    negatives = [study for path in clot_free for study in find_studies(path)]
+    negatives = [study for path in clot_free for study in find_studies(path, passed_over)]
     for study in negatives:
         if study.truth or find_truth(study.path):
             raise FileError(study.path, "has a mask, so it belongs in the cohort, not --clot-free.")
     declared, studies = {study.path for study in negatives}, []
-    for study in find_studies(cohort) if cohort else ():
+    for study in find_studies(cohort, passed_over) if cohort else ():
         if declared.intersection((study.path, *study.path.parents)):
             study = replace(study, clot_free=True)
         studies.append(replace(study, truth=study.truth or find_truth(study.path)))
@@ -96,11 +105,17 @@ def labelled_studies(cohort: Path | None, clot_free: Sequence[str | Path] = ()) 
             "beside each scan, or a table with the columns scan and mask. If it has no clot, say "
             f"so with --clot-free, or with {NO_CLOT} as its mask in a table.",
         )
+    for study in filter(test_set.__contains__, studies):
+        passed_over(PassedOver(study.path, "it is in nnU-Net's test set, and has no mask."))
     return [study for study in studies if study not in test_set]
 
 
 def open_study(files: StudyFiles) -> OpenedStudy:
     """Read a study's scan and truth. A clot-free study's truth is empty."""
+    if files.labels and (mask := files.truth or find_truth(files.path)) and not files.clot_free:
+        scan = read_scan(files.path, files.series)
+        truth = Mask.from_dense(read_mask(mask, scan, files.labels))
+        return OpenedStudy(scan, truth, truth_file=existing(mask))
     if not files.clot_free:
         return open_scan(files.path, files.truth, series=files.series)
     scan, mask = read_scan(files.path, files.series), files.truth or find_truth(files.path)

@@ -107,7 +107,9 @@ class Prediction:
         self.write(folder, dicom_seg=dicom_seg)
         return folder
 
-    def write(self, folder: Path, *, dicom_seg: bool = False, key: str = "") -> None:
+    def write(
+        self, folder: Path, *, dicom_seg: bool = False, key: str = "", mask: Path | None = None
+    ) -> None:
         """Replace the result in this very folder. A failure leaves the old one whole."""
         study, scan = self.study, self.study.scan
         if study.share_searched < 1:
@@ -121,6 +123,7 @@ class Prediction:
             series=scan.series,
             seconds=self.seconds or {},
             key=key,
+            mask=str(mask) if mask else None,
         )
         volumes = {MASK: self.mask.view(np.uint8), VOTE_MAP: self.votes}
         with ResultFolder(folder).replacing() as scratch, ThreadPoolExecutor() as pool:

@@ -23,6 +23,7 @@ from napari_pe.review.study import Blinding
 from napari_pe.tabular import rsna
 from napari_pe.tabular.model import TabularModel
 from napari_pe.tabular.schema import Forms
+from napari_pe.tabular.units import unit_faults
 
 if TYPE_CHECKING:
     from napari_pe.session.session import Session
@@ -70,6 +71,11 @@ class Findings:
     def proposed(self) -> list[bool]:
         """For each field, whether its value is the review's proposal."""
         return [bool(flag) for flag in np.isnan(self._own) & ~np.isnan(self.form)]
+
+    @property
+    def unit_fault(self) -> str:
+        """Why the form has no score, if one of its numbers seems to be in another unit."""
+        return str(unit_faults(self.model.card, self.form[None])[0])
 
     @property
     def own_values(self) -> FindingValues:
@@ -167,7 +173,7 @@ class Findings:
         if not rescore and np.array_equal(form, self.form, equal_nan=True):
             return
         self.form, self.explanation = form, None
-        if np.isnan(form).all():
+        if np.isnan(form).all() or self.unit_fault:
             self.scoring.cancel()
         else:
             self.scoring.start(partial(explain_form, self.model, form), self._show)

@@ -11,8 +11,9 @@ from psygnal import Signal
 from napari_pe.base.errors import FileError, InputError
 from napari_pe.base.files import TABLE_SUFFIXES
 from napari_pe.consensus.mask import Mask
+from napari_pe.io.cohorts import find_studies
 from napari_pe.io.dicom.series import SeriesChoice, SeveralSeries
-from napari_pe.io.studies import StudyFiles, find_studies
+from napari_pe.io.studies import StudyFiles
 from napari_pe.pipeline.opening import OpenedStudy, open_dropped, open_study, open_truth
 from napari_pe.pipeline.reviewing import load_review
 from napari_pe.review.review import Review

@@ -1,6 +1,6 @@
 """A prediction as it is stored: one folder for each study. docs/formats.md describes the files."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,7 @@ MASK_ON_SLICES = "mask-slices.nii.gz"
 MEMBERS, TRUTH = "members.npz", "truth.npz"
 _FILES = (RESULT, MASK, MASK_ON_SLICES, VOTE_MAP, ANATOMY, SEG, MEMBERS, TRUTH, PROVENANCE)
 """The result arrives last, and so vouches for the rest. The provenance claims the folder first."""
+_MOST_NAMESAKES = 100
 
 
 def _result_from_version_1(old: dict[str, Any]) -> dict[str, Any]:
@@ -78,6 +79,8 @@ class Provenance(VersionedFile):
     """Each member's share of the inference time."""
     key: str = ""
     """A hash of a cohort job's inputs, by which it is known to be finished."""
+    mask: str | None = None
+    """The file of the truth, if a cohort named one."""
 
     @classmethod
     def implied_by(cls, result: Result) -> "Provenance":
@@ -99,14 +102,27 @@ class ResultFolder:
     path: Path
 
     @classmethod
-    def for_study(cls, out: Path, name: str, identity: str) -> "ResultFolder":
-        """Return `out/<name>`, or `out/<name>-<identity>` if that holds anything else."""
-        plain, unique = cls(out / name), cls(out / f"{name}-{identity[:8]}")
-        if unique.path.exists():
-            return unique
-        with suppress(InputError):
-            return plain if plain.provenance().identity == identity else unique
-        return unique if plain.path.is_file() or any(plain.path.glob("[!.]*")) else plain
+    def for_study(
+        cls, out: Path, name: str, identity: str, taken: Collection[Path] = ()
+    ) -> "ResultFolder":
+        """Return the folder of this study's earlier result, or else the first that is free.
+
+        They are `out/<name>`, then `out/<name>-<identity>`, then that with a number. None that is
+        `taken` is returned, so one scan can have a result for each of several masks.
+        """
+        unique = f"{name}-{identity[:8]}"
+        names = [name, unique, *(f"{unique}-{n}" for n in range(2, _MOST_NAMESAKES))]
+        folders = [cls(out / name) for name in names if out / name not in taken]
+        for folder in folders:
+            with suppress(InputError):
+                if folder.path.is_dir() and folder.provenance().identity == identity:
+                    return folder
+        for folder in folders:
+            # A folder with the identity in its name is this study's, even if it is damaged.
+            empty = not (folder.path.is_file() or any(folder.path.glob("[!.]*")))
+            if empty or folder.path.name != name:
+                return folder
+        raise FileError(out / name, f"over the limit of {_MOST_NAMESAKES} results of one scan.")
 
     @classmethod
     def all_in(cls, out: Path) -> list["ResultFolder"]:

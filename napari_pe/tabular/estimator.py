@@ -8,13 +8,16 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
+from napari_pe.base.errors import InputError
 from napari_pe.base.tables import Table
 from napari_pe.tabular.forms import read_forms
+from napari_pe.tabular.schema import Forms
 from napari_pe.tabular.training.audit import audit
 from napari_pe.tabular.training.fit import fit_model
 from napari_pe.tabular.training.intake import LabelledTable, build_dataset, infer_schema
 from napari_pe.tabular.training.space import Tuning
 from napari_pe.tabular.training.stacking import Stacking
+from napari_pe.tabular.units import unit_faults
 
 _ROW = "\N{NUMERO SIGN} row"
 
@@ -78,21 +81,31 @@ class StackedEnsemble(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """Return each row's probabilities, in the order of `classes_`."""
+        """Return each row's probabilities, in the order of `classes_`.
+
+        They are NaN for a row with a number that seems to be in another unit than training's.
+        """
+        forms = self._forms(X)
+        scores = self.model_.score(forms)[:, 0]
+        scores[unit_faults(self.model_.card, forms) != ""] = np.nan
+        return np.column_stack([1 - scores, scores])
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return each row's likelier class. A number in another unit is refused."""
+        forms = self._forms(X)
+        if any(faults := unit_faults(self.model_.card, forms)):
+            row = int((faults != "").argmax())
+            raise InputError(f"X, row {row + 1}: {faults[row]}.")
+        return np.asarray(self.classes_[(self.model_.score(forms)[:, 0] > 0.5).astype(int)])
+
+    def _forms(self, X: Any) -> Forms:
         check_is_fitted(self)
         frame = pd.DataFrame(X)
         if not isinstance(X, pd.DataFrame):
             if frame.shape[1] != self.n_features_in_:
                 raise ValueError(f"X has {frame.shape[1]} features, not {self.n_features_in_}.")
             frame.columns = getattr(self, "feature_names_in_", frame.columns)
-        forms = read_forms(_table(frame), self.model_.card.fields, self.model_.valid_forms)
-        scores = self.model_.score(forms)[:, 0]
-        return np.column_stack([1 - scores, scores])
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Return each row's likelier class."""
-        likelier = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[likelier])
+        return read_forms(_table(frame), self.model_.card.fields, self.model_.valid_forms)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

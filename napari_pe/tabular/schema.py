@@ -54,20 +54,6 @@ class FormField(Record):
 Schema = tuple[FormField, ...]
 
 
-def range_cautions(schema: Schema, forms: Forms) -> NDArray[np.object_]:
-    """Return, for each form, a warning of numbers that may be in another unit than training's."""
-    cautions = np.full(len(forms), "", object)
-    for field, values in zip(schema, forms.T, strict=True):
-        if field.span:
-            low, high = field.span
-            far = np.abs(values - (low + high) / 2) > 2 * (high - low) if high > low else False
-            cautions[far] += (
-                f" Unreliable: {field.label} is far outside training's {low:g} to {high:g}; "
-                "check its unit."
-            )
-    return cautions
-
-
 def distinct_forms(forms: Forms) -> tuple[Forms, NDArray[np.int64]]:
     """Return the different forms, and which of them each one is."""
     which = np.zeros(len(forms), np.int64)

@@ -10,11 +10,13 @@ from napari_pe.base.tables import write_table
 from napari_pe.base.workers import Reporter
 from napari_pe.evaluation.cohort import Evaluation, cohort_tables
 from napari_pe.evaluation.report import REPORT, write_report
+from napari_pe.io.studies import PassedOver
 from napari_pe.pipeline.cohort import Outcome, run_cohort
 from napari_pe.pipeline.jobs import CohortJob, MaskImportJob, PredictionJob
 from napari_pe.pipeline.opening import labelled_studies
 from napari_pe.pipeline.predictor import Predictor
 from napari_pe.segmentation.model import Model
+from napari_pe.storage.results import ResultFolder
 
 
 def evaluate(
@@ -41,9 +43,9 @@ def evaluate(
     cohort, out = None if cohort is None else existing(cohort), Path(out).expanduser()
     if cohort and is_zip(cohort):
         raise InputError(f"{cohort}: unpack it first, so that its scans can be opened later.")
-    studies = labelled_studies(
-        cohort, [clot_free] if isinstance(clot_free, str | Path) else clot_free
-    )
+    unused: list[PassedOver] = []
+    clot_free = [clot_free] if isinstance(clot_free, str | Path) else clot_free
+    studies = labelled_studies(cohort, clot_free, unused.append)
     if not studies:
         raise InputError("Name a cohort, a folder of clot-free scans, or both.")
     cautions: list[str] = []
@@ -57,17 +59,23 @@ def evaluate(
         raise InputError("Score either a model or a folder of masks.")
     else:
         folder = existing(masks)
-        if len({study.name for study in studies}) < len(studies):
+        if len({study.name for study in studies}) < len({(s.path, s.series) for s in studies}):
             raise InputError("Two studies have one name, so their masks cannot be told apart.")
         jobs = [MaskImportJob(study, folder) for study in studies]
         subject = f"the masks in {folder.name}" if identified else "another tool's masks"
         cautions.append("What this tool was trained on is not known, so all count as unseen.")
-    outcomes = run_cohort(jobs, out / "studies", scheduler, report, finished)
+    outcomes = run_cohort(jobs, out / "studies", scheduler, report, finished, unused)
     if not (results := {outcome.folder: outcome.study for outcome in outcomes if outcome.folder}):
         raise InputError(f"No study could be scored. {out / 'studies' / 'summary.csv'} says why.")
     tables = cohort_tables(results, report, identified=identified)
     if failed := [outcome for outcome in outcomes if not outcome.folder]:
         cautions.append(f"{len(failed)} studies failed and are left out: see studies/summary.csv.")
+    if unused:
+        cautions.append(
+            f"Files, rows or columns were passed over ({len(unused)}): see studies/summary.csv."
+        )
+    if repeated := len(results) - len({ResultFolder(f).provenance().identity for f in results}):
+        cautions.append(f"Studies that repeat another's scan: {repeated}. They share its patient.")
     if "unseen" not in set(tables["overall"]["group"]):
         cautions.append("No patient here is new to the model, so there is no headline figure.")
     if tables["clot-free"].empty:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from napari_pe.base.workers import Reporter
 from napari_pe.consensus.fusion import SPECK_MM3
+from napari_pe.io.studies import PassedOver
 from napari_pe.pipeline.cohort import Outcome, run_cohort
 from napari_pe.pipeline.jobs import PredictionJob
 from napari_pe.pipeline.opening import studies_at
@@ -36,6 +37,7 @@ def predict_cohort(
     """
     predictor = Predictor.of(model, members, k, device, speck_mm3, anyway)
     paths = [scans] if isinstance(scans, str | Path) else scans
-    studies = studies_at(paths, truth=truth, series=series)
+    unused: list[PassedOver] = []
+    studies = studies_at(paths, truth=truth, series=series, passed_over=unused.append)
     jobs = [PredictionJob.of(study, predictor, dicom_seg=dicom_seg) for study in studies]
-    return run_cohort(jobs, Path(out).expanduser(), scheduler, report, finished)
+    return run_cohort(jobs, Path(out).expanduser(), scheduler, report, finished, unused)

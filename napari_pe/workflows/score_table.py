@@ -12,9 +12,7 @@ from napari_pe.tabular.explain import base_value, shap_values
 from napari_pe.tabular.forms import read_forms
 from napari_pe.tabular.learners import LEARNERS
 from napari_pe.tabular.model import TabularModel
-from napari_pe.tabular.schema import range_cautions
-
-_EMPTY = "no score, because every field is empty"
+from napari_pe.tabular.units import unit_faults
 
 
 def score_table(
@@ -26,11 +24,15 @@ def score_table(
 ) -> pd.DataFrame:
     """Return each row as text, with `score`, `score_meaning`, the learners' scores and SHAP values.
 
-    A row that states none of the model's fields gets no score.
+    A row that states none of the model's fields gets no score, and nor does one with a number that
+    seems to be in another unit than training's. `score_meaning` then says why.
     """
     model = model if isinstance(model, TabularModel) else TabularModel.load(model)
     table = as_table(table)
     forms = read_forms(table, model.card.fields, model.valid_forms)
+    faults = unit_faults(model.card, forms)
+    faults[np.isnan(forms).all(axis=1)] = "every field is empty"
+    forms[faults != ""] = np.nan
     names = ["score", *(f"score_{learner.lower()}" for learner in LEARNERS)]
     added = pd.DataFrame(model.score(forms), table.cells.index, names)
     if shap:
@@ -38,12 +40,11 @@ def score_table(
         added[[f"shap_{field.name}" for field in model.card.fields]] = shap_values(
             model, forms, report
         )
-    empty = np.isnan(forms).all(axis=1)
-    added.loc[empty] = np.nan
-    cautions = pd.Categorical(range_cautions(model.card.fields, forms))
-    meanings = cautions.rename_categories(lambda text: model.card.meaning + (text and f".{text}"))
-    added.insert(1, "score_meaning", meanings.add_categories(_EMPTY))
-    added.loc[empty, "score_meaning"] = _EMPTY
+    added.loc[faults != ""] = np.nan
+    meanings = pd.Categorical(faults).rename_categories(
+        lambda fault: f"no score, because {fault}" if fault else model.card.meaning
+    )
+    added.insert(1, "score_meaning", meanings)
     # A user's own column of the same name, such as a Wells "score", keeps its values.
     renamed = {name: f"input_{name}" for name in added if name in table.cells}
     if taken := [name for name in renamed.values() if name in table.cells]:

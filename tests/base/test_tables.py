@@ -84,9 +84,17 @@ def test_what_is_unclear_is_named_and_never_guessed(tmp_path, text, cause):
         read_forms(table_of(tmp_path, text), SCHEMA)
 
 
-def test_other_encodings_and_too_many_rows_are_refused(tmp_path, monkeypatch):
-    with pytest.raises(InputError, match="not UTF-8"):
-        table_of(tmp_path, CLEAN, "utf-16")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("text", ["°", "Søren", "Größe µg", "Nuñez \N{EN DASH} 5 €", "plain"])
+def test_what_excel_saves_on_windows_keeps_its_letters(tmp_path, encoding, text):
+    mark = "\ufeff" * (encoding == "utf-16-be")
+    table = table_of(tmp_path, f"{mark}a\t{text}\r\n{text}\t1\r\n", encoding)
+    assert table.cells.to_dict("list") == {"a": [text], text: ["1"]}
+
+
+def test_what_is_not_text_and_too_many_rows_are_refused(tmp_path, monkeypatch):
+    with pytest.raises(InputError, match="not a table of text"):
+        table_of(tmp_path, CLEAN, "utf-32")
     monkeypatch.setattr(tables, "MAX_ROWS", 2)
     with pytest.raises(InputError, match="over the limit"):
         table_of(tmp_path, CLEAN)

@@ -11,7 +11,7 @@ from pydicom.datadict import DicomDictionary
 
 from napari_pe import InputError, export_review, open_review, read_mask, read_scan
 from napari_pe.base.errors import explain
-from napari_pe.io.studies import find_studies
+from napari_pe.io.cohorts import find_studies
 from napari_pe.pipeline.opening import open_scan
 from napari_pe.review.cautions import cautions
 from tests.files import write, write_dicom

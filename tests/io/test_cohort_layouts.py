@@ -10,7 +10,7 @@ import pytest
 from scipy.io import savemat
 
 from napari_pe import InputError, read_scan
-from napari_pe.io.studies import find_studies
+from napari_pe.io.cohorts import find_studies
 from napari_pe.pipeline import packing
 from napari_pe.pipeline.opening import labelled_studies, open_study
 from tests.files import write, write_dicom

@@ -55,10 +55,13 @@ def test_a_rows_score_is_the_same_alone_in_any_batch_and_column_order(own_tabula
     assert (whole.std(axis=0) > 0.05).all()
 
 
-def test_a_number_in_another_unit_is_not_scored_in_silence(own_tabular):
-    scored = score_table(FRAME.head(2).assign(**{"D-dimer": [0.3, 300]}), model=own_tabular)
+def test_a_number_in_another_unit_gets_no_score(own_tabular):
+    scored = score_table(FRAME.head(3).assign(**{"D-dimer": [0.3, 300, 3e-4]}), model=own_tabular)
     assert scored.score_meaning[0] == "estimated probability of PE"
-    assert "Unreliable: D-dimer is far outside" in scored.score_meaning[1]
+    assert scored.score_meaning[1:].str.startswith("no score, because D-dimer is far outside").all()
+    numbers = scored.filter(regex="^(score|shap)").drop(columns="score_meaning")
+    assert numbers.iloc[0].notna().all()
+    assert numbers.iloc[1:].isna().all(axis=None)
 
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning", "ignore::DeprecationWarning")

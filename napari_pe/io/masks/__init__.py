@@ -48,6 +48,10 @@ def read_mask(
         stack = place(path, frames)
         values = as_labels(path, decode(path, frames, stack), wanted)
         found = Labels(onto_scan(path, values, stack.grid, scan))
+    if absent := sorted(
+        set(wanted or ()) - {*found.names, *np.unique(found.values[found.values > 0])}
+    ):
+        raise FileError(path, f"it has no label {absent[0]}.")
     return clot_in(path, found, scan, chosen=wanted is not None)
 
 

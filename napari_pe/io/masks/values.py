@@ -36,7 +36,8 @@ def as_labels(
     elif values.dtype.kind == "f":
         values = np.nan_to_num(values)
     if wanted is not None:
-        return np.isin(values, list(wanted)).view(np.uint8)
+        kept = np.where(np.isin(values, list(wanted)), values, 0)
+        return kept.astype(np.min_scalar_type(max(wanted, default=0)))
     low, high = float(values.min()), float(values.max())
     refusal = f"not a mask of clot. Its values run from {low:g} to {high:g}"
     # Interpolation leaves a mask of 0 and 1 a little outside of that range.

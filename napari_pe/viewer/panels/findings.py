@@ -10,7 +10,6 @@ from napari_pe.pipeline.findings import Explanation, share_of_slices
 from napari_pe.review.study import Blinding
 from napari_pe.tabular.card import leak_notice
 from napari_pe.tabular.learners import LEARNERS
-from napari_pe.tabular.schema import range_cautions
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.form import Form, digits_for, percent
 from napari_pe.viewer.panels.model_menu import model_menu
@@ -72,13 +71,15 @@ class FindingsSection(Section):
         self.form.show_form(findings.form, findings.explanation, findings.proposed)
         self.table_button.setText("Close the table" if findings.table else "Fill from a table…")
         self._show_score(findings.explanation)
+        if findings.unit_fault:
+            self.score.setText("No score")
         if blinded:
             self.score.setText("Hidden until you give a first impression")
         self.confirmed.setVisible(card.is_slice_share)
         self.confirmed.setEnabled(bool(findings.explanation and self.session.study))
         self.confirmed.setChecked(findings.confirmed)
         unread = (f" Not a clear number, so taken as missing: {n}." for n in self.form.unreadable())
-        far = range_cautions(card.fields, findings.form[None])[0]
+        far = findings.unit_fault and f" {findings.unit_fault}."
         problem = self.session.explain(findings.problem) if findings.problem else ""
         say(self.error, "".join((problem, *unread, far)).strip())
         source = "Looking this study up…" if findings.filling.busy else findings.source
