@@ -35,7 +35,13 @@ QT_LIBRARIES = {
     "libxkbcommon-x11-0": "xkbcommon-x11",
 }
 VIRTUAL_SCREEN = {"xvfb": "xvfb-run", "xauth": "xauth"}
-TEST_TOOLS = VIRTUAL_SCREEN | {"dicom3tools": "dciodvfy", "strace": "strace"}
+TEST_TOOLS = VIRTUAL_SCREEN | {
+    "dcmtk": "dcmdump",
+    "dicom3tools": "dciodvfy",
+    "orthanc": "/usr/sbin/Orthanc",
+    "orthanc-dicomweb": "/usr/share/orthanc/plugins/libOrthancDicomWeb.so",
+    "strace": "strace",
+}
 XVFB = ("xvfb-run", "--auto-servernum", "--server-args=-screen 0 1920x1080x24")
 
 
@@ -55,14 +61,21 @@ def apt_install(packages: list[str]) -> None:
             f"Install your system's equivalents of these, then run again: {' '.join(packages)}"
         )
     print(f"Installing system packages: {' '.join(packages)}", flush=True)
-    apt = [*(["sudo"] if os.geteuid() else []), "env", "DEBIAN_FRONTEND=noninteractive", "apt-get"]
+    root = ["sudo"] if os.geteuid() else []
+    apt = [*root, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get"]
     run(*apt, "update", "-qq")
+    if "orthanc" in packages and shutil.which("systemctl"):
+        # The package would start a PACS that listens on the network. The tests start their own.
+        print("Orthanc's service stays off. To use it: systemctl unmask orthanc", flush=True)
+        run(*root, "systemctl", "mask", "orthanc.service")
     run(*apt, "install", "-y", "-qq", *packages)
 
 
 def prepare_linux(tools: dict[str, str]) -> None:
     missing = [name for name, lib in QT_LIBRARIES.items() if not ctypes.util.find_library(lib)]
-    missing += [name for name, tool in tools.items() if not shutil.which(tool)]
+    missing += [
+        name for name, tool in tools.items() if not (shutil.which(tool) or Path(tool).is_file())
+    ]
     if subprocess.run([sys.executable, "-c", "import ensurepip"], capture_output=True).returncode:
         missing.append(f"python3.{sys.version_info.minor}-venv")
     if missing:

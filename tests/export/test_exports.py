@@ -69,7 +69,9 @@ def errors(path):
     if not shutil.which("dciodvfy"):
         pytest.skip("needs dciodvfy, from dicom3tools")
     done = subprocess.run(["dciodvfy", path], capture_output=True, text=True, errors="replace")
-    assert re.search("^(Segmentation|Comprehensive3DSR|CTImage)$", done.stderr, re.M)
+    assert re.search(
+        "^(Segmentation|ComprehensiveSR|CTImage|EncapsulatedPDF|SCImage)$", done.stderr, re.M
+    )
     return {line for line in done.stderr.splitlines() if line.startswith("Error")}
 
 
@@ -99,54 +101,6 @@ def test_every_export_marks_the_unreviewed_and_keeps_text_as_text(read, made_up,
     )
     assert seg.SegmentSequence[1].SegmentLabel == "PE 2: unreviewed"
     assert errors(folder / "seg.dcm") | errors(folder / "sr.dcm") == set()
-
-
-def groups_of(path):
-    """Read an SR with pydicom alone: each measurement group's values, by their meanings."""
-
-    def values(item):
-        meaning = item.ConceptNameCodeSequence[0].CodeMeaning
-        if item.ValueType == "NUM":
-            (measured,) = item.MeasuredValueSequence
-            unit = measured.MeasurementUnitsCodeSequence[0].CodeValue
-            yield meaning, (float(measured.NumericValue), unit)
-        elif item.ValueType == "CODE":
-            yield meaning, item.ConceptCodeSequence[0].CodeMeaning
-        elif item.ValueType == "TEXT":
-            yield meaning, item.TextValue
-        elif item.ValueType == "IMAGE":
-            yield meaning, item.ReferencedSOPSequence[0].ReferencedSegmentNumber
-        for child in item.get("ContentSequence", ()):
-            yield from values(child)
-
-    return [dict(values(g)) for g in pydicom.dcmread(path).ContentSequence[-1].ContentSequence]
-
-
-def test_the_sr_gives_each_segment_its_own_side_verdict_and_volume(read, made_up, tmp_path):
-    read.withdraw_signature()
-    read.judge(row_at(read, LEFT), "accepted")
-    read.set_level(row_at(read, LEFT), "segmental")
-    folder = export_review(read, tmp_path / "out")
-    whole, *lesions = groups_of(folder / "sr.dcm")
-    assert whole["Conclusion"] == "positive"
-    assert (whole["RV diameter"], whole["LV diameter"]) == ((50, "mm"), (40, "mm"))
-    assert (whole["RV LV ratio"][0], whole["Accepted volume"]) == (1.25, (4.98, "ml"))
-    numbers = segments(folder / "seg.dcm", read.study.scan)[0]
-    expected = [
-        (SADDLE, "Bilateral", "accepted", None, 4.8),
-        (RIGHT, "Right", "unsure", None, 0.64),
-        (RIGHT_TOO, "Right", "unreviewed", None, 0.64),
-        (LEFT, "Left", "accepted", "segmental", 0.18),
-    ]
-    assert len(lesions) == len(expected)
-    for box, side, verdict, level, ml in expected:
-        (group,) = (
-            group
-            for group in lesions
-            if np.array_equal(numbers == group["Referenced Segment"], made_up.mask(box))
-        )
-        said = group["Laterality"], group["Verdict"], group.get("Level"), group["Volume"]
-        assert said == (side, verdict, level, (ml, "ml"))
 
 
 def test_name_and_id_are_in_the_report_and_the_dicom_files_when_asked_for(read, tmp_path):

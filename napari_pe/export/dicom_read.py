@@ -1,0 +1,51 @@
+"""A signed read as the set of DICOM files that goes to a PACS."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_pe.io.dicom.attributes import read_header, valid_uid
+from napari_pe.review.lesions import Candidate
+from napari_pe.review.pictures import VERDICT_COLOURS, Overlay, cut_mask, limits, picture
+from napari_pe.review.review import Review
+
+SEG, SR, REPORT = "seg.dcm", "sr.dcm", "report.dcm"
+_KEY_IMAGE = "key-image-{}.dcm"
+UNSIGNED = "Only a signed read is sent. Sign it first."
+
+
+def why_not_sendable(review: Review) -> str | None:
+    """Return why a review must not go to a PACS as a read, if it must not."""
+    scan = review.study.scan
+    header = read_header(scan.headers[0])[0] if scan.headers else None
+    if scan.synthetic or (header and header.get("SyntheticData") == "YES"):
+        return "This scan is synthetic, so it is never sent as a read."
+    if header is None:
+        return "This scan was not read from DICOM, so a PACS has no study to file the read under."
+    if not valid_uid(str(header.get("StudyInstanceUID", ""))):
+        return "This scan has no real study UID, so a PACS has no study to file the read under."
+    return None if review.record.signed else UNSIGNED
+
+
+def documents_in(folder: Path) -> list[Path]:
+    """Return the key images and the report that `write_for_pacs` left in a folder."""
+    return [*sorted(folder.glob(_KEY_IMAGE.format("[0-9]*"))), *folder.glob(REPORT)]
+
+
+def write_for_pacs(folder: Path, review: Review, pdf: bytes) -> None:
+    """Write the report and the key images as DICOM files, which name the patient."""
+    from napari_pe.export.dicom import write_documents  # highdicom loads slowly.
+
+    rows = sorted(review.lesions.having("accepted"), key=lambda row: -row.volume_mm3)[:4]
+    images = [
+        (folder / _KEY_IMAGE.format(n), _key_image(review, row), f"Lesion {row.number}")
+        for n, row in enumerate(rows, 1)
+    ]
+    write_documents(folder / REPORT, review, pdf, images)
+
+
+def _key_image(review: Review, row: Candidate) -> NDArray[np.uint8]:
+    z, colours = row.centre[0], [VERDICT_COLOURS[row.verdict]]
+    outline = Overlay(cut_mask(row.voxels, None, 0, z), colours, 1, outline=True)
+    return picture(review.study.scan.hu[z], limits("PE"), [outline])
