@@ -1,24 +1,13 @@
-"""Opening a window with the panel in it, and finding its session again."""
+"""Opening a window with the panel in it."""
 
 import napari
 from qtpy.QtWidgets import QApplication
 
-from napari_pe.base.errors import ActionError
 from napari_pe.session.session import Session
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.dock import Panel
 
 _ROOMY = (1900, 1060)
-
-
-def current_session() -> Session:
-    """Return the session of the napari window in front, with its `study` and its `review`.
-
-    This is for napari's console.
-    """
-    if (viewer := napari.current_viewer()) is None:
-        raise ActionError("No napari window is open.")
-    return ViewerCanvas.of(viewer).session
 
 
 def show_panel(viewer: napari.Viewer) -> Panel:

@@ -42,7 +42,7 @@ def make_patients(scan, folder):
     patients = []
     for i in range(3):
         counts = np.zeros(scan.hu.shape, np.uint8)
-        for z, votes in ((20, 10), (15, 9), (5, 1)):
+        for z, votes in ((20, 10), (15, 1), (5, 9)):
             counts[z, 10 + 10 * i : 13 + 10 * i, 20:23] = votes
         own = replace(scan, hu=scan.hu + i, name=f"p{i}")
         path = write(folder / f"p{i}.nii", own.hu, own)

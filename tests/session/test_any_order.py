@@ -20,6 +20,8 @@ from tests.session.rig import Rig
 
 READERS = ("Reader A", "Reader B")
 CONCLUSIONS = st.sampled_from(["positive", "positive", "negative"])
+STEPS = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 4)), max_size=6)
+"""Background jobs to run, each with how many results to deliver after it."""
 is_open = precondition(lambda self: self.session.review)
 
 
@@ -44,8 +46,7 @@ class Reading(RuleBasedStateMachine):
 
     @initialize(patient=st.integers(0, 2))
     def start(self, patient):
-        self.open(patient)
-        self.settle()
+        self.open(patient, [(0, 1)], drawn=True)
 
     @rule(reader=st.sampled_from(READERS), patient=st.integers(0, 2))
     def launch_again(self, reader, patient):
@@ -53,10 +54,21 @@ class Reading(RuleBasedStateMachine):
         self.launch(reader)
         self.start(patient)
 
-    @rule(patient=st.integers(0, 2))
-    def open(self, patient):
+    @rule(patient=st.integers(0, 2), steps=STEPS, drawn=st.booleans())
+    def open(self, patient, steps, drawn):
         self.wanted = self.patients[patient].identity
         self.rig.request(self.patients[patient])
+        self.background(steps)
+        if drawn:
+            self.draw()
+
+    @rule(patients=st.permutations(range(3)), steps=STEPS, late=st.booleans())
+    def open_two(self, patients, steps, late):
+        self.open(patients[0], steps, drawn=False)
+        if late:
+            self.rig.work()
+        self.open(patients[1], steps, drawn=False)
+        self.finish_undrawn()
 
     @rule()
     def next_in_worklist(self):
@@ -66,10 +78,12 @@ class Reading(RuleBasedStateMachine):
         else:
             self.session.worklist.start([StudyFiles(patient.path) for patient in self.patients])
 
-    @rule(job=st.integers(0, 3), results=st.integers(0, 4))
-    def background(self, job, results):
-        self.rig.work(job)
-        self.rig.deliver(results)
+    @rule(steps=STEPS)
+    def background(self, steps):
+        for job, results in steps:
+            self.rig.work(job)
+            self.rig.deliver(results)
+            self.the_open_study_shows_its_own_votes_and_nothing_that_blinding_hides()
 
     @rule()
     def finish_undrawn(self):
@@ -117,7 +131,7 @@ class Reading(RuleBasedStateMachine):
         self.session.signing.request()
         if request := self.session.signing.pending:
             study, record = self.session.study, self.session.review.record
-            vote = study.voters, study.k if study.voters else 0
+            vote = study.ticked, study.k if study.voters else 0
             shown = self.on_screen, record.conclusion, vote, rows_of(self.session.review.lesions)
             self.asked = request, shown
 
@@ -132,11 +146,21 @@ class Reading(RuleBasedStateMachine):
             self.signed[shown[0]] = shown[1:]
             self.signatures.append(shown)
 
-    @rule(conclusion=CONCLUSIONS, patiently=st.booleans())
-    def sign_at_once(self, conclusion, patiently):
-        if patiently and self.session.review:
+    @is_open
+    @rule(conclusion=CONCLUSIONS, patiently=st.booleans(), k=st.none() | st.integers(1, 10))
+    def sign_at_once(self, conclusion, patiently, k):
+        if patiently:
             self.settle()
         self.conclude_and_ask_to_sign(conclusion)
+        if k:
+            self.session.choose_k(k)
+        if self.asked:
+            self.confirm(True)
+
+    @rule(patient=st.integers(0, 2), steps=STEPS)
+    def sign_in_a_hurry(self, patient, steps):
+        self.open(patient, steps, drawn=True)
+        self.conclude_and_ask_to_sign("positive")
         if self.asked:
             self.confirm(True)
 
@@ -199,6 +223,6 @@ def test_a_signature_is_of_the_study_votes_and_lesions_that_its_reader_was_shown
     )  # It is slow, and no part of this.
     run_state_machine_as_test(
         lambda: Reading(model, Store(tmp_path_factory.mktemp("any")), patients, signatures),
-        settings=settings(max_examples=60, stateful_step_count=40),
+        settings=settings(max_examples=60, stateful_step_count=25),
     )
     assert len(signatures) >= 10

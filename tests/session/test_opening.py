@@ -16,7 +16,8 @@ from tests.files import write
 
 def test_the_session_needs_no_qt():
     code = (
-        "import sys, napari_pe.session.session as s; s.Session().close();"
+        "from napari_pe import current_session; import sys, napari_pe.session.session as s;"
+        "s.Session().close();"
         "assert not {'qtpy', 'napari', 'torch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,5 +1,7 @@
 """The commands that open a window, in today's docs and in 0.2.0's."""
 
+import shutil
+
 import pytest
 
 from napari_pe import predict_cohort
@@ -13,7 +15,8 @@ VIEWS = sorted({tuple(c) for page in EXAMPLES for c in page["commands"] if c[1] 
 
 
 @pytest.mark.usefixtures("home")
-def test_each_opens_what_it_names(user, monkeypatch):
+def test_each_opens_what_it_names(user, monkeypatch, own_tabular_folder):
+    shutil.copytree(own_tabular_folder, "results/risk")
     monkeypatch.setattr(launch, "open_window", lambda *_: user.panel)
     monkeypatch.setattr(launch, "run", user.wait)
     predict_cohort("studies", "evaluation", k=10)
@@ -23,6 +26,8 @@ def test_each_opens_what_it_names(user, monkeypatch):
         user.session.set_blind(False)
         run(list(command))
         assert not user.session.error
+        if "--tabular-model" in command:
+            assert user.session.findings.model.card.fields[0].label == "Age"
         if "--results" in command:
             assert user.session.hunt.cohort is not None
         else:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import napari
 import psygnal
 from qtpy.QtCore import QObject, Qt, Signal
-from qtpy.QtWidgets import QApplication
+from qtpy.QtWidgets import QApplication, QMainWindow
 
 from napari_pe.session.session import Session
 from napari_pe.viewer.canvas.annotations import Annotations
@@ -29,7 +29,6 @@ class ViewerCanvas(QObject):
         super().__init__()
         self.viewer, self.session = viewer, session
         self.layers: StudyLayers | None = None
-        self.main_window = viewer.window.main_menu.window()
         self._navigation, self._first_frame = Navigation(self), FirstFrame(self)
         self._annotations, self._mouse = Annotations(self), Mouse(self)
         self._of_viewer[id(viewer)] = self
@@ -55,6 +54,11 @@ class ViewerCanvas(QObject):
         if self._of_viewer.pop(id(self.viewer), None):
             self._first_frame.forget()
             self.session.close()
+
+    @property
+    def main_window(self) -> QMainWindow:
+        """The viewer's Qt window."""
+        return self.viewer.window.main_menu.window()
 
     @property
     def has_input(self) -> bool:
