@@ -56,13 +56,19 @@ def view(
 ) -> None:
     """Open the viewer: on a scan, on a worklist, or on the failures of a cohort."""
     from napari_pe.base.files import existing
+    from napari_pe.io.cohorts import log_passed_over
+    from napari_pe.io.studies import PassedOver
     from napari_pe.pipeline.opening import studies_at
 
     if truth and not scan:
         raise InputError("--truth needs the scan that it belongs to.")
     for path in filter(None, (scan, truth, results, table, tabular_model)):
         existing(path)  # A mistyped path needs no window to be refused.
-    studies = studies_at([scan] if scan else [], truth=truth, series=series)
+    passed_over: list[PassedOver] = []
+    paths = [scan] if scan else []
+    studies = studies_at(paths, truth=truth, series=series, passed_over=passed_over.append)
+    for what in passed_over:
+        log_passed_over(what)
     panel = _window(model, device, reviews, reader)
     session = panel.session
     from napari_pe.viewer import launch
@@ -76,7 +82,7 @@ def view(
     if len(studies) == 1:
         session.opening.open_study(studies[0], then=session.inference.run if run else lambda: None)
     elif studies:
-        session.worklist.start(studies)
+        session.worklist.start(studies, passed_over)
     if results:
         session.hunt.open_cohort(results)
         panel.show_tab("Hunt")

@@ -13,7 +13,7 @@ from napari_pe.base.files import TABLE_SUFFIXES
 from napari_pe.consensus.mask import Mask
 from napari_pe.io.cohorts import find_studies
 from napari_pe.io.dicom.series import SeriesChoice, SeveralSeries
-from napari_pe.io.studies import StudyFiles
+from napari_pe.io.studies import PassedOver, StudyFiles
 from napari_pe.pipeline.opening import OpenedStudy, open_dropped, open_study, open_truth
 from napari_pe.pipeline.reviewing import load_review
 from napari_pe.review.review import Review
@@ -21,7 +21,16 @@ from napari_pe.review.review import Review
 if TYPE_CHECKING:
     from napari_pe.session.session import Session
 
-Found = OpenedStudy | list[StudyFiles] | Path
+
+@dataclass(frozen=True)
+class StudyList:
+    """A folder's studies, and whatever in it might have been one but was passed over."""
+
+    studies: list[StudyFiles]
+    passed_over: list[PassedOver]
+
+
+Found = OpenedStudy | StudyList | Path
 """What some files turn out to be: a study, a worklist, or a mask without its scan."""
 
 
@@ -85,7 +94,7 @@ class Opening:
         session = self._session
         model, store, reader = session.inference.model, session.store, session.reader
 
-        def load() -> _Loaded | list[StudyFiles] | Path:
+        def load() -> _Loaded | StudyList | Path:
             found = request.read()
             if not isinstance(found, OpenedStudy):
                 return found
@@ -114,9 +123,10 @@ class Opening:
             self._session.findings.open_table(table)
 
         def read() -> Found:
-            studies = find_studies(images[0]) if len(images) == 1 else []
+            passed_over: list[PassedOver] = []
+            studies = find_studies(images[0], passed_over.append) if len(images) == 1 else []
             if len(studies) > 1:
-                return studies
+                return StudyList(studies, passed_over)
             return open_dropped([study.path for study in studies] or images, series)
 
         if images:
@@ -143,15 +153,15 @@ class Opening:
         self._pending = None
         self.task.cancel()
 
-    def _arrive(self, request: OpenRequest, found: _Loaded | list[StudyFiles] | Path) -> None:
+    def _arrive(self, request: OpenRequest, found: _Loaded | StudyList | Path) -> None:
         session, self._pending = self._session, None
         if isinstance(found, _Loaded):
             session.show_study(found.opened, found.review)
             for error in found.lost_votes:
                 session.report(error)
             request.then()
-        elif isinstance(found, list):
-            session.worklist.start(found)
+        elif isinstance(found, StudyList):
+            session.worklist.start(found.studies, found.passed_over)
         elif earlier := self._interrupted:
             # The mask is meant for the scan that was being read when it came.
             ask = partial(self._read_mask, found, self.mask_read.emit)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from psygnal import Signal
 
 from napari_pe.base.errors import InputError, PEError
-from napari_pe.io.studies import StudyFiles
+from napari_pe.io.studies import PassedOver, StudyFiles
 from napari_pe.pipeline.opening import OpenedStudy, open_study
 from napari_pe.pipeline.reviewing import load_review
 from napari_pe.review.record import ReviewRecord
@@ -59,6 +59,8 @@ class Worklist:
     def __init__(self, session: "Session"):
         self._session = session
         self.entries: list[Entry] = []
+        self.passed_over: Sequence[PassedOver] = ()
+        """What might have been a study, and is not listed. It may name patients."""
         self.ahead: Entry | None = None
         """The entry that is being prepared, or has been."""
         self.preparing = session.tasks.new(session.report, self.changed.emit)
@@ -80,8 +82,9 @@ class Worklist:
         hidden = self._session.blind and entry.state.blinding is Blinding.FULL
         return None if hidden else entry.state.candidates
 
-    def start(self, studies: Sequence[StudyFiles]) -> None:
+    def start(self, studies: Sequence[StudyFiles], passed_over: Sequence[PassedOver] = ()) -> None:
         """List the studies, and open the first that the reader has not signed."""
+        self.passed_over = passed_over
         names = Counter(study.name for study in studies)
         self.entries = [
             Entry(s, i, s.name if names[s.name] == 1 else f"{s.path.parent.name}/{s.name}")

@@ -28,6 +28,7 @@ def worklist(made_up, store, tmp_path):
 
 def test_keys_that_come_before_the_next_patient_is_drawn_sign_nobody(user, worklist, store):
     session = user.session
+    user.viewer.window.resize(1366, 768)
     user.press("Ctrl+B")
     user.drop(worklist)
     user.press("Ctrl+PgDown", "Ctrl+2", "Ctrl+Return")
@@ -54,6 +55,7 @@ def test_keys_that_come_before_the_next_patient_is_drawn_sign_nobody(user, workl
         "Vote": f"{session.study.model_info.name}, at K = 6 of 10",
         "Reader": session.reader,
     }
+    assert user.panel.window().geometry().contains(user.dialog().geometry())
     user.answer("Return")
     assert session.review.record.signed is None
     user.answer("Space", "Return")
@@ -205,7 +207,9 @@ def test_hide_id_leaves_no_name_or_path_anywhere_in_the_window(
     )
     (home / f"{mark}-3.nii").write_text("damaged")
     (table := tmp_path / f"{mark}.csv").write_text(f"Study,{mark}\n{mark}-1,{mark}\n")
+    write(home / f"{mark}-9-mask.nii", coarse.truth, coarse.scan)
     user.drop_on_panel(home, table)
+    assert "taken as a mask" in user.panel.worklist.passed_over.text()
     user.session.opening.open_truth(
         write(tmp_path / f"{mark}.nii", made_up.mask(LEFT), made_up.scan)
     )

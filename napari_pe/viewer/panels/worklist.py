@@ -3,8 +3,10 @@
 from napari_pe.session.worklist import Entry
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.keys import Keys
-from napari_pe.viewer.panels.parts import Section, observe, text
+from napari_pe.viewer.panels.parts import Section, observe, say, text
 from napari_pe.viewer.panels.rows import Column, RowTable
+
+_NAMED = 3
 
 
 class WorklistSection(Section):
@@ -13,7 +15,7 @@ class WorklistSection(Section):
     def __init__(self, canvas: ViewerCanvas, keys: Keys):
         super().__init__(canvas)
         self.worklist = worklist = self.session.worklist
-        self.heading = text(bold=True)
+        self.heading, self.passed_over = text(bold=True), text(tone="caution")
         columns = (
             Column("#", 40, "Its place in the folder", lambda entry: entry.number, "{}"),
             Column("Study", 0, "Its folder or file", self._name),
@@ -22,6 +24,7 @@ class WorklistSection(Section):
         )
         self.table = RowTable(columns, "Select a study to open it")
         self.column.addWidget(self.heading)
+        self.column.addWidget(self.passed_over)
         self.column.addWidget(self.table, 1)
         self.add_row(keys.button("worklist.previous"), keys.button("worklist.next"))
         self.table.picked.connect(worklist.open)
@@ -33,7 +36,15 @@ class WorklistSection(Section):
         hint = "Open a folder that holds several studies, and they are listed here."
         count = f"{signed} of {len(entries)} signed by {self.session.reader}"
         self.heading.setText(count if entries else hint)
+        say(self.passed_over, self._passed_over())
         self.table.show_rows(entries, self.worklist.current)
+
+    def _passed_over(self) -> str:
+        skipped = self.worklist.passed_over
+        named = [] if self.session.anonymous else [str(what) for what in skipped[:_NAMED]]
+        if rest := len(skipped) - len(named):
+            named.append(f"Passed over: {rest} {'more' if named else 'whose names are hidden'}.")
+        return "\n".join(named)
 
     def _name(self, entry: Entry) -> str:
         return f"Study {entry.number}" if self.session.anonymous else entry.name
