@@ -2,18 +2,21 @@
 
 python scripts/dev.py demo [OPTIONS OF napari-pe demo]
 python scripts/dev.py test [OPTIONS OF pytest]
+python scripts/dev.py lowest [OPTIONS OF pytest]
 """
 
 import ctypes.util
 import hashlib
 import os
+import platform
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-MAIN, QT5 = ROOT / ".venv", ROOT / ".venv-pyqt5"
+MAIN, QT5, LOWEST = ROOT / ".venv", ROOT / ".venv-pyqt5", ROOT / ".venv-lowest"
 # What Qt loads on Linux, as Debian and Ubuntu's package and the library's own name.
 QT_LIBRARIES = {
     "libdbus-1-3": "dbus-1",
@@ -95,11 +98,23 @@ def install(environment: Path, *steps: list[str]) -> None:
     stamp.write_text(wanted.hexdigest())
 
 
-def without_training() -> list[str]:
-    """Return the dependencies that prediction on a CPU needs, which spares a second torch."""
+def read_project() -> dict:
     import tomllib
 
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    return tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+
+
+def floors() -> list[str]:
+    """Return each library that the tests run with, pinned to the lowest version that we allow."""
+    project = read_project()
+    extras = (project["optional-dependencies"][name] for name in ("gui", "cluster", "kaggle"))
+    lines = [*project["dependencies"], *(line for extra in extras for line in extra)]
+    return [re.sub(r">=([\w.]+)[^;]*", r"==\1", line) for line in lines]
+
+
+def without_training() -> list[str]:
+    """Return the dependencies that prediction on a CPU needs, which spares a second torch."""
+    project = read_project()
     training = ("torch", "timm", "segmentation-models-pytorch", "onnxscript", "xgboost", "lightgbm")
     needed = [line for line in project["dependencies"] if not line.startswith(training)]
     return needed + project["optional-dependencies"]["pyqt5"]
@@ -135,10 +150,28 @@ def test(options: list[str]) -> None:
     run(*screen, program(MAIN, "pytest"), *options)
 
 
-if __name__ == "__main__":
+def lowest(options: list[str]) -> None:
+    """Run pytest on the lowest versions. Their wheels are for Python 3.11 and 3.12."""
+    screen = XVFB if sys.platform == "linux" else ()
+    if screen:
+        prepare_linux(TEST_TOOLS)
+    install(LOWEST, ["--editable", ".[gui,test]", *floors()])
+    # Old libraries use what their own, newer, dependencies have since deprecated.
+    run(*screen, program(LOWEST, "pytest"), "-W", "ignore::DeprecationWarning", *options)
+
+
+def check_python() -> None:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("napari-pe needs Python 3.11 or newer.")
-    commands = {"demo": demo, "test": test}
+    if sys.platform == "win32" and sys.version_info >= (3, 14):
+        sys.exit("On Windows, use Python 3.11 to 3.13: pyjpegls has no wheel for a later one.")
+    if sys.platform == "darwin" and platform.machine() != "arm64":
+        sys.exit("PyTorch has no wheels for Intel Macs. On Apple silicon, use an arm64 Python.")
+
+
+if __name__ == "__main__":
+    check_python()
+    commands = {"demo": demo, "test": test, "lowest": lowest}
     if len(sys.argv) < 2 or sys.argv[1] not in commands:
         sys.exit(__doc__)
     commands[sys.argv[1]](sys.argv[2:])

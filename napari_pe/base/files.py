@@ -4,11 +4,13 @@ import json
 import os
 import shutil
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -17,6 +19,8 @@ from napari_pe.base.errors import FileError, InputError
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
 Migration = Callable[[dict[str, Any]], dict[str, Any]]
 """From a file's parsed JSON at one format version to the same at the next."""
+T = TypeVar("T")
+_WAITS_SECONDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 
 
 def existing(path: str | Path) -> Path:
@@ -35,7 +39,7 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         with _reported_as(path, scratch):
             yield scratch
-            scratch.replace(path)
+            _move(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -71,16 +75,38 @@ def replacing_files(folder: Path, names: Sequence[str] = ()) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
+def _patiently(action: Callable[[], T]) -> T:
+    """Windows denies a file while a reader, an indexer or a virus scanner has it, so try again."""
+    for seconds in _WAITS_SECONDS:
+        try:
+            return action()
+        except PermissionError:
+            time.sleep(seconds)
+    return action()
+
+
+def _move(source: Path, target: Path) -> None:
+    try:
+        _patiently(partial(source.replace, target))
+    except PermissionError as error:
+        shown = target if target.exists() else source
+        raise PermissionError(
+            error.errno,
+            "It is open in another program, or read-only. Close it and try again",
+            str(shown),
+        ) from error
+
+
 def _move_all(moves: Sequence[tuple[Path, Path]]) -> None:
     """Make every move or none. One can fail on Windows, where an open file cannot be moved."""
     done = []
     try:
         for source, target in moves:
-            source.replace(target)
+            _move(source, target)
             done.append((source, target))
     except BaseException:
         for source, target in reversed(done):
-            target.replace(source)
+            _move(target, source)
         raise
 
 
@@ -135,7 +161,7 @@ class VersionedFile(Record):
 
     def save(self, path: Path, *, durable: bool = False) -> None:
         """Write the file. With `durable`, the content is on the disk before it replaces the old."""
-        with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+        with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
             file.write(self.model_dump_json(indent=2) + "\n")
             if durable:
                 file.flush()
@@ -145,7 +171,7 @@ class VersionedFile(Record):
     def load(cls, path: Path) -> Self:
         """Read a file of this format version or an older one. A newer one is refused."""
         try:
-            content = json.loads(path.read_bytes())
+            content = json.loads(_patiently(path.read_bytes))
         except OSError as error:
             raise FileError(path, f"{error.strerror}.") from error
         except (ValueError, RecursionError) as error:

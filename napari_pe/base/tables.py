@@ -95,7 +95,9 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
 
     safe = frame.apply(inert).set_axis(inert(pd.Series(frame.columns)), axis=1)
     with replacing(path) as scratch:
-        safe.to_csv(scratch, index=False, encoding="utf-8", float_format="%.10g")
+        safe.to_csv(
+            scratch, index=False, encoding="utf-8", lineterminator="\n", float_format="%.10g"
+        )
 
 
 def _decoded(path: Path) -> str:

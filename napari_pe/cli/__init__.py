@@ -1,5 +1,6 @@
 """The `napari-pe` command. Each command imports what it needs when it runs, to start quickly."""
 
+import io
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -7,7 +8,7 @@ from typing import Annotated
 import typer
 
 from napari_pe.base.errors import PEError
-from napari_pe.cli import evaluation, models, reviews, scans, tabular, windows
+from napari_pe.cli import doctor, evaluation, models, reviews, scans, tabular, windows
 from napari_pe.cli.output import refuse
 
 app = typer.Typer(
@@ -19,6 +20,7 @@ app = typer.Typer(
 for command in (
     *(windows.demo, windows.view, scans.info, scans.predict, reviews.export, reviews.failures),
     *(models.train, models.card, evaluation.evaluate, evaluation.reproduce),
+    doctor.doctor,
 ):
     app.command()(command)
 app.add_typer(tabular.app, name="tabular")
@@ -41,6 +43,10 @@ def _options(
 
 def main() -> None:
     """Run the command, and turn a refusal into one line and exit code 1."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # A pipe on Windows is in the local code page, which lacks most of the world's letters.
+            stream.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="napari-pe")
     except (PEError, OSError, MemoryError) as error:

@@ -32,4 +32,6 @@ def quality_notes(scan: Scan) -> list[str]:
         notes.append(f"Slices are {step:.1f} mm apart: small emboli will be missed.")
     if scan.thorax.cut_off:
         notes.append("The scan does not cover all of the lungs.")
+    if scan.thorax.cut_at_side:
+        notes.append("The scan cuts a lung off at the side.")
     return notes

@@ -17,6 +17,8 @@ _MARGIN_MM = (15.0, 8.0, 5.0)
 # Lung collapses and consolidates most at the back and at the bases, and often on both sides.
 _AIRLESS_BASE_MM, _AIRLESS_BACK_MM, _THINNEST_BACK_MM = 30.0, 50.0, 35.0
 _CUT_OFF_SHARE = 0.33
+_BONE_ABOVE_HU, _SPINE_MM, _BEHIND_THE_AORTA = 150, 35.0, 0.75
+_NARROWEST_HALF_CHEST_MM = 80.0
 # Ribs, spine and great veins have lung on one side at most.
 _SURROUNDINGS_MM, _SURROUNDED_SHARE = 27.0, 0.6
 _VESSEL_ABOVE_HU = -30
@@ -27,11 +29,13 @@ class Thorax:
     box: Box
     """Around both lungs and the mediastinum. It is mirrored, so it covers an airless lung."""
     midline: float
-    """The x index of the trunk's middle."""
+    """The x index of the trunk's middle; of the spine, if a side is cut off."""
     contrast_hu: float | None
     """The HU of the brightest tenth of the vessels within the lungs, if any are wide enough."""
     cut_off: bool
     """Whether the first or the last slice still holds much lung."""
+    cut_at_side: bool
+    """Whether the first or the last column does, or lies too near the spine."""
 
 
 def find_thorax(hu: NDArray[np.int16], spacing: Triple) -> Thorax | None:
@@ -55,6 +59,13 @@ def find_thorax(hu: NDArray[np.int16], spacing: Triple) -> Thorax | None:
     sections = lungs.sum(axis=(1, 2))
     cut_off = bool(sections[[0, -1]].max() > _CUT_OFF_SHARE * sections.max())
     midline = np.average(np.arange(trunk.shape[2]), weights=trunk[spans[0]].sum(axis=(0, 1)))
+    columns = (lungs & (coarse > _PARENCHYMA_ABOVE_HU)).sum(axis=(0, 1))
+    cut_at_side = bool(columns[[0, -1]].max() > _CUT_OFF_SHARE * columns.max())
+    behind = coarse[spans[0], round(low[1] + _BEHIND_THE_AORTA * (high[1] - low[1])) :]
+    if trunk[spans[0]][..., [0, -1]].any() and (spine := _spine(behind, mm[2])) is not None:
+        cut_at_side |= bool(min(spine, len(columns) - spine) * mm[2] < _NARROWEST_HALF_CHEST_MM)
+        if cut_at_side or abs(spine - midline) * mm[2] > _SPINE_MM / 2:
+            midline = np.float64(spine)
     low[2], high[2] = min(low[2], 2 * midline - high[2]), max(high[2], 2 * midline - low[2])
     back = np.median([np.flatnonzero(trunk[z].any(axis=1)).max(initial=0) for z in spans[0]])
     high[1] += np.clip((back - high[1]) * mm[1] - _THINNEST_BACK_MM, 0, _AIRLESS_BACK_MM) / mm[1]
@@ -69,7 +80,16 @@ def find_thorax(hu: NDArray[np.int16], spacing: Triple) -> Thorax | None:
         ndimage.uniform_filter((lungs & ~tissue).astype(np.float32), window) > _SURROUNDED_SHARE
     )
     vessels = np.argwhere(within & (coarse > _VESSEL_ABOVE_HU)) * step
-    return Thorax((z, y, x), float(midline * step[2]), _brightness(hu, vessels), cut_off)
+    return Thorax(
+        (z, y, x), float(midline * step[2]), _brightness(hu, vessels), cut_off, cut_at_side
+    )
+
+
+def _spine(back: NDArray[np.int16], column_mm: float) -> int | None:
+    """Return the column of a chest's back that has the most bone around it."""
+    bone = (back > _BONE_ABOVE_HU).sum(axis=(0, 1), dtype=float)
+    blurred = ndimage.gaussian_filter1d(bone, _SPINE_MM / 3 / column_mm, mode="constant")
+    return int(blurred.argmax()) if bone.any() else None
 
 
 def _brightness(hu: NDArray[np.int16], voxels: NDArray[np.int64]) -> float | None:

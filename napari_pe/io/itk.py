@@ -2,8 +2,10 @@
 
 import errno
 import math
+import os
 import re
 import shutil
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,7 +31,7 @@ from napari_pe.io.volume import SlicerSegment, Volume, VolumeHeader
 
 _NRRD, _META = "NrrdImageIO", "MetaImageIO"
 _READERS = {".nrrd": _NRRD, ".nhdr": _NRRD, ".mha": _META, ".mhd": _META}
-_HEADER_BYTES = 2**16
+_HEADER_BYTES = 2**18
 # ITK reads any other space of NRRD's as if it were DICOM's.
 _PLACED = {
     _NRRD: rb"(?ims)(?=.*^space directions:)(?=.*^space: *(LPS|[RL]AS|left-\w+-sup|right-ant))",
@@ -38,6 +40,8 @@ _PLACED = {
 _UNIT = re.compile(rb'^(?:space units:|DistanceUnits *=) *"?([^"\s]*)', re.M)
 _MM_BY_UNIT = {b"": 1, b"?": 1, b"mm": 1, b"cm": 10, b"m": 1000, b"um": 0.001}
 _DATA_FILE = re.compile(rb"^(data ?file: *|ElementDataFile *= *)(?!LOCAL\s)(\S[^\r\n]*)", re.M)
+_COMPRESSED = re.compile(rb"^(encoding: *gz|CompressedData *= *True)", re.M | re.I)
+_END_OF_HEADER = re.compile(rb"\ANRRD.*?\n\r?\n|ElementDataFile *= *LOCAL\s*?\n", re.S)
 _DESCRIPTION = "ITK_FileNotes"
 
 # ITK's warnings would repeat on the terminal what our errors say.
@@ -58,11 +62,34 @@ def read_itk(path: Path) -> Volume:
             if (data or path).is_file():
                 check_length(path, values, (data or path).stat().st_size, compressed=True)
             image = reader.Execute()
-    except RuntimeError as error:
+        if _COMPRESSED.search(text) and (data or path).is_file():
+            start = None if data else _END_OF_HEADER.search(text)
+            _check_stream(
+                data or path, start.end() if start else 0, sitk.GetArrayViewFromImage(image)
+            )
+    except (RuntimeError, zlib.error) as error:
         raise FileError(path, DAMAGED) from error
     fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys() if key.isascii()}
     header = VolumeHeader(fields.get(_DESCRIPTION, ""), _segments(path, fields))
     return Volume(sitk.GetArrayFromImage(image), grid, header)
+
+
+def _check_stream(path: Path, start: int, voxels: NDArray[Any]) -> None:
+    """ITK ignores the checksum of compressed voxels, and returns whatever damage made of them."""
+    with path.open("rb") as file:
+        file.seek(-8, os.SEEK_END)
+        trailer = file.read()
+        if trailer[:4] == zlib.crc32(voxels.data).to_bytes(4, "little") or (
+            trailer[4:] == zlib.adler32(voxels.data).to_bytes(4, "big")
+        ):
+            return
+        # The file's bytes may be in another order than the array's, so unpack them again.
+        file.seek(start)
+        stream = zlib.decompressobj(zlib.MAX_WBITS + 32)
+        while not stream.eof:
+            if not (chunk := file.read(2**14)):
+                raise zlib.error
+            stream.decompress(chunk)
 
 
 def _reader(path: Path) -> sitk.ImageFileReader:

@@ -3,6 +3,7 @@
 import gzip
 import logging
 import math
+import os
 import zlib
 from pathlib import Path
 from typing import Any
@@ -50,7 +51,7 @@ def read_nifti(path: Path) -> Volume:
             check_length(path, length, path.stat().st_size, compressed=compressed)
             grid, notes = _grid(path, header, shape[2::-1])
             values = array_from_file(shape, kind, stream, start, mmap=False).T
-            stream.read(1)  # At the end of its stream, gzip checks the checksum.
+            stream.seek(0, os.SEEK_END)  # There, gzip checks the checksum.
             slope, intercept = header.get_slope_inter()
         except (
             *(HeaderDataError, ValueError, KeyError, OverflowError),

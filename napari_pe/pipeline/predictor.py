@@ -69,6 +69,7 @@ class Predictor:
         opened = read()
         search = Search.of(opened.scan, self.model, anyway=self.anyway)
         origin, ready = model_info_of(self.model, opened.scan), outcome(waking)
+        ready.log_note()
         with _searching:
             for state in search.run(self.members, submit, ready):
                 if progress:

@@ -55,5 +55,8 @@ def show_stored_votes(review: Review, store: Store, model: Model | None = None) 
     """
     view = store.view(review.record.identity, review.record.reader)
     if model and model.identity != view.model:
-        return store.restore_votes(review.study, model.identity)
+        if store.restore_votes(review.study, model.identity):
+            return True
+        if model.weights_identity != view.model:
+            return store.restore_votes(review.study, model.weights_identity)
     return store.restore_votes(review.study, view.model, view.ticked, view.k)

@@ -27,11 +27,15 @@ def graph_path(folder: Path, backbone: str) -> Path:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """`identity` is a hash of the card and the weights."""
+    """`identity` is a hash of the card, the weights and the graphs.
+
+    `weights_identity` leaves the graphs out. Before 0.3.0, votes were stored under that.
+    """
 
     folder: Path
     card: Card
     identity: str
+    weights_identity: str
 
     @classmethod
     def load(cls, folder: str | Path | None = None) -> "Model":
@@ -40,15 +44,21 @@ class Model:
         if not (folder / CARD).is_file():
             raise InputError(f"{folder}: not a model folder, because it has no {CARD}.")
         card = Card.load(folder / CARD)
-        digest = hashlib.sha256((folder / CARD).read_bytes())
+        text = (folder / CARD).read_bytes()
+        # Git on Windows changes line ends, and that makes no other model.
+        digest, of_weights = hashlib.sha256(text.replace(b"\r\n", b"\n")), hashlib.sha256(text)
         for name in (*card.selectable, *([ANATOMY] if card.anatomy else [])):
             path = weights_path(folder, name)
             try:
                 with safe_open(path, "numpy"):
-                    digest.update(path.read_bytes())
+                    digest.update(weights := path.read_bytes())
+                    of_weights.update(weights)
             except (OSError, SafetensorError) as error:
                 raise InputError(f"{path}: these weights are missing or damaged.") from error
-        return cls(folder, card, digest.hexdigest()[:16])
+        for name in (*card.backbones, *([ANATOMY] if card.anatomy else [])):
+            if (path := graph_path(folder, name)).is_file():  # Only the CPU runtime needs it.
+                digest.update(path.read_bytes())
+        return cls(folder, card, digest.hexdigest()[:16], of_weights.hexdigest()[:16])
 
     def backbone_of(self, member: str) -> str:
         """Return the name of the graph that a member's weights, or the anatomy's, go into."""

@@ -49,11 +49,27 @@ class Network(nn.Module):
         )
 
 
+def layout(device: str, dimensions: int = 4) -> torch.memory_format:
+    """Return the memory layout whose convolutions are fastest on a device, and right.
+
+    On MPS, batch norms and pools give wrong values and gradients for channels-last tensors.
+    """
+    if device == "mps":
+        return torch.contiguous_format
+    return torch.channels_last_3d if dimensions == 5 else torch.channels_last
+
+
 def channels_last(network: nn.Module, device: str) -> nn.Module:
-    """Move a 2D or 3D network to a device, in the layout whose convolutions are fastest."""
+    """Move a 2D or 3D network to a device, in its `layout`. On MPS its inputs follow suit."""
     solid = any(isinstance(layer, nn.Conv3d) for layer in network.modules())
-    layout = torch.channels_last_3d if solid else torch.channels_last
-    return network.to(device, memory_format=layout)  # type: ignore[call-overload,no-any-return]
+    if device == "mps":
+        network.register_forward_pre_hook(lambda _, inputs: tuple(x.contiguous() for x in inputs))
+    return network.to(device, memory_format=layout(device, 4 + solid))  # type: ignore[call-overload,no-any-return]
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Only CUDA has a class for this; MPS says so in the message alone."""
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
 
 
 def _encoder(architecture: Architecture, channels: int, *, imagenet: bool) -> Any:

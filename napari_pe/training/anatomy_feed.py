@@ -9,6 +9,7 @@ from torch import nn
 
 from napari_pe.anatomy.maps import ARTERY, CELL_MM, CLOT, VEIN
 from napari_pe.segmentation.anatomy_input import anatomy_input
+from napari_pe.segmentation.networks import layout
 from napari_pe.training.appearance import vary_volume
 from napari_pe.training.pack import Case
 from napari_pe.training.patches import block_around
@@ -51,7 +52,7 @@ class AnatomyFeed:
             yield inputs, labels
 
     def inputs(self, patches: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
-        return patches.contiguous(memory_format=torch.channels_last_3d)
+        return patches.contiguous(memory_format=layout(patches.device.type, 5))
 
     def mine(self, networks: Sequence[nn.Module], step: int) -> None:
         """Blocks are so large that they meet every kind of mistake unaided."""

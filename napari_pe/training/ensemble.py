@@ -11,7 +11,7 @@ from napari_pe.base.workers import Reporter, Workers, outcome, usable_cores
 from napari_pe.imaging.fingerprint import resemble
 from napari_pe.segmentation.card import Card
 from napari_pe.segmentation.model import ANATOMY, CARD, Model, weights_path
-from napari_pe.segmentation.runtimes.devices import choose_device
+from napari_pe.segmentation.runtimes.devices import choose_training_device
 from napari_pe.training import splits
 from napari_pe.training.cards import draft_card, final_card
 from napari_pe.training.curves import share_done, write_losses
@@ -55,13 +55,14 @@ def train_ensemble(
     inputs = _Inputs(
         recipe=recipe,
         cases=tuple(case.about.identity for case in patients),
-        base=base.identity if base else "",
-        lender=lender.identity if lender else "",
+        base=base.weights_identity if base else "",
+        lender=lender.weights_identity if lender else "",
         vessel_maps=tuple(path.stem for path in vessel_maps),
     )
     _claim(work, inputs)
     with Workers() as probe:
-        chosen = outcome(probe.submit(choose_device, device))
+        chosen = outcome(probe.submit(choose_training_device, device))
+    chosen.log_note()
 
     final, tested = work / "final", list[Case]()
     if recipe.test_share:

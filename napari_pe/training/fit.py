@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -12,7 +13,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from napari_pe.base.errors import WorkerError
 from napari_pe.base.files import replacing
+from napari_pe.segmentation.networks import is_out_of_memory
 from napari_pe.training.curves import Curves, Points
 from napari_pe.training.feed import Batch
 from napari_pe.training.learner import Learner
@@ -58,6 +61,17 @@ class Fit:
 
         `epoch` is in steps, and `checks` are the inputs and targets that early stopping goes by.
         """
+        try:
+            self._run(feed, epoch, checks)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            raise WorkerError(
+                "The GPU's memory is too small for this recipe. Close other programs that use it "
+                "and run the same command to resume, or set a smaller patch or batch."
+            ) from error
+
+    def _run(self, feed: Feeder, epoch: float, checks: Sequence[Batch]) -> None:
         stage, stopping = self.stage, self.stage.early_stopping
         steps = min(stage.steps, math.ceil(stage.epochs * epoch)) if stage.epochs else stage.steps
         mining = {steps * (i + 1) // (stage.mining_rounds + 2) for i in range(stage.mining_rounds)}
@@ -82,7 +96,8 @@ class Fit:
             if (began := time.monotonic()) > due and stop < steps:
                 self._save(feed, stop)
                 due = time.monotonic() + _CHECKPOINT_EVERY * (time.monotonic() - began)
-            self._write_log(stop, steps)
+            with suppress(PermissionError):  # On Windows, someone may be looking at it.
+                self._write_log(stop, steps)
         for learner in self.learners.values():
             learner.finish()
         self._write_log(steps, steps)

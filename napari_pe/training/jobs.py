@@ -102,7 +102,7 @@ class Trainer:
         import torch
 
         from napari_pe.segmentation.anatomy_input import find_in
-        from napari_pe.segmentation.networks import channels_last
+        from napari_pe.segmentation.networks import channels_last, layout
         from napari_pe.training.labelling import corrected
         from napari_pe.training.learner import has_bfloat16
 
@@ -111,7 +111,7 @@ class Trainer:
 
         @torch.inference_mode()
         def logits(inputs: Any) -> Any:
-            volume = torch.from_numpy(inputs).to(device, memory_format=torch.channels_last_3d)
+            volume = torch.from_numpy(inputs).to(device, memory_format=layout(device, 5))
             with torch.autocast(device, torch.bfloat16, has_bfloat16(device)):
                 return network(volume).float().cpu().numpy()
 

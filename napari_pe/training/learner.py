@@ -1,14 +1,17 @@
 """One network in training, with its optimiser and its best weights so far."""
 
+import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import nn
 
 from napari_pe.base.errors import PEError
-from napari_pe.segmentation.networks import channels_last
+from napari_pe.segmentation.networks import channels_last, is_out_of_memory
+from napari_pe.training.feed import Batch
 from napari_pe.training.muon import Muon
 from napari_pe.training.recipe import Loss, Optimiser
 
@@ -39,6 +42,13 @@ class Learner:
         old_card = device == "cuda" and not has_bfloat16(device)
         self._type = torch.float16 if old_card else torch.bfloat16
         self._scaler = torch.GradScaler(device, enabled=self._mixed and old_card)
+        # Given a fused optimiser, the scaler leaves an overflow to it. SGD then keeps garbage as
+        # its momentum, and Muon's kernels are never unscaled. Given this, it skips the whole step.
+        self._scaled: Any = SimpleNamespace(
+            param_groups=[{"params": list(self.network.parameters())}], step=self._stepper.step
+        )
+        self._parts = 1
+        """Into how many parts a batch is cut, to fit the device's memory."""
 
     def learn(self, inputs: torch.Tensor, targets: torch.Tensor, done: float) -> float:
         """Take one step, `done` of the way through the stage, and return its loss."""
@@ -47,30 +57,53 @@ class Learner:
         for group in self._stepper.param_groups:
             group["lr"] = optimiser.rate * (cosine if optimiser.schedule == "cosine" else 1)
         self.network.train()
-        loss = self._loss(self._logits(inputs), targets)
-        if not loss.isfinite():
-            raise PEError(f"Training diverged at step {self.steps}. Lower the recipe's rate.")
-        self._stepper.zero_grad()
-        self._scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+        while (loss := self._gradients(inputs, targets)) is None:
+            self._parts *= 2
+            logging.getLogger("napari_pe").warning(
+                "The GPU's memory is full, so each batch is now cut into %d parts.", self._parts
+            )
         if optimiser.max_gradient_norm:
-            self._scaler.unscale_(self._stepper)
+            self._scaler.unscale_(self._scaled)
             nn.utils.clip_grad_norm_(
                 self.network.parameters(),
                 optimiser.max_gradient_norm,
                 foreach=self._device != "mps",
             )
-        self._scaler.step(self._stepper)
+        self._scaler.step(self._scaled)
         self._scaler.update()
         self.steps += 1
-        return float(loss.item())
+        return loss
+
+    def _gradients(self, inputs: torch.Tensor, targets: torch.Tensor) -> float | None:
+        """Sum the parts' gradients and return the loss; None if smaller parts might fit."""
+        self._stepper.zero_grad()
+        total = 0.0
+        try:
+            for part, wanted in self._parts_of(inputs, targets):
+                loss = self._loss(self._logits(part), wanted) * (len(part) / len(inputs))
+                if not loss.isfinite():
+                    raise PEError(
+                        f"Training diverged at step {self.steps}. Lower the recipe's rate."
+                    )
+                self._scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+                total += loss.item()
+        except RuntimeError as error:
+            if not is_out_of_memory(error) or self._parts >= len(inputs):
+                raise
+            return None
+        return total
+
+    def _parts_of(self, inputs: torch.Tensor, targets: torch.Tensor) -> Iterable[Batch]:
+        if self._parts == 1:
+            return [(inputs, targets)]
+        return zip(inputs.chunk(self._parts), targets.chunk(self._parts), strict=True)
 
     @torch.no_grad()
-    def validate(
-        self, batches: Sequence[tuple[torch.Tensor, torch.Tensor]], patience: float
-    ) -> float:
+    def validate(self, batches: Sequence[Batch], patience: float) -> float:
         """Return the loss on fixed batches, and stop `patience` steps after the lowest."""
         self.network.eval()
-        losses = [self._loss(self._logits(inputs), targets) for inputs, targets in batches]
+        parts = (part for batch in batches for part in self._parts_of(*batch))
+        losses = [self._loss(self._logits(inputs), targets) for inputs, targets in parts]
         loss = torch.stack(losses).mean().item()
         if loss < self._best[0]:
             weights = {key: value.cpu().clone() for key, value in self.network.state_dict().items()}

@@ -225,3 +225,12 @@ def test_the_search_covers_lung_that_holds_no_air(airless):
     hu = scan.hu.copy()
     hu[airless][(lung | ((hu < -200) & ndimage.binary_dilation(lung, iterations=3)))[airless]] = 40
     assert lung[regridded(scan, hu).thorax.box].sum() > 0.995 * lung.sum()
+
+
+@pytest.mark.parametrize("kept", [np.s_[45:], np.s_[:120], np.s_[75:], np.s_[:95]], ids=str)
+def test_a_lung_that_is_cut_off_at_the_side_is_noted_and_moves_no_side(made_up, kept):
+    whole = made_up.scan
+    scan = regridded(whole, whole.hu[..., kept])
+    assert "The scan cuts a lung off at the side." in quality_notes(scan)
+    assert scan.thorax.midline + (kept.start or 0) == pytest.approx(whole.thorax.midline, abs=3)
+    assert not whole.thorax.cut_at_side

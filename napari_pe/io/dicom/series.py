@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -107,7 +107,7 @@ def _check_none_left_out(chosen: list[Frame], groups: list[list[Frame]]) -> None
     for frame in (frame for group in groups if len(group) < FEWEST_SLICES for frame in group):
         if (
             frame.series != own
-            and frame.series.uid == own.uid
+            and (frame.series.uid == own.uid or replace(frame.series, uid=own.uid) == own)
             and len(frame.position) == 3
             and np.abs(beyond - frame.position).max(axis=1).min() < np.abs(step).max() / 4
         ):

@@ -84,14 +84,10 @@ def _read_volume(path: Path, scan: Scan, wanted: Collection[int] | None) -> Labe
         layers = values.reshape(*grid.shape, -1)
         if not all(0 <= segment.layer < layers.shape[3] for segment in segments.values()):
             raise FileError(path, "its header lists a segment in a layer that it does not have.")
-        labels = merged(
-            grid.shape,
-            {
-                number: np.flatnonzero(layers[..., segment.layer] == segment.value)
-                for number, segment in segments.items()
-                if wanted is None or number in wanted
-            },
-        )
+        voxels = {n: np.flatnonzero(layers[..., s.layer] == s.value) for n, s in segments.items()}
+        if sum(map(len, voxels.values())) != np.count_nonzero(layers):
+            raise FileError(path, "its voxels are not those of the segments that its header lists.")
+        labels = merged(grid.shape, {n: voxels[n] for n in voxels if wanted is None or n in wanted})
     elif values.ndim > 3:
         raise FileError(
             path,

@@ -32,6 +32,9 @@ from napari_pe.io.masks.values import merged
 _BACKGROUND_CODE = "125040"
 _NOT_ACCEPTED = re.compile(r"PE \d+: (?!accepted)")
 """How a segment of an exported review is named if its reader did not accept it."""
+_ENCLOSES = {"CLOSED_PLANAR": True, "CLOSEDPLANAR_XOR": True} | dict.fromkeys(
+    ("POINT", "OPEN_PLANAR", "OPEN_NONPLANAR"), False
+)
 Voxels = NDArray[np.intp]
 
 
@@ -205,8 +208,10 @@ def _read_contours(path: Path, file: Any, scan: Scan, wanted: Collection[int] | 
         for region in file.ROIContourSequence
         if wanted is None or int(region.ReferencedROINumber) in wanted
         for contour in region.get("ContourSequence") or ()
-        if str(contour.ContourGeometricType).startswith("CLOSED")
+        if _ENCLOSES[contour.ContourGeometricType]
     ]
+    if {number for number, _ in contours} - set(names):
+        raise FileError(path, "this RTSTRUCT has contours of a region that it does not describe.")
     for slices in _slicings(scan):
         found = [_slice_at(slices, points[:, ::-1]) for _, points in contours]
         if None not in found:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Protocol
 
 from napari_pe.anatomy.maps import Anatomy, Grid
@@ -9,8 +10,8 @@ from napari_pe.base.workers import usable_cores
 from napari_pe.segmentation.anatomy_input import find_in
 from napari_pe.segmentation.encoding import Floats
 from napari_pe.segmentation.hysteresis import Thresholded
-from napari_pe.segmentation.model import Model
-from napari_pe.segmentation.runtimes.devices import Device, choose_device
+from napari_pe.segmentation.model import ANATOMY, Model
+from napari_pe.segmentation.runtimes.devices import Device, checked, choose_device
 from napari_pe.segmentation.slabs import Slab
 
 
@@ -25,6 +26,8 @@ class Runtime(Protocol):
 
 
 _loaded: dict[tuple[str, str, int | None], Runtime] = {}
+_chosen: dict[tuple[str, Device], Device] = {}
+"""For a model's identity and a GPU, what the comparison with the reference left of that GPU."""
 
 
 def mark_slab(
@@ -51,10 +54,30 @@ def find_anatomy(
 
 
 def wake(wanted: str, model: Model, members: Sequence[str]) -> Device:
-    """Choose the device and load the members, so that a worker can do both ahead of need."""
-    device = choose_device(wanted)
+    """Choose the device and load the members, so that a worker can do both ahead of need.
+
+    Before a model's first use of a GPU, it is compared with the reference there.
+    """
+    if (device := choose_device(wanted)).is_gpu:
+        if (key := (model.identity, device)) not in _chosen:
+            _chosen[key] = checked(device, partial(_gaps, model, device.kind))
+        device = _chosen[key]
     _runtime(model, device.kind, None).load(members)
     return device
+
+
+def compare_with_reference(wanted: str, model: Model) -> dict[str, float]:
+    """Return how far each kind of network is from the reference, on the device that is in use."""
+    return _gaps(model, wake(wanted, model, ()).kind)
+
+
+def _gaps(model: Model, device: str) -> dict[str, float]:
+    """The members of one backbone run the same kernels, so one stands for all."""
+    from napari_pe.segmentation.runtimes.agreement import output_gaps
+
+    members = {model.backbone_of(name): name for name in model.card.selectable[::-1]}
+    networks = [*members.values(), *([ANATOMY] if model.card.anatomy else [])]
+    return dict(output_gaps(model, _runtime(model, device, None), networks))
 
 
 def _runtime(model: Model, device: str, threads: int | None) -> Runtime:

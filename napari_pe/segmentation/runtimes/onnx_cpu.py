@@ -11,6 +11,7 @@ from safetensors.numpy import load_file
 from napari_pe.base.errors import InputError
 from napari_pe.segmentation.encoding import Floats
 from napari_pe.segmentation.model import ANATOMY, Model, graph_path, weights_path
+from napari_pe.segmentation.runtimes.graphs import read_graph
 
 # ONNX Runtime reports to Microsoft unless this is set before it loads.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -26,9 +27,7 @@ ort.create_and_register_allocator(
 
 def assemble(model: Model, member: str) -> bytes:
     """Return a member as an ONNX model: its weights in its backbone."""
-    network = onnx.load_model_from_string(
-        graph_path(model.folder, model.backbone_of(member)).read_bytes()
-    )
+    network = read_graph(graph_path(model.folder, model.backbone_of(member)))
     weights = load_file(weights_path(model.folder, member))
     _, *parameters = network.graph.input
     for parameter in parameters:
@@ -77,6 +76,8 @@ class OnnxRuntime:
         try:
             network = assemble(self._model, member)
             return ort.InferenceSession(network, options, providers=["CPUExecutionProvider"])
+        except InputError:
+            raise
         except Exception as error:  # Protobuf and ONNX Runtime share no base class for these.
             path = graph_path(self._model.folder, self._model.backbone_of(member))
             raise InputError(f"{path}: missing, damaged, or not the graph of {member}.") from error

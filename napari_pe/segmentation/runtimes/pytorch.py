@@ -10,7 +10,7 @@ from napari_pe.base.errors import InputError
 from napari_pe.segmentation.anatomy_network import AnatomyNetwork
 from napari_pe.segmentation.encoding import Floats
 from napari_pe.segmentation.model import ANATOMY, Model, weights_path
-from napari_pe.segmentation.networks import Network, channels_last
+from napari_pe.segmentation.networks import Network, channels_last, is_out_of_memory, layout
 
 
 def load_network(model: Model, member: str) -> nn.Module:
@@ -44,12 +44,12 @@ class TorchRuntime:
 
     def logits(self, members: Sequence[str], inputs: Floats) -> Iterator[Floats]:
         self.load(members)
-        slices = torch.from_numpy(inputs).to(self._device, memory_format=torch.channels_last)
+        slices = torch.from_numpy(inputs).to(self._device, memory_format=layout(self._device))
         for member in members:
             yield self._run(self._networks[member], slices)[:, 0].numpy()
 
     def anatomy_logits(self, volume: Floats) -> Floats:
-        # MPS has no channels-last layout in 3D, and only recent versions convolve in 3D at all.
+        # Only recent versions of MPS convolve in 3D.
         device = "cpu" if self._device == "mps" else self._device
         network = channels_last(load_network(self._model, ANATOMY), device)
         inputs = torch.from_numpy(volume).to(device, memory_format=torch.channels_last_3d)
@@ -64,7 +64,7 @@ class TorchRuntime:
                 logits = network(slices)
             return logits.float().cpu()
         except RuntimeError as error:
-            if "out of memory" not in str(error):
+            if not is_out_of_memory(error):
                 raise
             if len(slices) == 1:
                 raise MemoryError from error

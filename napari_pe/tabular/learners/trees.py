@@ -58,4 +58,5 @@ def predict(learner: str, saved: bytes, matrix: Matrix) -> Logits:
 def _load(learner: str, saved: bytes) -> Any:
     if learner == "XGBoost":
         return xgboost.Booster({"nthread": 1}, model_file=bytearray(saved))
-    return lightgbm.Booster(model_str=saved.decode())
+    # The file lists its trees' lengths, so line ends that Git changed would abort the process.
+    return lightgbm.Booster(model_str=saved.decode().replace("\r\n", "\n"))
