@@ -41,6 +41,7 @@ _UNIT = re.compile(rb'^(?:space units:|DistanceUnits *=) *"?([^"\s]*)', re.M)
 _MM_BY_UNIT = {b"": 1, b"?": 1, b"mm": 1, b"cm": 10, b"m": 1000, b"um": 0.001}
 _DATA_FILE = re.compile(rb"^(data ?file: *|ElementDataFile *= *)(?!LOCAL\s)(\S[^\r\n]*)", re.M)
 _COMPRESSED = re.compile(rb"^(encoding: *gz|CompressedData *= *True)", re.M | re.I)
+_SKIPS = re.compile(rb"^(byte|line) ?skip: *[-1-9]", re.M)
 _END_OF_HEADER = re.compile(rb"\ANRRD.*?\n\r?\n|ElementDataFile *= *LOCAL\s*?\n", re.S)
 _DESCRIPTION = "ITK_FileNotes"
 
@@ -53,6 +54,8 @@ def read_itk(path: Path) -> Volume:
     with path.open("rb") as file:
         text = file.read(_HEADER_BYTES)
     data = _data_file(path, text)
+    if _READERS[path.suffix.lower()] == _META and not re.search(rb"NDims *= *[1-9]\s", text):
+        raise FileError(path, DAMAGED)  # ITK would crash.
     try:
         with _under_ascii_name(path, text, data) as readable:
             reader = _reader(readable)
@@ -62,11 +65,9 @@ def read_itk(path: Path) -> Volume:
             if (data or path).is_file():
                 check_length(path, values, (data or path).stat().st_size, compressed=True)
             image = reader.Execute()
-        if _COMPRESSED.search(text) and (data or path).is_file():
+        if _COMPRESSED.search(text) and not _SKIPS.search(text) and (data or path).is_file():
             start = None if data else _END_OF_HEADER.search(text)
-            _check_stream(
-                data or path, start.end() if start else 0, sitk.GetArrayViewFromImage(image)
-            )
+            _check_stream(data or path, start.end() if start else 0, image)
     except (RuntimeError, zlib.error) as error:
         raise FileError(path, DAMAGED) from error
     fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys() if key.isascii()}
@@ -74,8 +75,9 @@ def read_itk(path: Path) -> Volume:
     return Volume(sitk.GetArrayFromImage(image), grid, header)
 
 
-def _check_stream(path: Path, start: int, voxels: NDArray[Any]) -> None:
+def _check_stream(path: Path, start: int, image: sitk.Image) -> None:
     """ITK ignores the checksum of compressed voxels, and returns whatever damage made of them."""
+    voxels = sitk.GetArrayViewFromImage(image).ravel().view(np.uint8)
     with path.open("rb") as file:
         file.seek(-8, os.SEEK_END)
         trailer = file.read()
@@ -85,11 +87,16 @@ def _check_stream(path: Path, start: int, voxels: NDArray[Any]) -> None:
             return
         # The file's bytes may be in another order than the array's, so unpack them again.
         file.seek(start)
-        stream = zlib.decompressobj(zlib.MAX_WBITS + 32)
-        while not stream.eof:
-            if not (chunk := file.read(2**14)):
-                raise zlib.error
-            stream.decompress(chunk)
+        stream, total, length = zlib.decompressobj(zlib.MAX_WBITS + 32), 0, 0
+        while chunk := stream.unused_data or file.read(2**14):
+            if stream.eof:
+                if not chunk.startswith(b"\x1f\x8b"):  # Parallel gzip writes several streams.
+                    break
+                stream = zlib.decompressobj(zlib.MAX_WBITS + 32)
+            part = np.frombuffer(stream.decompress(chunk), np.uint8)
+            total, length = total + int(part.sum(dtype=np.uint64)), length + len(part)
+    if not stream.eof or (total, length) != (int(voxels.sum(dtype=np.uint64)), len(voxels)):
+        raise zlib.error
 
 
 def _reader(path: Path) -> sitk.ImageFileReader:
