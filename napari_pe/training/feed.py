@@ -78,13 +78,12 @@ class Feed:
         """Run the networks in turn on random slices, and add their false alarms to the centres."""
         rng, recipe = np.random.default_rng([self._seed, _MINING, step]), self._recipe
         encoding = recipe.encoding.model_copy(update={"plane_mm": 0})
+        # Real scans without clot are searched most. In one with clot, a mask may have left some out.
+        clot_free = [case for case in self.pools[0].cases if not len(case.clot)]
         for turn in range(recipe.mining_slices):
-            # A real scan's own false alarms are the ones that matter.
-            pool = self.pools[0] if self.pools[0].cases and turn % 3 else self._pool(rng)
-            case, network = (
-                pool.cases[rng.integers(len(pool.cases))],
-                networks[turn % len(networks)],
-            )
+            pool = self.pools[0] if clot_free and turn % 4 else self._pool(rng)
+            cases = clot_free if clot_free and pool is self.pools[0] else pool.cases
+            case, network = cases[rng.integers(len(cases))], networks[turn % len(networks)]
             depth, y, x = case.searched
             z = int(depth.start + (depth.stop - depth.start) * rng.beta(2, 2))
             slab = Slab.cut(
