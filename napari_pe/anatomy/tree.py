@@ -19,6 +19,7 @@ _TRUNK_SHARE = 0.75
 """Neither lung is this much of both, so an artery that supplies more lies before the fork."""
 _WIDEST_GAP_MM = 12.0
 """A piece of artery this close to the tree is joined to it: a blocked stretch is often missed."""
+_LARGE_PIECE_SHARE = 0.05
 _LUNG_SAMPLE_CELLS = 4
 
 
@@ -46,8 +47,15 @@ class ArterialTree:
         root = wide[(points[wide] @ (0.5, 1, 0) - radius[wide]).argmin()]
         cost = np.linalg.norm(points[starts] - points[ends], axis=1)
         cost /= (radius[starts] * radius[ends]) ** 1.5
-        graph = coo_array((cost, (starts, ends)), shape=(len(points),) * 2).tocsr()
-        far, before = dijkstra(graph, directed=False, indices=root, return_predecessors=True)
+        # In a vessel as wide as the trunk, the ways to the two lungs can run side by side. So the
+        # way to its far end is made cheaper, and both take it.
+        far, before = _shortest_paths(starts, ends, cost, root, len(points))
+        on_way = np.zeros(len(points), bool)
+        node = wide[far[wide].argmax()]
+        while node >= 0:
+            on_way[node], node = True, before[node]
+        cost[on_way[starts] & on_way[ends]] *= 0.6
+        far, before = _shortest_paths(starts, ends, cost, root, len(points))
         order = np.argsort(far, kind="stable")[: np.isfinite(far).sum()]
         place = np.zeros(len(points), np.int64)
         place[order] = np.arange(len(order))
@@ -101,6 +109,15 @@ class ArterialTree:
         return found
 
 
+def _shortest_paths(
+    starts: Nodes, ends: Nodes, cost: Points, root: int, count: int
+) -> tuple[Points, Nodes]:
+    """Return each node's cost from the root, and the node before it, which is negative if none."""
+    graph = coo_array((cost, (starts, ends)), shape=(count, count)).tocsr()
+    far, before = dijkstra(graph, directed=False, indices=root, return_predecessors=True)
+    return far, before
+
+
 def _neighbours(artery: NDArray[np.bool_], cells: Nodes) -> tuple[Nodes, Nodes, Nodes]:
     """Return the two ends of each pair of touching cells, and the cells just outside the wall."""
     flat = np.ravel_multi_index(tuple(cells.T), artery.shape)
@@ -124,7 +141,10 @@ def _bridged(points: Points, starts: Nodes, ends: Nodes) -> tuple[Nodes, Nodes, 
     piece = connected_components(graph, directed=False)[1]
     main = piece == np.bincount(piece).argmax()
     loose, joined = np.flatnonzero(~main), np.flatnonzero(main)
+    large = np.bincount(piece)[piece[loose]] > _LARGE_PIECE_SHARE * len(joined)
     gap, nearest = PointIndex(points[main]).query(points[loose], within=_WIDEST_GAP_MM)
+    # A whole lung's arteries are cut off when a main artery is missed, however long the gap is.
+    gap[large], nearest[large] = PointIndex(points[main]).query(points[loose[large]])
     by_gap = np.argsort(gap, kind="stable")[: np.isfinite(gap).sum()]
     closest = by_gap[np.unique(piece[loose[by_gap]], return_index=True)[1]]
     return np.r_[starts, loose[closest]], np.r_[ends, joined[nearest[closest]]], main
