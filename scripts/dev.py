@@ -92,7 +92,7 @@ def install(environment: Path, *steps: list[str]) -> None:
     if stamp.exists() and stamp.read_text() == wanted.hexdigest():
         return
     print(f"Installing into {environment.name}. The first time takes a few minutes.", flush=True)
-    run(sys.executable, "-m", "venv", environment)
+    run(sys.executable, "-m", "venv", environment.resolve())
     for step in steps:
         run(program(environment, "python"), "-m", "pip", "install", "--quiet", *step)
     stamp.write_text(wanted.hexdigest())
