@@ -15,9 +15,13 @@ from .workflows.evaluate_tabular import evaluate_tabular as evaluate_tabular
 from .workflows.export_review import export_review as export_review
 from .workflows.export_reviews import export_reviews as export_reviews
 from .workflows.failures import failures as failures
+from .workflows.fetch_from_pacs import fetch_from_pacs as fetch_from_pacs
+from .workflows.find_in_pacs import find_in_pacs as find_in_pacs
 from .workflows.open_review import open_review as open_review
 from .workflows.predict import predict as predict
 from .workflows.predict_cohort import predict_cohort as predict_cohort
+from .workflows.receive import receive as receive
 from .workflows.score_table import score_table as score_table
+from .workflows.send_to_pacs import send_to_pacs as send_to_pacs
 from .workflows.train import train as train
 from .workflows.train_tabular import train_tabular as train_tabular

@@ -23,8 +23,10 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def store(tmp_path_factory, monkeypatch):
-    """Each test has its own reviews, and none touches the user's."""
+    """Each test has its own reviews, settings and cache, and none touches the user's."""
     monkeypatch.setenv("NAPARI_PE_REVIEWS", str(tmp_path_factory.mktemp("reviews")))
+    for name in ("NAPARI_PE_SETTINGS", "NAPARI_PE_CACHE"):
+        monkeypatch.setenv(name, f"{os.environ['NAPARI_PE_REVIEWS']}-{name}")
     return Store()
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from napari_pe.base.errors import PEError
-from napari_pe.cli import doctor, evaluation, models, reviews, scans, tabular, windows
+from napari_pe.cli import doctor, evaluation, models, pacs, reviews, scans, tabular, windows
 from napari_pe.cli.output import refuse
 
 app = typer.Typer(
@@ -23,6 +23,8 @@ for command in (
     doctor.doctor,
 ):
     app.command()(command)
+app.command()(pacs.receive)
+app.add_typer(pacs.app, name="pacs")
 app.add_typer(tabular.app, name="tabular")
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from napari_pe.base.files import TABLE_SUFFIXES, existing
 from napari_pe.io.cohort_folder import studies_under
 from napari_pe.io.dicom.headers import disc_of
+from napari_pe.io.received import WORKLIST, received_studies
 from napari_pe.io.studies import OnPassedOver, PassedOver, StudyFiles
 
 
@@ -20,6 +21,8 @@ def find_studies(path: str | Path, passed_over: OnPassedOver = log_passed_over) 
     `passed_over` hears of whatever might have been a study, or a column, and was not used.
     """
     path = disc_of(existing(path))
+    if (path / WORKLIST).is_file():
+        return received_studies(path, passed_over)
     if path.is_dir():
         return studies_under(path, passed_over)
     if path.suffix.lower() not in TABLE_SUFFIXES:

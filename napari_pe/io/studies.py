@@ -49,6 +49,8 @@ class StudyFiles:
     """Its label map of lungs, arteries and veins, if a cohort's table names one."""
     labels: tuple[int, ...] | None = None
     """Which of its mask's labels are clot, if not all are."""
+    title: str = ""
+    """What a worklist calls it, where its folder's name says nothing."""
 
     @property
     def name(self) -> str:

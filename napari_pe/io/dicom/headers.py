@@ -114,7 +114,10 @@ def files_under(path: Path) -> list[Path]:
     listed = list(islice(files, MAX_FILES + 1))
     if len(listed) > MAX_FILES:
         raise FileError(path, f"over the limit of {MAX_FILES:,} files. Choose one study's folder.")
-    shown = (f for f in listed if f == path or (not f.name.startswith(".") and f.is_file()))
+    # A hidden folder may hold half of a series that is being fetched or received.
+    depth = len(path.parts) - (not path.is_dir())
+    visible = (f for f in listed if f == path or not any(p[0] == "." for p in f.parts[depth:]))
+    shown = (f for f in visible if f.is_file())
     return sorted(shown, key=name_order)
 
 

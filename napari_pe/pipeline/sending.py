@@ -1,0 +1,132 @@
+"""A signed read on its way to a PACS."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from pydicom import Dataset
+
+from napari_pe.base.errors import ActionError, FileError
+from napari_pe.export.dicom_read import REPORT, SEG, SR, UNSIGNED, documents_in, why_not_sendable
+from napari_pe.io.dicom.attributes import damage_named, read_dataset
+from napari_pe.io.pacs.client import ServerError, connect
+from napari_pe.io.pacs.instances import is_whole
+from napari_pe.io.pacs.records import RemoteStudy
+from napari_pe.io.pacs.servers import Server
+from napari_pe.review.record import ReviewRecord
+from napari_pe.review.review import Review, ReviewStore
+from napari_pe.storage.reviews import REVIEW
+
+_KINDS = {"SEG": "the SEG", "SR": "the SR", "DOC": "the PDF", "OT": "a key image"}
+
+
+@dataclass(frozen=True, eq=False)
+class SignedRead:
+    """A signed review with the DICOM objects that are sent for it."""
+
+    record: ReviewRecord
+    objects: list[Dataset]
+    """The SR is last, as it refers to the SEG."""
+
+    @classmethod
+    def of(cls, review: Review) -> Self:
+        """Make the objects of a review, refusing one that is unsigned or synthetic."""
+        from napari_pe.export.folder import write_exports  # matplotlib and highdicom load slowly.
+
+        if reason := why_not_sendable(review):
+            raise ActionError(reason)
+        with tempfile.TemporaryDirectory(prefix="napari-pe-") as scratch:
+            write_exports(Path(scratch), review.as_signed(), identified=True)
+            return cls.exported(Path(scratch))
+
+    @classmethod
+    def exported(cls, folder: Path) -> Self:
+        """Read the folder of an identified export."""
+        record = ReviewRecord.load(folder / REVIEW)
+        if not record.signed:
+            raise ActionError(UNSIGNED)
+        if not (folder / REPORT).exists():
+            raise FileError(
+                folder,
+                "this export is anonymous, or not of a patient's DICOM scan, so a PACS cannot "
+                "file it. Export it with --identified, or send the scan's folder.",
+            )
+        objects = [_read(path) for path in (folder / SEG, *documents_in(folder), folder / SR)]
+        if len({(one.StudyInstanceUID, one.ContentDate, one.ContentTime) for one in objects}) > 1:
+            raise FileError(folder, "its DICOM files are not of one read. Export it again.")
+        return cls(record, objects)
+
+    @property
+    def study(self) -> RemoteStudy:
+        """The patient and the study that the objects name."""
+        return RemoteStudy.of(self.objects[0])
+
+    @property
+    def contents(self) -> str:
+        """What is sent, in words."""
+        images = sum(one.Modality == "OT" for one in self.objects)
+        return f"SEG, SR, PDF and {images or 'no'} key image{'s' * (images != 1)}"
+
+    @property
+    def is_correction(self) -> bool:
+        """Whether an earlier signature of this review was withdrawn."""
+        return "PredecessorDocumentsSequence" in self.objects[-1]
+
+    def facts(self, server: Server) -> dict[str, str]:
+        """Return what the reader is asked to confirm, by its headings."""
+        signed = self.record.signed
+        assert signed is not None
+        facts = {
+            "Patient": self.study.patient,
+            "Study": self.study.examination,
+            "Read": f"{self.record.conclusion}, signed by {signed.reader}, {signed.when}",
+            "Replaces": "the read that was signed before" * self.is_correction,
+            "Sends": self.contents,
+            "Server": str(server),
+        }
+        return {name: text for name, text in facts.items() if text}
+
+    def check_current(self, store: ReviewStore) -> None:
+        """Refuse a read whose signature has been withdrawn since."""
+        stored, history = (
+            store.review(self.record.identity, self.record.reader),
+            self.record.history,
+        )
+        later = stored and stored.history[-1:] and stored.history[-1].time > history[-1].time
+        if stored and later and stored.signed != self.record.signed:
+            raise ActionError("That signature has been withdrawn. Send the review as it is now.")
+
+    def send(self, server: Server, store: ReviewStore) -> None:
+        """Store the objects on a server. Doing so again makes no duplicate."""
+        self.check_current(store)
+        try:
+            with connect(server) as pacs:
+                problems = pacs.store(self.objects)
+        except ServerError as error:
+            raise ServerError(
+                server, f"{error.problem} The read may not be there whole; send it again."
+            ) from None
+        refused = {
+            f"{_KINDS.get(one.Modality, 'an object')} ({problem})": None
+            for one, problem in zip(self.objects, problems, strict=True)
+            if problem
+        }
+        if refused:
+            raise ServerError(
+                server,
+                f"refused {', '.join(refused)}. It holds {problems.count(None)} of the read's "
+                f"{len(problems)} objects; sending again makes no duplicate.",
+            )
+
+
+def _read(path: Path) -> Dataset:
+    if not path.is_file():
+        raise FileError(path, "no such file. Export the review again.")
+    with damage_named(path):
+        dataset: Dataset = read_dataset(path)
+        if not is_whole(dataset):
+            raise EOFError
+        dataset.decode()
+        _ = dataset.StudyInstanceUID, dataset.ContentDate, dataset.ContentTime, dataset.Modality
+    return dataset
