@@ -6,15 +6,25 @@ import math
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import AwareDatetime, ValidationInfo, model_validator
+from pydantic import AwareDatetime, Field, ValidationInfo, model_validator
 
+from napari_pe.anatomy.contrast import Phase
 from napari_pe.base.files import Migration, Record, VersionedFile
 from napari_pe.imaging.geometry import Shape, Triple
 from napari_pe.review.marks import Level, MarkRun, Side, Verdict
 from napari_pe.review.study import Blinding
 
 Conclusion = Literal["positive", "negative", "indeterminate"]
-CaliperKind = Literal["distance", "RV", "LV"]
+CaliperKind = Literal["distance", "RV", "LV", "trunk", "aorta"]
+CALIPER_NAMES: dict[CaliperKind, str] = {
+    "RV": "RV",
+    "LV": "LV",
+    "trunk": "Pulmonary trunk",
+    "aorta": "Aorta",
+}
+"""A review has at most one caliper of each of these kinds, and any number of distances."""
+MAX_NAME = 60
+MAX_CAPTION = 200
 FindingValues = dict[str, float | str | None]
 """A form of findings, by its fields' names: a number, a choice's label, or None for missing."""
 
@@ -54,13 +64,26 @@ class SignedLesion(Record):
     """Its voxels, as runs of a flat index and a length."""
 
 
+class AnatomyFigures(Record):
+    """What the anatomy says of the whole study. Each is None where no arteries were found."""
+
+    trunk_mm: float | None
+    trunk_hu: float | None
+    phase: Phase | None
+    share_beyond: float | None
+    """The share of the arterial tree, from 0 to 1, at or beyond the accepted lesions."""
+
+
 class Signature(Event):
-    """The signing event, with the vote and the lesion list that the reader was shown."""
+    """The signing event, with the vote, lesions, figures and words that the reader was shown."""
 
     members: tuple[str, ...]
     speck_mm3: float
     lesions: tuple[SignedLesion, ...] | None = None
     """None in a signature of 0.2.0, whose list is worked out from its votes by 0.2.0's rules."""
+    anatomy: AnatomyFigures | None = None
+    impression: str | None = None
+    """The reader's own or the draft. None in a signature of 0.2.0, which had no impression."""
 
 
 class Caliper(Record):
@@ -69,6 +92,21 @@ class Caliper(Record):
     kind: CaliperKind
     start: Triple
     end: Triple
+    text: str = Field("", max_length=MAX_NAME)
+    """The reader's own name for a distance."""
+
+    @property
+    def name(self) -> str:
+        """What it measures, which is empty for a distance with no name."""
+        return CALIPER_NAMES.get(self.kind, self.text)
+
+    def named(self, name: str) -> "Caliper":
+        """Return it under another name. One of CALIPER_NAMES, in any case, gives it that kind."""
+        name = " ".join(name.split())
+        for kind, known in CALIPER_NAMES.items():
+            if name.casefold() in (kind.casefold(), known.casefold()):
+                return Caliper(kind=kind, start=self.start, end=self.end)
+        return Caliper(kind="distance", start=self.start, end=self.end, text=name)
 
     @property
     def mm(self) -> float:
@@ -77,11 +115,35 @@ class Caliper(Record):
 
     @property
     def label(self) -> str:
-        """Its kind and length, as in "RV 41.0 mm"."""
-        return f"{'' if self.kind == 'distance' else self.kind + ' '}{self.mm:.1f} mm"
+        """Its name and length, as in "RV 41.0 mm"."""
+        return f"{self.name} {self.mm:.1f} mm".lstrip()
+
+
+class KeyImage(Record):
+    """A view that the reader chose for the report."""
+
+    axis: Literal[0, 1, 2]
+    """The axis that its plane cuts across: 0 is axial, 1 coronal and 2 sagittal."""
+    centre: Shape
+    """The voxel in its middle."""
+    window: tuple[float, float]
+    """The HU of black and of white."""
+    slab_mm: float = Field(0, ge=0)
+    """The thickness of a MIP, or 0 for one slice."""
+    field_mm: float | None = Field(None, gt=0)
+    """The side of the square that it shows, or None for the whole plane."""
+    caption: str = Field("", max_length=MAX_CAPTION)
 
 
 class Impression(Record):
+    """The report's impression in the reader's own words."""
+
+    text: str
+    draft: str
+    """The draft when it was last edited. If the draft differs now, the findings have changed."""
+
+
+class FirstImpression(Record):
     """A reader's conclusion from before blind mode showed them the votes."""
 
     conclusion: Conclusion
@@ -108,9 +170,12 @@ class ReviewRecord(VersionedFile):
     """The review's owner."""
     shape: Shape
     conclusion: Conclusion | None = None
-    first_impression: Impression | None = None
+    first_impression: FirstImpression | None = None
     note: str = ""
+    impression: Impression | None = None
+    """None while the report takes the draft."""
     calipers: tuple[Caliper, ...] = ()
+    key_images: tuple[KeyImage, ...] = ()
     findings: FindingValues = {}  # noqa: RUF012
     findings_checked: bool = False
     signed: Signature | None = None
@@ -139,6 +204,10 @@ class ReviewRecord(VersionedFile):
         if self.signed or not blind_mode:
             return Blinding.NONE
         return Blinding.REFERENCE if self.first_impression else Blinding.FULL
+
+    def caliper(self, kind: CaliperKind) -> Caliper | None:
+        """Return the caliper of one of the kinds in CALIPER_NAMES, if it has been measured."""
+        return next((caliper for caliper in self.calipers if caliper.kind == kind), None)
 
     @property
     def rv_lv_ratio(self) -> float | None:

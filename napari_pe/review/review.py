@@ -4,33 +4,45 @@ import copy
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from datetime import datetime
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from psygnal import Signal
 
 from napari_pe.base.errors import ActionError, InputError
 from napari_pe.consensus.mask import Mask
+from napari_pe.imaging.geometry import Triple
+from napari_pe.review.figures import anatomy_figures
 from napari_pe.review.lesions import Candidate, FrozenLesions, Lesions, LiveLesions
 from napari_pe.review.marks import Aspect, Level, Marks, Side, Verdict
 from napari_pe.review.numbering import Anchor, Numbering
 from napari_pe.review.proposed import location_by_midline
 from napari_pe.review.readers import reader_name, same_reader
 from napari_pe.review.record import (
+    MAX_CAPTION,
+    MAX_NAME,
+    AnatomyFigures,
     Caliper,
     Conclusion,
     Event,
     FindingValues,
+    FirstImpression,
     Impression,
+    KeyImage,
     ReviewRecord,
     Signature,
 )
 from napari_pe.review.signing import Obstacle, UnreviewedCandidates, find_obstacle
 from napari_pe.review.study import Blinding, Study
+from napari_pe.review.wording import draft_impression
 
 MAX_NOTE = 20_000
-_UNDOABLE = {"marks", "calipers"}
+MAX_KEY_IMAGES = 24
+_UNDOABLE = {"marks", "calipers", "key_images", "impression"}
 _UNDO_STEPS = 200
 _EDITED_NOTE, _EDITED_FINDINGS = "edited the note", "edited the findings"
+_EDITED_IMPRESSION = "edited the impression"
+_TYPING = (_EDITED_NOTE, _EDITED_FINDINGS, _EDITED_IMPRESSION)
+T = TypeVar("T")
 Change = Callable[[], dict[str, Any]]
 """Returns the new values of a record's fields, once the record is the one on the disk."""
 
@@ -95,6 +107,32 @@ class Review:
         if self.study.k not in self._lesions:
             self._lesions[self.study.k] = self._list_lesions()
         return self._lesions[self.study.k]
+
+    @property
+    def anatomy_figures(self) -> AnatomyFigures | None:
+        """The trunk's figures and the share of the tree beyond clot: as signed, or else of now."""
+        if signed := self.record.signed:
+            return signed.anatomy
+        return anatomy_figures(self.study, self.lesions.having("accepted"))
+
+    @property
+    def draft_impression(self) -> str:
+        """The impression that the conclusion, the verdicts and the calipers give."""
+        return draft_impression(self.record, self.lesions, self.anatomy_figures)
+
+    @property
+    def impression(self) -> str:
+        """The report's impression: as signed, or else the reader's own, or else the draft."""
+        signed, own = self.record.signed, self.record.impression
+        if signed and signed.impression is not None:
+            return signed.impression
+        return own.text if own else self.draft_impression
+
+    @property
+    def impression_outdated(self) -> bool:
+        """Whether the findings have changed since the reader last edited the impression."""
+        own = self.record.impression
+        return bool(own and not self.record.signed and own.draft != self.draft_impression)
 
     @property
     def shows_signed_vote(self) -> bool:
@@ -165,7 +203,7 @@ class Review:
             )
 
     def measure(self, caliper: Caliper) -> None:
-        """Add a caliper. A ventricle has one, so a new one replaces it."""
+        """Add a caliper. A ventricle, the trunk and the aorta have one, which this replaces."""
 
         def change() -> dict[str, Any]:
             kept = (
@@ -175,16 +213,79 @@ class Review:
 
         self._act(f"measured {caliper.label}", change)
 
+    def move_caliper(self, caliper: Caliper, start: Triple, end: Triple) -> None:
+        """Give one of the record's calipers new ends, in patient space."""
+        moved = Caliper(kind=caliper.kind, text=caliper.text, start=start, end=end)
+        self._swap(f"moved {caliper.label} to {moved.label}", "calipers", caliper, moved)
+
+    def rename_caliper(self, caliper: Caliper, name: str) -> None:
+        """Name a caliper. One that had that ventricle's or vessel's name is left without any."""
+        _check_length("caliper's name", name, MAX_NAME)
+        named = caliper.named(name)
+
+        def change() -> dict[str, Any]:
+            place = _place(self.record.calipers, caliper)
+            calipers = [
+                c.named("") if c.kind == named.kind != "distance" else c
+                for c in self.record.calipers
+            ]
+            return {"calipers": (*calipers[:place], named, *calipers[place + 1 :])}
+
+        self._act(f"renamed {caliper.label} to {named.label}", change)
+
+    def remove_caliper(self, caliper: Caliper) -> None:
+        """Remove one of the record's calipers."""
+        self._swap(f"removed {caliper.label}", "calipers", caliper)
+
     def remove_last_caliper(self) -> None:
         """Remove the newest caliper."""
         self._act("removed a caliper", lambda: {"calipers": self.record.calipers[:-1]})
+
+    def add_key_image(self, image: KeyImage) -> None:
+        """Put a view in the report. Until one is chosen, it shows the main accepted lesions."""
+        if not all(0 <= at < n for at, n in zip(image.centre, self.record.shape, strict=True)):
+            raise ActionError(f"A key image's centre, {image.centre}, must lie in the scan.")
+
+        def change() -> dict[str, Any]:
+            if image in (chosen := self.record.key_images):
+                return {}
+            if len(chosen) >= MAX_KEY_IMAGES:
+                raise ActionError(f"A report takes {MAX_KEY_IMAGES} key images. Remove one first.")
+            return {"key_images": (*chosen, image)}
+
+        self._act("chose a key image", change)
+
+    def caption_key_image(self, image: KeyImage, caption: str) -> None:
+        """Give one of the record's key images the reader's own caption."""
+        _check_length("caption", caption, MAX_CAPTION)
+        captioned = image.model_copy(update={"caption": caption.strip()})
+        self._swap("captioned a key image", "key_images", image, captioned)
+
+    def remove_key_image(self, image: KeyImage) -> None:
+        """Take one of the record's key images out of the report."""
+        self._swap("removed a key image", "key_images", image)
+
+    def write_impression(self, text: str | None) -> None:
+        """Word the impression. None, no words, or the draft's own go back to the draft."""
+        _check_length("impression", text or "", MAX_NOTE)
+        seen, draft = self.record.impression, self.draft_impression
+        if text is None or text.strip() in ("", draft):
+            self._act("went back to the drafted impression", lambda: {"impression": None})
+            return
+
+        def change() -> dict[str, Any]:
+            stored = self.record.impression  # If another window has changed it, both are kept.
+            both = f"{stored.text}\n{text}" if stored and stored != seen else text
+            return {"impression": Impression(text=both, draft=draft)}
+
+        self._act(_EDITED_IMPRESSION, change)
 
     def conclude(self, conclusion: Conclusion) -> None:
         """Set the conclusion. Under full blinding it is also the first impression, for good."""
         update: dict[str, Any] = {"conclusion": conclusion}
         if first := self.study.blinding is Blinding.FULL:
             blind = not self.store.revealed(self.record.identity, self.record.reader)
-            update["first_impression"] = Impression(conclusion=conclusion, blind=blind)
+            update["first_impression"] = FirstImpression(conclusion=conclusion, blind=blind)
         self._act(
             f"{'first impression' if first else 'conclusion'}: {conclusion}",
             lambda: {"conclusion": conclusion} if self.record.first_impression else update,
@@ -192,8 +293,7 @@ class Review:
 
     def write_note(self, note: str) -> None:
         """Replace the note. If another window has changed it meanwhile, both texts are kept."""
-        if len(note) > MAX_NOTE:
-            raise ActionError(f"The note is over the limit of {MAX_NOTE:,} characters.")
+        _check_length("note", note, MAX_NOTE)
         seen = self.record.note
         self._act(
             _EDITED_NOTE,
@@ -210,10 +310,11 @@ class Review:
     def obstacle_to_signing(self, form: FindingValues | None = None) -> Obstacle | None:
         """Return why the review cannot be signed. `form` has findings that only a view holds."""
         findings = (form or {}) | self.record.findings
-        return find_obstacle(self.record, self.marks, self.study, findings)
+        obstacle = find_obstacle(self.record, self.marks, self.study, findings)
+        return obstacle or (Obstacle.IMPRESSION_OUTDATED if self.impression_outdated else None)
 
     def sign(self, *, despite_unreviewed: bool = False) -> None:
-        """Freeze the lesion list and lock the review.
+        """Freeze the lesion list, the anatomy's figures and the impression, and lock the review.
 
         Raises `UnreviewedCandidates` if there are any, unless `despite_unreviewed`.
         """
@@ -228,6 +329,7 @@ class Review:
             self.store.keep_votes(self.study)
             vote = {"members": self.study.voters, "speck_mm3": self.study.speck_mm3}
             signature = dict(self._event("signed")) | vote | {"lesions": self.lesions.frozen()}
+            signature |= {"anatomy": self.anatomy_figures, "impression": self.impression}
             return {"signed": Signature.model_validate(signature)}
 
         self._act("signed", change)
@@ -237,7 +339,7 @@ class Review:
         self._act("withdrew the signature", lambda: {"signed": None}, when_signed=True)
 
     def undo(self) -> None:
-        """Take back the last verdict, stroke or caliper."""
+        """Take back the last verdict, stroke, caliper, key image or change of the impression."""
         self._step("undid", self._undo, self._redo)
 
     def redo(self) -> None:
@@ -267,9 +369,20 @@ class Review:
     def _mark(self, action: str, voxels: Mask, values: dict[Aspect, Any]) -> None:
         self._act(action, lambda: {"marks": self.marks.setting(voxels, values).runs()})
 
+    def _swap(self, action: str, field: str, old: T, *new: T) -> None:
+        """Replace or remove one item of a field that holds several."""
+
+        def change() -> dict[str, Any]:
+            place = _place(items := getattr(self.record, field), old)
+            return {field: (*items[:place], *new, *items[place + 1 :])}
+
+        self._act(action, change)
+
     def _act(self, action: str, change: Change, *, when_signed: bool = False) -> None:
+        events = len(self.record.history)
         replaced = self._write(action, change, when_signed=when_signed)
-        if _UNDOABLE & replaced.keys():
+        still_typing = self._undo and len(self.record.history) == events
+        if _UNDOABLE & replaced.keys() and not still_typing:
             self._undo.append(replaced)
             del self._undo[:-_UNDO_STEPS], self._redo[:]
 
@@ -306,7 +419,7 @@ class Review:
         """Typing is one event, not one for each key."""
         history = self.record.history
         last = [(event.action, event.reader) for event in history[-1:]]
-        typing = action in (_EDITED_NOTE, _EDITED_FINDINGS) and (action, self.reader) in last
+        typing = action in _TYPING and (action, self.reader) in last
         return history[:-1] if typing else history
 
     def _event(self, action: str) -> Event:
@@ -326,6 +439,17 @@ class Review:
 
     def _forget_lesions(self) -> None:
         self._lesions = {}
+
+
+def _place(items: Sequence[T], item: T) -> int:
+    if item not in items:
+        raise ActionError("That has been changed or removed meanwhile. Choose it again.")
+    return items.index(item)
+
+
+def _check_length(what: str, text: str, limit: int) -> None:
+    if len(text) > limit:
+        raise ActionError(f"The {what} is over the limit of {limit:,} characters.")
 
 
 def _where(lesion: Candidate) -> str:

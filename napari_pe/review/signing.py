@@ -21,6 +21,10 @@ class Obstacle(Enum):
         "The search is not finished. Run the ticked members to the end, or untick them, then sign."
     )
     FINDINGS_DISAGREE = "The Findings form contradicts the conclusion. Change one, then sign."
+    IMPRESSION_OUTDATED = (
+        "The findings have changed since the impression was written. "
+        "Edit it, or go back to the draft, then sign."
+    )
 
 
 class UnreviewedCandidates(ActionError):

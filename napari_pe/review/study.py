@@ -6,6 +6,7 @@ from enum import Enum
 from psygnal import Signal
 from pydantic import Field
 
+from napari_pe.anatomy.maps import Anatomy
 from napari_pe.base.errors import ActionError
 from napari_pe.base.files import Record
 from napari_pe.consensus.failures import Failures
@@ -57,6 +58,7 @@ class Study:
     fusion_changed = Signal()
     """The votes, the voters or the truth changed, and K may have."""
     k_changed = Signal()
+    anatomy: Anatomy | None = None
 
     def __init__(
         self,
