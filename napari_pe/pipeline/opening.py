@@ -15,7 +15,7 @@ from napari_pe.consensus.votes import Votes
 from napari_pe.imaging.notes import Note, NoteKind
 from napari_pe.imaging.scan import Scan
 from napari_pe.io.cohorts import find_studies, log_passed_over
-from napari_pe.io.masks import is_dicom_mask, mask_from_array, read_mask
+from napari_pe.io.masks import is_mask_format, mask_from_array, read_mask
 from napari_pe.io.masks.values import looks_like_mask
 from napari_pe.io.read import read_scan
 from napari_pe.io.studies import NO_CLOT, OnPassedOver, PassedOver, StudyFiles, find_truth
@@ -152,7 +152,7 @@ def open_dropped(paths: Sequence[Path], series: str | None = None) -> OpenedStud
     masks: list[Path] = []
     seen: set[Path] = set()
     for path in paths:
-        if path.suffix.lower() == ".mat" or is_dicom_mask(path):
+        if is_mask_format(path):
             masks.append(path)
         elif path not in seen:
             scan = read_scan(path, series)

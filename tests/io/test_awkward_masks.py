@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from napari_pe import InputError, export_review, read_mask, read_scan
 from napari_pe.imaging.geometry import Geometry
-from napari_pe.pipeline.opening import open_truth
+from napari_pe.pipeline.opening import open_dropped, open_truth
 from tests.files import write, write_dicom
 from tests.io.made_up import CLOT, FIRST, GRID, SCAN, SECOND, X, Z, nifti, seg, series, slicer
 from tests.studies import LEFT, SADDLE, row_at
@@ -132,6 +132,7 @@ ENCODINGS = {
     "overshooting": (np.where(CLOT, 1.08, -0.07), CLOT),
     "NaN outside": (np.where(CLOT, 1, np.nan), CLOT),
     "per cent": (np.rint(CHANCES * 100), "Expected labels, or probabilities"),
+    "1 and 255": (np.where(FIRST, 1, SECOND * 255).astype(np.uint8), "not all clot"),
     "logits": (np.where(CLOT, 5.0, -5.0), "values run from -5 to 5"),
     "half of the scan": ((X < 18).astype(np.uint8), "marks 50% of the scan"),
 }
@@ -187,3 +188,14 @@ def test_only_the_accepted_segments_of_an_exported_review_are_truth(made_up, sto
     assert review.lesions.having("unreviewed")
     folder = export_review(review, tmp_path / "out")
     assert np.array_equal(read_mask(folder / "seg.dcm", scan), made_up.mask(SADDLE))
+
+
+def test_a_mask_that_is_dropped_with_its_scan_is_known_as_one(tmp_path):
+    scan, tight = nifti(tmp_path / "ct.nii"), np.s_[3:6, 6:11, 5:10]
+    masks = {
+        slicer(tmp_path / "layers.nrrd", [FIRST, SECOND]): CLOT,
+        nifti(tmp_path / "tight.nii", FIRST[tight], part((3, 6, 5), FIRST[tight].shape)): FIRST,
+        nifti(tmp_path / "chances.nii", np.where(CLOT, 250, NOISE * 20).astype(np.uint8)): CLOT,
+    }
+    for path, expected in masks.items():
+        assert np.array_equal(open_dropped([path, scan]).truth, expected)

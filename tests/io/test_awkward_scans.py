@@ -29,13 +29,15 @@ from tests.io.made_up import CLOT, GRID, HU, X, Y, assert_is_the_scan, nifti, nr
 )
 @pytest.mark.parametrize(
     "told_by",
-    [{"AcquisitionNumber": 2}, {"SeriesDescription": "late"}, "folder", "numbers alone"],
+    [{"AcquisitionNumber": 2}, {"SeriesDescription": "late"}, "folder", "numbers", "names"],
     ids=str,
 )
 def test_two_passes_are_offered_and_never_interleaved(tmp_path, shift, slices, told_by):
     series(tmp_path / "a")
     tags, later = told_by if isinstance(told_by, dict) else {}, HU[:slices] + 300
     folder, first = ("b", 1) if told_by == "folder" else ("a", 101)
+    if told_by == "names":
+        tags = {"edit": lambda file, z: setattr(file, "InstanceNumber", z + 1)}
     series(tmp_path / folder, hu=later, shift=shift, first=first, **tags)
     with pytest.raises(InputError, match="holds 2 series"):
         read_scan(tmp_path)
@@ -80,8 +82,9 @@ NO_PLACE = dict.fromkeys(("ImagePositionPatient", "ImageOrientationPatient", "Pi
         {"ImageType": ["DERIVED", "SECONDARY", "SCREEN SAVE"], "SeriesInstanceUID": "1.2.4"},
         NO_PLACE,
         {"Modality": "PT", "SeriesInstanceUID": "1.2.4"},
+        {"Modality": "MR", "SeriesInstanceUID": "1.2.4", "BitsAllocated": None, "PixelData": None},
     ],
-    ids=["captures", "saved screens", "pages within the series", "PET"],
+    ids=["captures", "saved screens", "pages within the series", "PET", "spectra"],
 )
 def test_only_a_real_ct_series_is_a_candidate(tmp_path, tags):
     series(tmp_path)

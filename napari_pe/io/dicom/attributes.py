@@ -103,4 +103,5 @@ def group_of(header: Any, frame: int, group: str) -> Any:
 
 def numbers_of(header: Any, frame: int, group: str, tag: str) -> tuple[float, ...]:
     """Return a frame's list of numbers, which is empty if the tag is absent."""
-    return tuple(map(float, group_of(header, frame, group).get(tag) or ()))
+    value = group_of(header, frame, group).get(tag) or ()
+    return (float(value),) if isinstance(value, float) else tuple(map(float, value))

@@ -206,7 +206,10 @@ def _parse(path: Path, header: Any, raw: bytes) -> list[Frame]:
 
 
 def _pixel_format(header: Any) -> PixelFormat:
-    allocated, signed = int(header.BitsAllocated), bool(header.get("PixelRepresentation"))
+    allocated, signed = (
+        int(header.get("BitsAllocated") or 0),
+        bool(header.get("PixelRepresentation")),
+    )
 
     def as_stored(value: int) -> int:
         """Writers mix up signed and unsigned here, so only the bits count."""

@@ -55,8 +55,8 @@ def _by_folder(frames: list[Frame]) -> list[list[Frame]]:
 
 
 def _by_runs_of_numbers(frames: list[Frame]) -> list[list[Frame]]:
-    """Follow the images' numbers, and start again wherever the table jumps."""
-    ordered = sorted(frames, key=lambda frame: frame.number)
+    """Follow the images' numbers, or if those repeat their names, to wherever the table jumps."""
+    ordered = sorted(frames, key=lambda frame: frame.number) if _numbered(frames) else frames
     steps, starts = np.diff(_levels(ordered)), [0]
     for i in range(1, len(steps)):
         if i > starts[-1] and not _like(steps[i], steps[starts[-1]]):
@@ -68,10 +68,13 @@ def _by_runs_of_numbers(frames: list[Frame]) -> list[list[Frame]]:
 def _by_turns(frames: list[Frame]) -> list[list[Frame]]:
     """Some scanners number all the phases of one position before they go on to the next."""
     places = grouped(sorted(frames, key=lambda frame: frame.number), lambda frame: frame.position)
-    numbered = len({frame.number for frame in frames}) == len(frames)
-    if not numbered or len(places) < 2 or len(set(map(len, places))) > 1:
+    if not _numbered(frames) or len(places) < 2 or len(set(map(len, places))) > 1:
         return []
     return list(map(list, zip(*places, strict=True)))
+
+
+def _numbered(frames: list[Frame]) -> bool:
+    return len({frame.number for frame in frames}) == len(frames)
 
 
 def _crowded(frames: list[Frame], parts: list[list[Frame]]) -> bool:

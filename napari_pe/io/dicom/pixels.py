@@ -1,6 +1,7 @@
 """Decoding a placed series into one volume."""
 
 import io
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +25,7 @@ from napari_pe.io.frame import as_hu
 
 _THREADS = 4
 _PIXEL_DATA = b"\xe0\x7f\x10\0"
-_TAG_BYTES = {uid.ExplicitVRLittleEndian: 12, uid.ImplicitVRLittleEndian: 8}
+_PLAIN = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
 _OTHER_NATIVE = (uid.ExplicitVRBigEndian, uid.DeflatedExplicitVRLittleEndian)
 _DENSEST_TISSUE_HU = 2000
 
@@ -59,9 +60,9 @@ def decode_frames(frames: Sequence[Frame]) -> list[NDArray[np.int16]]:
     if first.pixels.samples > 1:
         raise FileError(first.path, "a colour picture, not a scan.")
     with damage_named(first.path):
-        if first.pixels.syntax in _TAG_BYTES and first.pixels.allocated == 16:
-            stored = _read_plain(first)
-        elif first.pixels.syntax in (*_TAG_BYTES, *_OTHER_NATIVE):
+        if first.pixels.syntax in _PLAIN and first.pixels.allocated == 16:
+            stored = _read_plain(first)[: math.prod(shape)]
+        elif first.pixels.syntax in (*_PLAIN, *_OTHER_NATIVE):
             stored = read_dataset(first.path).pixel_array
         else:
             stored = _decompress(first)
@@ -72,7 +73,12 @@ def _read_plain(frame: Frame) -> NDArray[Any]:
     """Most files need no decoder: their pixels follow the header's last tag."""
     with frame.path.open("rb") as file:
         file.seek(len(frame.header))
-        tag = file.read(_TAG_BYTES[frame.pixels.syntax])
+        tag = file.read(8)
+        if tag[4:] in (
+            b"OW\0\0",
+            b"OB\0\0",
+        ):  # The bytes tell, since some files misname their syntax.
+            tag += file.read(4)
         length = int.from_bytes(tag[-4:], "little")
         if not tag.startswith(_PIXEL_DATA) or length > frame.path.stat().st_size:
             raise EOFError

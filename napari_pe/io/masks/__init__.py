@@ -26,6 +26,7 @@ from napari_pe.io.volume_files import read_volume, volume_suffix
 
 REVIEWED_LEGEND = "napari-pe review: 1 accepted, 2 unsure, 3 unreviewed candidate"
 """The description of an exported review, of which only the accepted voxels are read."""
+_SLICER_HEADER_BYTES = 2**16
 
 
 def read_mask(
@@ -41,7 +42,7 @@ def read_mask(
         found = Labels(from_slices(as_labels(path, read_fumpe(path, scan), wanted), scan.slices))
     elif volume_suffix(path):
         found = _read_volume(path, scan, wanted)
-    elif is_dicom_mask(path):
+    elif _is_dicom_mask(path):
         found = read_dicom_labels(path, scan, wanted)
     else:
         frames = find_series(path)
@@ -67,8 +68,17 @@ def mask_from_array(values: NDArray[Any], scan: Scan) -> NDArray[np.bool_]:
     return clot_in(name, Labels(as_labels(name, values)), scan)
 
 
-def is_dicom_mask(path: Path) -> bool:
-    """Say whether a path is a DICOM SEG or RTSTRUCT file."""
+def is_mask_format(path: Path) -> bool:
+    """Say whether a file is of a kind that holds masks and never scans."""
+    if path.suffix.lower() == ".mat":
+        return True
+    if path.suffix.lower() == ".nrrd" and path.is_file():
+        with path.open("rb") as file:
+            return b"\nSegment0_ID:=" in file.read(_SLICER_HEADER_BYTES)
+    return _is_dicom_mask(path)
+
+
+def _is_dicom_mask(path: Path) -> bool:
     if not (path.is_file() and is_dicom(path)):
         return False
     with damage_named(path):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from napari_pe.base.errors import FileError
 from napari_pe.imaging.scan import Scan
-from napari_pe.io.masks.values import FULLEST_MASK, neighbours
+from napari_pe.io.masks.values import FULLEST_MASK, HOW_TO_CHOOSE, neighbours
 
 _CLOT = re.compile(r"clot|embol|thromb|filling.defect|(?<![a-z])p[et]e?(?![a-z])", re.I)
 _ANATOMY = re.compile(
@@ -79,8 +79,7 @@ def _check_labels(path: Path, labels: Labels, scan: Scan, voxels: NDArray[np.int
     raise FileError(
         path,
         f"its labels are not all clot: {reason}. It has {', '.join(listed)}"
-        f"{', …' * (len(numbers) > _LISTED)}. Save the clot alone, or choose with a cohort table's "
-        "column clot_labels, or with read_mask(labels=).",
+        f"{', …' * (len(numbers) > _LISTED)}. {HOW_TO_CHOOSE}",
     )
 
 

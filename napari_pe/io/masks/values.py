@@ -9,17 +9,27 @@ from numpy.typing import NDArray
 
 from napari_pe.base.errors import FileError
 from napari_pe.imaging.geometry import Shape
+from napari_pe.imaging.scan import AIR_HU
 
 FULLEST_MASK = 0.1
 """The largest share of a scan that clot can fill."""
+HOW_TO_CHOOSE = (
+    "Save the clot alone, or choose with a cohort table's column clot_labels, "
+    "or with read_mask(labels=)."
+)
 _GRADED_SHARE = 0.4
 """In a map of probabilities, at least this share of neighbouring values differ."""
 _SAMPLED_VOXELS = 200_000
+_FEW_VALUES = 5
 
 
-def looks_like_mask(values: NDArray[Any]) -> bool:
-    """Tell a mask of clot from a scan: it is never negative, and nearly empty."""
-    return bool(values.min() >= 0 and np.count_nonzero(values) <= FULLEST_MASK * values.size)
+def looks_like_mask(hu: NDArray[np.int16]) -> bool:
+    """Tell a mask that was read as a scan: it is never negative, and nearly empty or two-tone."""
+    values = hu[hu > AIR_HU]  # Resampling fills the corners with air.
+    if not values.size or values.min() < 0:
+        return False
+    sparse = np.count_nonzero(values > values.max() / 8) <= FULLEST_MASK * values.size
+    return bool(sparse or np.count_nonzero(np.bincount(values)) <= _FEW_VALUES)
 
 
 def as_labels(
@@ -46,6 +56,12 @@ def as_labels(
     if high < 1.5:
         return np.asarray(values >= 0.5).view(np.uint8)
     whole = values.dtype.kind != "f" or np.array_equal(values, np.rint(values))
+    if whole and high == 255 and low == 0 and _few_others(values):
+        raise FileError(
+            path,
+            "its labels are not all clot: it has 255, which often means unlabelled, beside "
+            f"small numbers. {HOW_TO_CHOOSE}",
+        )
     if high < 256 and (high >= 128 or (whole and high < 50 and (low > 0 or _graded(values)))):
         return np.asarray(values >= 127.5).view(np.uint8)
     if not whole or (high < 256 and (low > 0 or _graded(values))):
@@ -55,6 +71,12 @@ def as_labels(
     return values.astype(np.min_scalar_type(int(high)), copy=False)
 
 
+def _few_others(values: NDArray[Any]) -> bool:
+    """Say whether the values under 255 are patches of small labels."""
+    others = np.where(values < 255, values, 0)
+    return bool(0 < others.max() <= _FEW_VALUES and np.count_nonzero(others) < others.size / 10)
+
+
 def _graded(values: NDArray[Any]) -> bool:
     """Tell values that change from voxel to voxel from labels, which come in patches."""
     marked = np.flatnonzero(values)[:_SAMPLED_VOXELS]
@@ -62,7 +84,7 @@ def _graded(values: NDArray[Any]) -> bool:
     for beside in neighbours(values, marked):
         pairs += int(np.count_nonzero(beside))
         differing += int(np.count_nonzero((beside != 0) & (beside != own)))
-    return len(np.unique(own)) > 4 and differing > _GRADED_SHARE * pairs
+    return len(np.unique(own)) >= _FEW_VALUES and differing > _GRADED_SHARE * pairs
 
 
 def neighbours(values: NDArray[Any], voxels: NDArray[np.intp]) -> Iterator[NDArray[Any]]:
