@@ -22,6 +22,7 @@ _SIDES = {"right": codes.SCT.Right, "left": codes.SCT.Left, "both": codes.SCT.Bi
 _ML, _MM = Code("ml", "UCUM", "milliliter"), codes.UCUM.Millimeter
 _PROCEDURE = Code("25045-6", "LN", "CT unspecified body region")
 _EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
+_IMPRESSION = Code("121073", "DCM", "Impression")
 _SOURCE = Code("260753009", "SCT", "Source")
 
 
@@ -113,9 +114,13 @@ def _study_measurements(record: ReviewRecord, rows: Sequence[Candidate]) -> Iter
     accepted = sum(row.volume_mm3 for row in rows if row.verdict == "accepted") / 1000
     yield from hd.sr.Measurement(own_code("Accepted volume"), round(accepted, 4), _ML)
     for caliper in record.calipers:
-        kind = caliper.kind
-        name = codes.SCT.Length if kind == "distance" else own_code(f"{kind} diameter")
-        yield from hd.sr.Measurement(name, round(caliper.mm, 1), _MM)
+        plain = caliper.kind == "distance"
+        name = codes.SCT.Length if plain else own_code(f"{caliper.name} diameter")
+        (item,) = hd.sr.Measurement(name, round(caliper.mm, 1), _MM)
+        if caliper.text:
+            label = codes.DCM.TrackingIdentifier, caliper.text, "HAS OBS CONTEXT"
+            item.ContentSequence = [hd.sr.TextContentItem(*label)]
+        yield item
     if ratio := record.rv_lv_ratio:
         yield from hd.sr.Measurement(own_code("RV LV ratio"), round(ratio, 3), codes.UCUM.Ratio)
 
@@ -123,3 +128,5 @@ def _study_measurements(record: ReviewRecord, rows: Sequence[Candidate]) -> Iter
 def _study_evaluations(record: ReviewRecord) -> Iterator[Any]:
     conclusion = own_code(record.conclusion or "none yet")
     yield hd.sr.CodeContentItem(own_code("Conclusion"), conclusion, "CONTAINS")
+    if record.signed and record.signed.impression:
+        yield hd.sr.TextContentItem(_IMPRESSION, record.signed.impression, "CONTAINS")

@@ -81,8 +81,7 @@ class Receiver:
             files = files_in(arrival.folder)
             header = read_header(files[0])[0]
             arrivals[replace(RemoteSeries.of("", header, header), instances=len(files))] = arrival
-            named = RemoteStudy.of(header)
-            new = _with(new, title=f"{named.patient}; {named.examination}".rstrip("; "))
+            new = _with(new, title=RemoteStudy.of(header).title)
         old = next((study for study in self._list.studies if study.key == key), new)
         if any(arrival.cut and may_be_scan(series) for series, arrival in arrivals.items()):
             self._note_incomplete(old, new, _CUT)

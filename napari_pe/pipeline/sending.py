@@ -57,35 +57,9 @@ class SignedRead:
             raise FileError(folder, "its DICOM files are not of one read. Export it again.")
         return cls(record, objects)
 
-    @property
-    def study(self) -> RemoteStudy:
-        """The patient and the study that the objects name."""
-        return RemoteStudy.of(self.objects[0])
-
-    @property
-    def contents(self) -> str:
-        """What is sent, in words."""
-        images = sum(one.Modality == "OT" for one in self.objects)
-        return f"SEG, SR, PDF and {images or 'no'} key image{'s' * (images != 1)}"
-
-    @property
-    def is_correction(self) -> bool:
-        """Whether an earlier signature of this review was withdrawn."""
-        return "PredecessorDocumentsSequence" in self.objects[-1]
-
     def facts(self, server: Server) -> dict[str, str]:
-        """Return what the reader is asked to confirm, by its headings."""
-        signed = self.record.signed
-        assert signed is not None
-        facts = {
-            "Patient": self.study.patient,
-            "Study": self.study.examination,
-            "Read": f"{self.record.conclusion}, signed by {signed.reader}, {signed.when}",
-            "Replaces": "the read that was signed before" * self.is_correction,
-            "Sends": self.contents,
-            "Server": str(server),
-        }
-        return {name: text for name, text in facts.items() if text}
+        """Return `facts_of` the patient whom the objects name, and the server."""
+        return facts_of(self.record, RemoteStudy.of(self.objects[0])) | {"Server": str(server)}
 
     def check_current(self, store: ReviewStore) -> None:
         """Refuse a read whose signature has been withdrawn since."""
@@ -118,6 +92,21 @@ class SignedRead:
                 f"refused {', '.join(refused)}. It holds {problems.count(None)} of the read's "
                 f"{len(problems)} objects; sending again makes no duplicate.",
             )
+
+
+def facts_of(record: ReviewRecord, study: RemoteStudy) -> dict[str, str]:
+    """Return what a reader confirms before a signed read is sent, by its headings."""
+    signed = record.signed
+    assert signed is not None
+    corrected = sum(event.action == "signed" for event in record.history) > 1
+    facts = {
+        "Patient": study.patient,
+        "Study": study.examination,
+        "Read": f"{record.conclusion}, signed by {signed.reader}, {signed.when}",
+        "Replaces": "the read that was signed before" * corrected,
+        "Sends": "the SEG, the SR, the PDF and the key images",
+    }
+    return {name: text for name, text in facts.items() if text}
 
 
 def _read(path: Path) -> Dataset:

@@ -10,7 +10,9 @@ from napari_pe.viewer import launch
 from tests.commands import run
 from tests.test_docs import RELEASED, TODAY, home  # noqa: F401
 
-EXAMPLES = [*TODAY["pages"].values(), *RELEASED["pages"].values()]
+# test_pacs.py opens what the page on the PACS does.
+PAGES = [page for name, page in TODAY["pages"].items() if name != "pacs"]
+EXAMPLES = [*PAGES, *RELEASED["pages"].values()]
 VIEWS = sorted({tuple(c) for page in EXAMPLES for c in page["commands"] if c[1] == "view"})
 
 

@@ -252,12 +252,14 @@ class Dimse(Pacs):
         if link.is_established:
             return link
         if _REJECTION_PDU in heard:
-            problem = f"refused the login. It must be {server.title}, and know {server.own_title}."
+            problem = (
+                f"refused the login. Check its AE title, and that it knows {server.own_title}."
+            )
         elif link.rejected_contexts:
             problem = lacking
         else:
             waited = opened and time.monotonic() - opened[0] >= 0.9 * server.timeout_seconds
-            unknown = f"{CUT} It must know {server.own_title}, and speak DIMSE on that port."
+            unknown = f"{CUT} Check its port, and that it knows {server.own_title}."
             problem = silence(server) if waited else unknown
         raise ServerError(server, problem)
 

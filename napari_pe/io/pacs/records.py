@@ -155,6 +155,13 @@ class RemoteStudy:
         accession = self.accession and f"accession {self.accession}"
         return ", ".join(filter(None, (self.date, self.description, accession)))
 
+    @property
+    def title(self) -> str:
+        """What a worklist calls it."""
+        when = f"{self.date} {self.time}".strip()
+        parts = self.patient_name, self.patient_id, when, self.description, self.accession
+        return ", ".join(filter(None, parts)) or self.uid
+
 
 @dataclass(frozen=True)
 class RemoteSeries:

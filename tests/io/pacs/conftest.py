@@ -49,7 +49,7 @@ def phantoms(coarse, tmp_path_factory):
         write_study(root / str(patient), scan, patient, series=3, marked=5, **tags)
     write_study(root / "scout", scan, 1, series=1, order=[0], ImageType=["ORIGINAL", "LOCALIZER"])
     write_study(root / "plain", scan, 1, series=2, SliceThickness=0.6, SeriesDescription="Thorax")
-    write_study(root / "thick", scan, 1, series=4, **thin | {"SliceThickness": 5})
+    write_study(root / "thick", scan, 1, series=4, marked=2, **thin | {"SliceThickness": 5})
     return root
 
 

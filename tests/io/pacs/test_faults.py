@@ -145,9 +145,9 @@ def test_a_token_goes_to_the_named_server_and_follows_no_redirect_or_proxy(monke
 
 
 def test_a_dimse_server_that_does_not_know_us(orthanc, tmp_path):
-    with pytest.raises(PEError, match=r"refused the login\. It must be OTHER, and know NAPARI_PE"):
+    with pytest.raises(PEError, match=r"OTHER@.* refused the login\. Check its AE title"):
         find_in_pacs(orthanc.dimse.replace("ORTHANC", "OTHER"))
-    with pytest.raises(PEError, match=r"refused the login.* know STRANGER"):
+    with pytest.raises(PEError, match=r"refused the login.* knows STRANGER"):
         find_in_pacs(find_server(orthanc.dimse, own_title="STRANGER"))
     with pytest.raises(PEError, match="has no study with that UID"):
         fetch_from_pacs(orthanc.dimse, "2.25.404", tmp_path)
