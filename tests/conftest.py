@@ -8,7 +8,7 @@ import napari_pe
 from napari_pe import make_phantom
 from napari_pe.storage.reviews import Store
 from tests.files import MADE_UP, cropped
-from tests.studies import made_up_study
+from tests.studies import made_up_study, study_with_anatomy
 
 settings.register_profile(
     "seeded",
@@ -33,6 +33,11 @@ def store(tmp_path_factory, monkeypatch):
 @pytest.fixture(scope="session")
 def made_up():
     return made_up_study()
+
+
+@pytest.fixture(scope="session")
+def with_anatomy():
+    return study_with_anatomy()
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_pe import Model, Scan, make_phantom
+from napari_pe.anatomy.maps import Anatomy
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.votes import Votes
 from napari_pe.pipeline.prediction import model_info_of
@@ -27,6 +28,7 @@ class MadeUp:
     scan: Scan
     votes: Votes
     truth: Mask
+    anatomy: Anatomy | None = None
 
     def mask(self, *boxes):
         dense = np.zeros(self.scan.hu.shape, bool)
@@ -40,11 +42,13 @@ class MadeUp:
 
     def review(self, store, reader="Reader A", scan=None):
         study = Study(scan or self.scan, self.model_info, truth=self.truth)
-        study.use_model(study.model_info, self.votes)
+        study.use_model(study.model_info, self.votes, anatomy=self.anatomy)
         return Review(study, store, reader)
 
     def keep(self, store, scan=None):
         store.save_votes((scan or self.scan).identity, self.model_info, self.votes)
+        if self.anatomy:
+            store.keep_anatomy((scan or self.scan).identity, self.model_info.identity, self.anatomy)
 
 
 def made_up_study():
@@ -54,6 +58,20 @@ def made_up_study():
         for i, member in enumerate(Model.load().card.member_names)
     }
     study.votes, study.truth = Votes.from_masks(masks), Mask.from_dense(study.mask(*TRUE))
+    return study
+
+
+def study_with_anatomy():
+    """A phantom with its true anatomy. All members mark its clots, and a larger cube of liver."""
+    phantom = make_phantom(3, spacing=(2.0, 1.5, 1.5), contrast_hu=400)
+    scan = phantom.scan
+    study = MadeUp(scan, None, Mask.from_dense(phantom.truth))
+    study.anatomy = Anatomy.from_labels(
+        phantom.anatomy, scan.hu, scan.geometry.spacing, scan.thorax.box
+    )
+    study.liver = tuple(slice(at - 2, at + 3) for at in scan.geometry.nearest((-120, 0, -60)))
+    marked = Mask.from_dense(phantom.truth | study.mask(study.liver))
+    study.votes = Votes.from_masks(dict.fromkeys(Model.load().card.member_names, marked))
     return study
 
 

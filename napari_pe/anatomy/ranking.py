@@ -1,5 +1,7 @@
 """How convincing a candidate is, and a study's score for triage. Neither is a probability."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,8 +16,17 @@ _OUTSIDE_WEIGHT = 0.1
 
 def conviction(lesion: Mask, fusion: Fusion, anatomy: Anatomy | None) -> float:
     """Return 0 to 1: higher with more voxels on which more voters agree, within an artery."""
-    votes = lesion.take(fusion.votes.voxels, fusion.counts)
-    return _squashed(float(_evidence(lesion, votes, fusion, anatomy).sum()))
+    return convictions([lesion], fusion, anatomy)[0]
+
+
+def convictions(lesions: Sequence[Mask], fusion: Fusion, anatomy: Anatomy | None) -> list[float]:
+    """Return each lesion's `conviction`. A long list costs little more than one lesion."""
+    if not lesions:
+        return []
+    voxels = Mask(lesions[0].shape, np.concatenate([lesion.indices for lesion in lesions]))
+    evidence = _evidence(voxels, voxels.take(fusion.votes.voxels, fusion.counts), fusion, anatomy)
+    owners = np.repeat(np.arange(len(lesions)), [len(lesion) for lesion in lesions])
+    return [_squashed(total) for total in np.bincount(owners, evidence, len(lesions)).tolist()]
 
 
 def triage_score(fusion: Fusion, anatomy: Anatomy | None) -> float:

@@ -20,6 +20,9 @@ from napari_pe.cli.output import progress_bars, say_if_failed
 
 if TYPE_CHECKING:
     from napari_pe.pipeline.cohort import Outcome
+    from napari_pe.storage.results import RankedLesion
+
+_MOST_LISTED = 5
 
 
 def info(
@@ -87,12 +90,25 @@ def predict(
     raise typer.Exit(int(failed > 0))
 
 
+def _lesion_line(lesion: "RankedLesion") -> str:
+    side = "both sides" if lesion.side == "both" else lesion.side
+    level = "outside the arteries found" if lesion.in_artery is False else lesion.level
+    facts = f"{lesion.volume_ml:.2f} mL", side, level, f"conviction {lesion.conviction:.2f}"
+    return "- " + ", ".join(filter(None, facts))
+
+
 def _say(outcome: "Outcome") -> None:
     say_if_failed(outcome)
     if outcome.folder is None:
         return
     result, saved = outcome.result(), "Already" if outcome.status == "skipped" else "Saved"
     lines = [f"{result.study['name']}: {result.finding}. {saved} in {outcome.folder}"]
+    lesions = result.lesions or ()
+    lines += map(_lesion_line, lesions[:_MOST_LISTED])
+    if len(lesions) > _MOST_LISTED:
+        lines.append(f"- and {len(lesions) - _MOST_LISTED} less convincing, in result.json")
+    if result.triage_score is not None:
+        lines.append(f"Triage score: {result.triage_score:.2f}. {result.anatomy or ''}".strip())
     if (truth := result.truth) and not truth["true_lesions"]:
         lines.append(f"The ground truth has no clot, so {truth['false_ml']:.2f} mL is false.")
     elif truth:

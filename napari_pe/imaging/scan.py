@@ -43,6 +43,8 @@ class Scan:
     """For a DICOM series, each file up to its pixels, so that exports outlive the files."""
     series: str | None = None
     """Which of the series at `path` was asked for."""
+    image_numbers: tuple[int, ...] = ()
+    """The scanner's number for each of `slices`, if its files give each a different one."""
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -53,6 +55,18 @@ class Scan:
     def slices(self) -> Slices:
         """Where the slices of the scan's own files lie."""
         return self.acquired or Slices.of(self.source)
+
+    def image_number(self, z: int) -> int:
+        """Return what people call a slice of `hu`: the scanner's number, or else z + 1."""
+        if not self.image_numbers:
+            return z + 1
+        _, height, width = self.geometry.shape
+        middle = self.geometry.to_patient((z, (height - 1) / 2, (width - 1) / 2))
+        return self.image_numbers[self.slices.nearest(self.slices.grid.to_indices(middle)[0])]
+
+    def image_range(self, first: int, last: int) -> str:
+        """Return the images from one slice of `hu` to another, as in "12-15" or "12"."""
+        return "-".join(map(str, sorted({self.image_number(first), self.image_number(last)})))
 
     @cached_property
     def thorax(self) -> Thorax | None:

@@ -19,14 +19,17 @@ def why_unsuitable(scan: Scan) -> str | None:
     return None
 
 
-def quality_notes(scan: Scan) -> list[str]:
-    """Return what makes a suitable scan harder than those that models are trained on."""
+def quality_notes(scan: Scan, *, with_contrast: bool = True) -> list[str]:
+    """Return what makes a suitable scan harder than those that models are trained on.
+
+    Its check of the contrast is rough, so leave that out where an anatomy can make it.
+    """
     if why_unsuitable(scan) or scan.thorax is None:
         return []
     notes, hu, step = [], scan.thorax.contrast_hu, scan.geometry.spacing[0]
-    if hu is None:
+    if with_contrast and hu is None:
         notes.append("No vessel in the lungs is wide enough to check its contrast.")
-    elif hu < WEAK_BELOW_HU:
+    elif with_contrast and hu is not None and hu < WEAK_BELOW_HU:
         notes.append(f"Weak contrast ({hu:.0f} HU): expect more misses and false candidates.")
     if step > THICK_ABOVE_MM:
         notes.append(f"Slices are {step:.1f} mm apart: small emboli will be missed.")

@@ -16,7 +16,7 @@ from napari_pe.imaging.scan import AIR_HU, Scan
 from napari_pe.io.dicom.headers import Frame, disc_of
 from napari_pe.io.dicom.pixels import decode
 from napari_pe.io.dicom.series import SeveralSeries, find_series
-from napari_pe.io.dicom.stack import place
+from napari_pe.io.dicom.stack import Stack, place
 from napari_pe.io.frame import as_hu, patient_frame, to_frame
 from napari_pe.io.limits import check_size, describe_spacing
 from napari_pe.io.volume_files import read_volume, volume_suffix
@@ -86,7 +86,18 @@ def _read_dicom(path: Path, series: str | None) -> Scan:
         file_order=tuple(stack.slice_of.tolist()) if not duplicates else None,
         headers=tuple({frame.path: frame.header for frame in frames}.values()),
         series=series,
+        image_numbers=_image_numbers(frames, stack),
     )
+
+
+def _image_numbers(frames: list[Frame], stack: Stack) -> tuple[int, ...]:
+    """Return each slice's InstanceNumber, or its frame's number in a file of several frames."""
+    of_slice = dict(zip(stack.slice_of.tolist(), frames, strict=True))
+    pairs = [of_slice[place].number for place in range(len(stack.levels))]
+    for numbers in ([number for number, _ in pairs], [index + 1 for _, index in pairs]):
+        if len(set(numbers)) == len(numbers):
+            return tuple(numbers)
+    return ()
 
 
 def _not_plain_ct(frames: list[Frame]) -> Note | None:

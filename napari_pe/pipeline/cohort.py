@@ -18,7 +18,7 @@ from napari_pe.storage.results import RESULT, Result, ResultFolder
 
 SUMMARY = "summary.csv"
 _REPLACED = "The scan at this path has been replaced since."
-_FIGURES = ("candidates", "volume_ml", "k", "in_training_set", "unsuitable")
+_FIGURES = ("candidates", "volume_ml", "k", "in_training_set", "unsuitable", "triage_score")
 _AGAINST_TRUTH = ("dice", "true_lesions", "hit_lesions", "false_lesions", "false_ml", "missed_ml")
 
 

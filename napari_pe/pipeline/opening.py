@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_pe.anatomy.maps import Anatomy
 from napari_pe.base.errors import ActionError, FileError, InputError
 from napari_pe.base.files import existing
 from napari_pe.consensus.mask import Mask
@@ -38,6 +39,7 @@ class SavedVote:
     ticked: tuple[str, ...]
     k: int
     speck_mm3: float
+    anatomy: Anatomy | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,7 +198,8 @@ def open_result(folder: Path) -> OpenedStudy:
     scan = read_scan(provenance.path, provenance.series)
     if scan.identity != provenance.identity:
         raise FileError(provenance.path, "no longer the scan that this is the result of.")
+    anatomy = stored.anatomy() if result.anatomy else None
     vote = SavedVote(
-        provenance.model_info, stored.votes(), result.members, result.k, result.speck_mm3
+        provenance.model_info, stored.votes(), result.members, result.k, result.speck_mm3, anatomy
     )
     return OpenedStudy(scan, stored.truth() if result.truth else None, vote)

@@ -18,9 +18,15 @@ from napari_pe.io.nifti import write_nifti
 from napari_pe.io.volume_files import write_volume
 from napari_pe.pipeline.opening import describe
 from napari_pe.review.cautions import cautions
+from napari_pe.review.figures import anatomy_figures
+from napari_pe.review.lesions import Candidate, LiveLesions
+from napari_pe.review.marks import Marks
+from napari_pe.review.numbering import Numbering
 from napari_pe.review.study import ModelInfo, Study
 from napari_pe.segmentation.model import Model
 from napari_pe.storage.results import (
+    ANATOMY,
+    ANATOMY_MAPS,
     MASK,
     MASK_ON_SLICES,
     MEMBERS,
@@ -30,6 +36,7 @@ from napari_pe.storage.results import (
     TRUTH,
     VOTE_MAP,
     Provenance,
+    RankedLesion,
     Result,
     ResultFolder,
 )
@@ -72,6 +79,11 @@ class Prediction:
         return self.study.fusion.vote_map()
 
     @property
+    def anatomy(self) -> NDArray[np.uint8] | None:
+        """1 lung, 2 pulmonary artery with its clot, 3 pulmonary vein; if the model finds them."""
+        return self.study.anatomy.label_map() if self.study.anatomy else None
+
+    @property
     def volume_ml(self) -> float:
         """The volume of the fused mask."""
         return self.study.fusion.volume_ml(self.study.k)
@@ -79,6 +91,8 @@ class Prediction:
     def result(self) -> Result:
         """Return the figures that `result.json` holds, at the current K."""
         study, fusion = self.study, self.study.fusion
+        unmarked = Marks.from_runs(study.scan.geometry.shape, ())
+        rows = LiveLesions(study, unmarked, Numbering()).rows
         return Result(
             software=SOFTWARE,
             study=describe(study.scan),
@@ -98,10 +112,13 @@ class Prediction:
             notes=tuple(cautions(study)),
             unsuitable=why_unsuitable(study.scan),
             failures=tuple(study.failures.lesions) if study.failures else None,
+            anatomy=anatomy_figures(study, rows),
+            triage_score=study.triage_score,
+            lesions=tuple(map(_ranked, rows)),
         )
 
     def save(self, out: str | Path, *, dicom_seg: bool = False) -> Path:
-        """Write the mask, the vote map and `result.json` to `out/<study>`; return that folder."""
+        """Write the volumes and `result.json` to `out/<study>`; return that folder."""
         scan = self.study.scan
         folder = ResultFolder.for_study(Path(out).expanduser(), scan.name, scan.identity).path
         self.write(folder, dicom_seg=dicom_seg)
@@ -126,11 +143,15 @@ class Prediction:
             mask=str(mask) if mask else None,
         )
         volumes = {MASK: self.mask.view(np.uint8), VOTE_MAP: self.votes}
+        if (anatomy := self.anatomy) is not None:
+            volumes[ANATOMY] = anatomy
         with ResultFolder(folder).replacing() as scratch, ThreadPoolExecutor() as pool:
             writes = [
                 pool.submit(write_volume, scratch / name, to_source(labels, scan), scan.source)
                 for name, labels in volumes.items()
             ]
+            if study.anatomy:
+                writes.append(pool.submit(study.anatomy.save, scratch / ANATOMY_MAPS))
             if slices := scan.acquired:
                 planes = to_slices(volumes[MASK], scan)
                 write_nifti(scratch / MASK_ON_SLICES, planes, slices.grid, placed=slices.are_even)
@@ -157,3 +178,8 @@ class Prediction:
             **{name: getattr(whole, name) for name in names},
             **vars(whole.detection),
         }
+
+
+def _ranked(row: Candidate) -> RankedLesion:
+    shared = {name: getattr(row, name) for name in RankedLesion.model_fields.keys() - {"volume_ml"}}
+    return RankedLesion(volume_ml=row.volume_mm3 / 1000, **shared)

@@ -75,5 +75,6 @@ class Predictor:
                 if progress:
                     progress(state)
         study = Study(opened.scan, origin, truth=opened.truth, speck_mm3=self.speck_mm3)
-        study.use_model(origin, search.votes.among(self.members), self.members, self.k)
+        votes = search.votes.among(self.members)
+        study.use_model(origin, votes, self.members, self.k, search.anatomy)
         return Prediction(study, ready.label, search.seconds)

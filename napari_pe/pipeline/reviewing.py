@@ -36,7 +36,7 @@ def load_review(
     review = Review(study, store, reader, owner=owner)
     try:
         if saved:
-            study.use_model(saved.origin, saved.votes, saved.ticked, saved.k)
+            study.use_model(saved.origin, saved.votes, saved.ticked, saved.k, saved.anatomy)
         elif review.record.signed:
             review.show_signed_vote()
         elif not show_stored_votes(review, store):

@@ -1,5 +1,6 @@
 """What a reader must know before trusting a study's figures. None of it can name the patient."""
 
+from napari_pe.anatomy.contrast import contrast_note
 from napari_pe.imaging.notes import Note, NoteKind
 from napari_pe.imaging.scan import Scan
 from napari_pe.imaging.suitability import quality_notes, why_unsuitable
@@ -19,4 +20,7 @@ def scan_notes(scan: Scan) -> list[str]:
 def cautions(study: Study) -> list[str]:
     """Word the scan's notes, its quality, and whether the model was trained on it."""
     seen = [Note(NoteKind.IN_TRAINING_SET)] * study.model_info.knows_scan
-    return [*scan_notes(study.scan), *map(str, (*quality_notes(study.scan), *seen))]
+    scan, anatomy = study.scan, study.found_anatomy
+    contrast = contrast_note(anatomy) if anatomy and not why_unsuitable(scan) else None
+    quality = quality_notes(scan, with_contrast=anatomy is None)
+    return [*scan_notes(scan), *map(str, filter(None, (contrast, *quality, *seen)))]

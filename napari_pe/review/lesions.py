@@ -1,15 +1,16 @@
 """The lesion list: what the reader has judged, and what the vote adds to that."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import ConvexHull
 from scipy.spatial.distance import pdist
 
+from napari_pe.anatomy.ranking import convictions
 from napari_pe.consensus.fusion import Fusion
 from napari_pe.consensus.lesion import Lesion
 from napari_pe.consensus.mask import Mask
@@ -42,6 +43,8 @@ class Candidate(Lesion):
     """What the reader knows it by. It never changes, and is not its place in the list."""
     adjoins = False
     """Whether this is what the vote adds to a lesion that has a verdict."""
+    conviction = 0.0
+    """From 0 to 1, by its size, its votes and whether it is in an artery. It is no probability."""
 
     def __init__(self, voxels: Mask, verdict: Verdict, owner: "Lesions"):
         super().__init__(voxels, owner.fusion)
@@ -52,13 +55,18 @@ class Candidate(Lesion):
         """The patient's side: the reader's, or else the proposed one."""
         if said := self._said("side"):
             return cast(Side, said[0] if len(said) == 1 else "both")
-        return self._proposed[0]
+        return self._proposed.side
 
     @cached_property
     def level(self) -> Level | None:
         """The most central one that the reader gave any part of it, or else the proposed one."""
         said = self._said("level")
-        return cast(Level, said[0]) if said else self._proposed[1]
+        return cast(Level, said[0]) if said else self._proposed.level
+
+    @cached_property
+    def in_artery(self) -> bool | None:
+        """Whether it lies in the arteries that the anatomy found, or None without those."""
+        return self._proposed.in_artery
 
     @cached_property
     def drawn(self) -> bool:
@@ -89,8 +97,13 @@ class Candidate(Lesion):
         return [VALUES[aspect][i] for i in codes if i]
 
 
-def list_order(row: Candidate) -> float:
-    """Return the key by which the list is sorted: from the head down."""
+def list_order(row: Candidate) -> tuple[float, int]:
+    """Return the key by which the list is sorted: the most convincing first, then from the head."""
+    return -row.conviction, from_the_head(row)
+
+
+def from_the_head(row: Candidate) -> int:
+    """Return the key by which 0.2.0 sorted the list, and its signed reviews still are."""
     return -int(row.voxels.indices[-1])
 
 
@@ -146,10 +159,15 @@ class LiveLesions(Lesions):
     """
 
     def __init__(
-        self, study: Study, marks: Marks, numbering: Numbering, locate: Locator = proposed_location
+        self,
+        study: Study,
+        marks: Marks,
+        numbering: Numbering,
+        locate: Locator = proposed_location,
+        order: Callable[[Candidate], Any] | None = None,
     ):
         super().__init__(study, marks, locate)
-        self._k, self._numbering = study.k, numbering
+        self._k, self._numbering, self._order = study.k, numbering, order or list_order
 
     def _list(self) -> list[Candidate]:
         voxels, component, touched = self._unreviewed()
@@ -158,10 +176,12 @@ class LiveLesions(Lesions):
             row.adjoins = adjoins
         for verdict in ("accepted", "unsure", "rejected"):
             rows += [Candidate(part, verdict, self) for part in self.marks.having(verdict).split()]
-        numbers = self._numbering.number([row.voxels for row in rows], self._most_voted)
-        for row, number in zip(rows, numbers, strict=True):
-            row.number = number
-        return sorted(rows, key=list_order)
+        masks = [row.voxels for row in rows]
+        numbers = self._numbering.number(masks, self._most_voted)
+        scores = convictions(masks, self.fusion, self.study.anatomy)
+        for row, number, conviction in zip(rows, numbers, scores, strict=True):
+            row.number, row.conviction = number, conviction
+        return sorted(rows, key=self._order)
 
     def _most_voted(self, voxels: Mask) -> int:
         """Return the voxel of a lesion that stays in the fused mask up to the highest K."""

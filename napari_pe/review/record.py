@@ -62,6 +62,8 @@ class SignedLesion(Record):
     centre: Shape
     runs: tuple[tuple[int, int], ...]
     """Its voxels, as runs of a flat index and a length."""
+    in_artery: bool | None = None
+    conviction: float = 0.0
 
 
 class AnatomyFigures(Record):
@@ -69,9 +71,18 @@ class AnatomyFigures(Record):
 
     trunk_mm: float | None
     trunk_hu: float | None
+    atrium_hu: float | None = None
     phase: Phase | None
     share_beyond: float | None
-    """The share of the arterial tree, from 0 to 1, at or beyond the accepted lesions."""
+    """The share of the arterial tree, from 0 to 1, at or beyond the lesions that count as clot."""
+
+    def __str__(self) -> str:
+        figures = (self.trunk_mm, "mm"), (self.trunk_hu, "HU")
+        trunk = ", ".join(f"{value:.0f} {unit}" for value, unit in figures if value is not None)
+        share = (
+            self.share_beyond and f"{self.share_beyond:.0%} of the arterial tree is beyond clot."
+        )
+        return " ".join(filter(None, (trunk and f"Pulmonary trunk: {trunk}.", share or "")))
 
 
 class Signature(Event):
@@ -84,6 +95,8 @@ class Signature(Event):
     anatomy: AnatomyFigures | None = None
     impression: str | None = None
     """The reader's own or the draft. None in a signature of 0.2.0, which had no impression."""
+    cautions: tuple[str, ...] | None = None
+    """The notes on the scan and its contrast. None in a signature of 0.2.0."""
 
 
 class Caliper(Record):

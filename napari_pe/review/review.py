@@ -11,8 +11,9 @@ from psygnal import Signal
 from napari_pe.base.errors import ActionError, InputError
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Triple
+from napari_pe.review.cautions import cautions
 from napari_pe.review.figures import anatomy_figures
-from napari_pe.review.lesions import Candidate, FrozenLesions, Lesions, LiveLesions
+from napari_pe.review.lesions import Candidate, FrozenLesions, Lesions, LiveLesions, from_the_head
 from napari_pe.review.marks import Aspect, Level, Marks, Side, Verdict
 from napari_pe.review.numbering import Anchor, Numbering
 from napari_pe.review.proposed import location_by_midline
@@ -114,6 +115,12 @@ class Review:
         if signed := self.record.signed:
             return signed.anatomy
         return anatomy_figures(self.study, self.lesions.having("accepted"))
+
+    @property
+    def cautions(self) -> list[str]:
+        """What a reader must know of the scan and the model: as signed, or else of now."""
+        frozen = self.record.signed.cautions if self.record.signed else None
+        return cautions(self.study) if frozen is None else list(frozen)
 
     @property
     def draft_impression(self) -> str:
@@ -330,6 +337,7 @@ class Review:
             vote = {"members": self.study.voters, "speck_mm3": self.study.speck_mm3}
             signature = dict(self._event("signed")) | vote | {"lesions": self.lesions.frozen()}
             signature |= {"anatomy": self.anatomy_figures, "impression": self.impression}
+            signature |= {"cautions": self.cautions}
             return {"signed": Signature.model_validate(signature)}
 
         self._act("signed", change)
@@ -352,7 +360,7 @@ class Review:
             marks = marks.where(marks.of("drawn") > 0)
         elif signed and (self.shows_signed_vote or not study.voters):
             if signed.lesions is None:
-                return LiveLesions(study, marks, Numbering(), location_by_midline)
+                return LiveLesions(study, marks, Numbering(), location_by_midline, from_the_head)
             return FrozenLesions(study, marks, signed.lesions)
         return LiveLesions(study, marks, self._numbering)
 

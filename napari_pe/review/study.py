@@ -7,6 +7,7 @@ from psygnal import Signal
 from pydantic import Field
 
 from napari_pe.anatomy.maps import Anatomy
+from napari_pe.anatomy.ranking import triage_score
 from napari_pe.base.errors import ActionError
 from napari_pe.base.files import Record
 from napari_pe.consensus.failures import Failures
@@ -41,7 +42,7 @@ class Blinding(Enum):
     """What is hidden from the reader. Blind mode passes through these in order."""
 
     FULL = "full"
-    """The votes, the truth and other readers' work: before the first impression."""
+    """The votes, the anatomy, the truth and other readers' work: before the first impression."""
     REFERENCE = "reference"
     """The truth and other readers' work: from the first impression until the signature."""
     NONE = "none"
@@ -51,14 +52,13 @@ class Study:
     """A scan with its votes and its truth.
 
     A member votes once it is ticked and has searched some of the scan. K follows K* until the
-    reader chooses one. What `blinding` hides is absent from `votes`, `fusion`, `truth` and
-    `scores`, so no view can show it.
+    reader chooses one. What `blinding` hides is absent from `votes`, `fusion`, `anatomy`,
+    `truth` and `scores`, so no view can show it.
     """
 
     fusion_changed = Signal()
-    """The votes, the voters or the truth changed, and K may have."""
+    """The votes, the voters, the anatomy or the truth changed, and K may have."""
     k_changed = Signal()
-    anatomy: Anatomy | None = None
 
     def __init__(
         self,
@@ -78,16 +78,22 @@ class Study:
         finished: Votes | None = None,
         ticked: Iterable[str] | None = None,
         k: int | None = None,
+        anatomy: Anatomy | None = None,
     ) -> None:
         """Start again, with no votes but those of the `finished` members."""
         self.model_info, self.chosen_k = model_info, k
+        self.found_anatomy = anatomy
+        """What the model found, blinded or not. Views use `anatomy`."""
         wanted = set(model_info.members if ticked is None else ticked)
         self.ticked = tuple(member for member in model_info.selectable if member in wanted)
         finished = finished or Votes.empty((), self.scan.geometry.shape)
         self.set_votes(finished.among(model_info.selectable), dict.fromkeys(finished.members, 1.0))
 
-    def set_votes(self, votes: Votes, searched: Mapping[str, float]) -> None:
-        """Take the votes so far, and the share of its search that each member has done."""
+    def set_votes(
+        self, votes: Votes, searched: Mapping[str, float], anatomy: Anatomy | None = None
+    ) -> None:
+        """Take the votes so far, the share that each member has searched, and any new anatomy."""
+        self.found_anatomy = anatomy or self.found_anatomy
         self._votes, self._searched = votes, {m: searched.get(m, 0.0) for m in votes.members}
         self._fuse()
 
@@ -162,6 +168,13 @@ class Study:
             return None
         return self._failures.setdefault(self.k, Failures(self.scores, self.k))
 
+    @property
+    def triage_score(self) -> float:
+        """From 0 to 1, the conviction of the most convincing mark. It is no probability."""
+        if self._triage_score is None:
+            self._triage_score = triage_score(self.fusion, self.anatomy)
+        return self._triage_score
+
     def finding(self) -> str:
         """Say what the vote found. It is never "no PE", which no model here can know."""
         if not self.voters:
@@ -179,6 +192,7 @@ class Study:
 
     def _fuse(self) -> None:
         self.votes, self.searched = self._votes, self._searched
+        self.anatomy = None if self.blinding is Blinding.FULL else self.found_anatomy
         self.truth = self._truth if self.blinding is Blinding.NONE else None
         if self.blinding is Blinding.FULL:
             self.votes = Votes.empty(self.votes.members, self.scan.geometry.shape)
@@ -192,4 +206,5 @@ class Study:
         )
         self.scores = None if self.truth is None else Scores(self.fusion, self.truth)
         self._failures: dict[int, Failures] = {}
+        self._triage_score: float | None = None
         self.fusion_changed.emit()

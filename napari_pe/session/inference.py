@@ -1,6 +1,8 @@
 """The model, running its members on the open study, and keeping their votes."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -54,8 +56,15 @@ class Inference:
             self._show_own_model()
             self._session.opening.restart()
 
+        def load() -> Model:
+            model = Model.load(folder)
+            if study:
+                store.anatomy(study.scan.identity, model.identity)  # Then `use` need not wait.
+            return model
+
+        study, store = self._session.study, self._session.store
         self._session.dismiss()
-        self._loading.start(partial(Model.load, folder), use)
+        self._loading.start(load, use)
 
     def tick(self, members: Iterable[str]) -> None:
         """Choose the voters. Once the scan has votes, a newly ticked member runs by itself."""
@@ -93,13 +102,17 @@ class Inference:
                     lasts=lambda: self.refused,
                 )
                 return
-            plan = partial(self.searcher.plan, study.scan, self.model, study.finished, anyway=True)
+            plan = partial(self.searcher.plan, copy.copy(study), self.model, anyway=True)
             self._search = cache(plan)
         search, model, members = self._search, self.model, study.waiting
-        near = session.view.cursor[0]
+        near, identity = session.view.cursor[0], study.scan.identity
 
         def steps() -> Iterator[Progress]:
-            yield from self.searcher.run(search(), model, members, near)
+            for progress in self.searcher.run(search(), model, members, near):
+                if progress.anatomy and progress.share == 1:
+                    with suppress(OSError):  # Keeping the votes will try again, and say why not.
+                        session.store.keep_anatomy(identity, model.identity, progress.anatomy)
+                yield progress
 
         self.refused, self.progress = False, None
         self._find_device()
@@ -134,7 +147,7 @@ class Inference:
     def _receive(self, progress: Progress) -> None:
         self.progress = progress
         if study := self._session.study:
-            study.set_votes(progress.votes, progress.searched)
+            study.set_votes(progress.votes, progress.searched, progress.anatomy)
 
     def _find_device(self) -> None:
         if self.device is None and not self._waking.busy:

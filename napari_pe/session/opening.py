@@ -101,6 +101,7 @@ class Opening:
             _ = found.scan.thorax  # It is slow, and every view needs it.
             lost: list[InputError] = []
             review = load_review(found, model, store, reader, on_lost_votes=lost.append)
+            _ = review.study.anatomy and review.study.anatomy.tree
             return _Loaded(found, review, lost)
 
         self._interrupted, self._pending = self._pending, request

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from napari_pe.base.workers import Workers, outcome
-from napari_pe.consensus.votes import Votes
-from napari_pe.imaging.scan import Scan
+from napari_pe.review.study import Study
 from napari_pe.segmentation.model import Model
 from napari_pe.segmentation.runtimes import wake
 from napari_pe.segmentation.runtimes.devices import Device
@@ -21,15 +20,17 @@ class Searcher:
         """Start the worker and load a model's members, unless that is done. Return the device."""
         return outcome(self._workers.submit(wake, self._device, model, model.card.member_names))
 
-    def plan(self, scan: Scan, model: Model, finished: Votes, *, anyway: bool = False) -> Search:
-        """Return a search in which the members of `finished` have nothing left to do."""
-        return Search.of(scan, model, finished, anyway)
+    def plan(self, study: Study, model: Model, *, anyway: bool = False) -> Search:
+        """Return a search that repeats neither the study's finished members nor its anatomy."""
+        return Search.of(study.scan, model, study.finished, anyway, study.found_anatomy)
 
     def run(
         self, search: Search, model: Model, members: Sequence[str], near: int = 0
     ) -> Iterator[Progress]:
         """Search what `members` have not, outwards from slice `near`."""
-        yield from search.run(members, self._workers.submit, self.wake(model), near=near)
+        for progress in search.run(members, self._workers.submit, self.wake(model), near=near):
+            _ = progress.anatomy and progress.anatomy.tree  # It is slow, and the lesions need it.
+            yield progress
 
     def close(self) -> None:
         """Stop the worker, whatever it is doing."""

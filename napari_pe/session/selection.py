@@ -67,8 +67,8 @@ class Selection:
         )
 
     def next_level(self) -> None:
-        """Give the selected lesion the next level outwards, and after the last none."""
-        levels = (None, *get_args(Level), None)
+        """Give the selected lesion the next level outwards, and after the last the first."""
+        levels = (None, *get_args(Level) * 2)
         self._act(
             lambda review, lesion: review.set_level(lesion, levels[levels.index(lesion.level) + 1])
         )

@@ -219,10 +219,10 @@ class Worklist:
             study = load_review(self._read(files), model, store, reader).study
             yield (state := self._stored_state(study.scan.identity, reader))
             if study.waiting and study.model_info.identity == model.identity:
-                search = searcher.plan(study.scan, model, study.finished)
+                search = searcher.plan(study, model)
                 for progress in searcher.run(search, model, study.waiting):
                     if progress.share == 1:
-                        study.set_votes(progress.votes, progress.searched)
+                        study.set_votes(progress.votes, progress.searched, progress.anatomy)
                         store.keep_votes(study)
                     yield state
             store.save_view(study, reader, shown=False)

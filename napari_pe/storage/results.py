@@ -6,18 +6,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+from napari_pe.anatomy.maps import Anatomy
 from napari_pe.base.errors import FileError, InputError
-from napari_pe.base.files import Migration, VersionedFile, replacing_files
+from napari_pe.base.files import Migration, Record, VersionedFile, replacing_files
 from napari_pe.consensus.failures import Failure
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.votes import Votes
+from napari_pe.imaging.geometry import Shape
+from napari_pe.review.marks import Level, Side
+from napari_pe.review.record import AnatomyFigures
 from napari_pe.review.study import ModelInfo
 
 RESULT, PROVENANCE = "result.json", "run.json"
 MASK, VOTE_MAP, ANATOMY, SEG = "mask.nii.gz", "votes.nii.gz", "anatomy.nii.gz", "seg.dcm"
 MASK_ON_SLICES = "mask-slices.nii.gz"
-MEMBERS, TRUTH = "members.npz", "truth.npz"
-_FILES = (RESULT, MASK, MASK_ON_SLICES, VOTE_MAP, ANATOMY, SEG, MEMBERS, TRUTH, PROVENANCE)
+MEMBERS, TRUTH, ANATOMY_MAPS = "members.npz", "truth.npz", "anatomy.npz"
+_FILES = (
+    *(RESULT, MASK, MASK_ON_SLICES, VOTE_MAP, ANATOMY, SEG),
+    *(MEMBERS, TRUTH, ANATOMY_MAPS, PROVENANCE),
+)
 """The result arrives last, and so vouches for the rest. The provenance claims the folder first."""
 _MOST_NAMESAKES = 100
 
@@ -29,6 +36,18 @@ def _result_from_version_1(old: dict[str, Any]) -> dict[str, Any]:
         truth = truth | dict.fromkeys(undefined)
     added = {"synthetic": "Synthetic phantom, not a patient." in old["notes"], "truth": truth}
     return {"unsuitable": None, "failures": None} | old | added
+
+
+class RankedLesion(Record):
+    """A candidate. `review.lesions.Candidate` describes the fields."""
+
+    volume_ml: float
+    side: Side
+    level: Level | None
+    in_artery: bool | None
+    conviction: float
+    votes: int
+    centre: Shape
 
 
 class Result(VersionedFile):
@@ -56,6 +75,11 @@ class Result(VersionedFile):
     unsuitable: str | None
     failures: tuple[Failure, ...] | None
     """None without a truth, and in a result of 0.1.0, which did not list them."""
+    anatomy: AnatomyFigures | None = None
+    """None if the model has no anatomy network."""
+    triage_score: float | None = None
+    lesions: tuple[RankedLesion, ...] | None = None
+    """The most convincing first. Results of 0.1.0 and 0.2.0 have neither these nor the score."""
 
 
 def _provenance_from_version_1(old: dict[str, Any]) -> dict[str, Any]:
@@ -137,6 +161,8 @@ class ResultFolder:
         except InputError:
             return False
         names = [MASK, VOTE_MAP]
+        if result.anatomy:
+            names += [ANATOMY, ANATOMY_MAPS]
         if provenance.key:
             names += [MEMBERS, TRUTH] if result.truth else [MEMBERS]
         return all((self.path / name).is_file() for name in names)
@@ -154,6 +180,10 @@ class ResultFolder:
     def votes(self) -> Votes:
         """Read each member's mask, in the patient frame."""
         return Votes.load(self.path / MEMBERS)
+
+    def anatomy(self) -> Anatomy:
+        """Read the anatomy that the model found, in the patient frame."""
+        return Anatomy.load(self.path / ANATOMY_MAPS)
 
     def truth(self) -> Mask:
         """Read the truth that the result was scored against, in the patient frame."""

@@ -8,6 +8,7 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
+from napari_pe.anatomy.maps import Anatomy
 from napari_pe.base.errors import FileError, InputError
 from napari_pe.base.files import VersionedFile
 from napari_pe.consensus.votes import Votes
@@ -67,6 +68,7 @@ class Store:
         root = root or os.environ.get("NAPARI_PE_REVIEWS")
         default = platformdirs.user_data_path("napari-pe", appauthor=False) / "reviews"
         self.root = Path(root).expanduser().absolute() if root else default
+        self._last_anatomy: tuple[Path, Anatomy] | None = None
 
     def lock(self, identity: str) -> FileLock:
         """Return the lock under which a study's reviews are changed."""
@@ -151,7 +153,7 @@ class Store:
     ) -> bool:
         """Give a study the stored votes of the model with this identity. False if it has none."""
         if stored := self._votes(study.scan.identity, model):
-            study.use_model(*stored, ticked, k)
+            study.use_model(*stored, ticked, k, self.anatomy(study.scan.identity, model))
         return stored is not None
 
     def keep_votes(self, study: Study) -> None:
@@ -162,7 +164,30 @@ class Store:
             _, stored = self._votes(identity, study.model_info.identity) or (None, stored)
         if new := [member for member in votes.members if member not in stored.members]:
             merged = stored.among([*stored.members, *new]).adding((m, votes.of(m)) for m in new)
+            if study.found_anatomy:
+                self.keep_anatomy(identity, study.model_info.identity, study.found_anatomy)
             self.save_votes(identity, study.model_info, merged)
+
+    def anatomy(self, identity: str, model: str) -> Anatomy | None:
+        """Return what a model found in a study, with its tree built. A damaged one is as none.
+
+        That takes a second, so the last one is remembered.
+        """
+        path, last = self._anatomy_path(identity, model), self._last_anatomy
+        if last is None or last[0] != path or not path.exists():
+            try:
+                self._last_anatomy = last = path, Anatomy.load(path)
+            except InputError:
+                return None
+            _ = last[1].tree
+        return last[1]
+
+    def keep_anatomy(self, identity: str, model: str, anatomy: Anatomy) -> None:
+        """Store what a model found in a study, unless that is done."""
+        path = self._anatomy_path(identity, model)
+        if self._last_anatomy != (path, anatomy) or not path.exists():
+            anatomy.save(self._writable(path))
+            self._last_anatomy = path, anatomy
 
     def save_votes(self, identity: str, model: ModelInfo, votes: Votes) -> None:
         """Replace a model's stored votes. Each of their members has searched the whole scan."""
@@ -191,6 +216,9 @@ class Store:
 
     def _own(self, identity: str, reader: str) -> Path:
         return self.root / identity / _READERS / reader_key(reader)
+
+    def _anatomy_path(self, identity: str, model: str) -> Path:
+        return self.root / identity / f"anatomy-{model}.npz"
 
     def _preferences_path(self, reader: str) -> Path:
         return self.root / "preferences" / f"{reader_key(reader)}.json"

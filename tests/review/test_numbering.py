@@ -40,7 +40,12 @@ def test_a_lesion_keeps_its_number_whichever_part_is_erased(made_up, store):
     review = made_up.review(store)
     for part in (np.s_[31:32, 56:60, 75:105], np.s_[30:31, 56:59, 75:105]):
         review.erase(Mask.from_dense(made_up.mask(part)))
-        assert [row.number for row in review.lesions.rows] == [1, 2, 3, 4]
+        assert [row.number for row in sorted(review.lesions.rows, key=lesions.from_the_head)] == [
+            1,
+            2,
+            3,
+            4,
+        ]
 
 
 def test_the_lists_order_is_apart_from_the_numbers(made_up, store, monkeypatch):

@@ -59,8 +59,8 @@ class Searcher:
     def wake(self, model):
         return choose_device("cpu")
 
-    def plan(self, scan, model, finished, *, anyway=False):
-        return self.patients[scan.identity], set(finished.members)
+    def plan(self, study, model, *, anyway=False):
+        return self.patients[study.scan.identity], set(study.finished.members)
 
     def run(self, search, model, members, near=0):
         (patient, done), everyone = search, list(model.card.selectable)

@@ -9,7 +9,7 @@ from napari.layers import Image, Labels
 from napari.utils.colormaps import DirectLabelColormap
 
 from napari_pe.imaging.geometry import Geometry
-from napari_pe.review.pictures import Overlay, cut_mask, limits
+from napari_pe.review.pictures import Overlay, limits
 from napari_pe.session.session import Session
 from napari_pe.viewer.canvas.lazy import Content, LazyLabels
 from napari_pe.viewer.canvas.overlays import (
@@ -129,8 +129,7 @@ class StudyLayers:
         planes = []
         for key, style in self._styles.items():
             if key != BRUSH and self.shown(key):
-                voxels, labels = style.content()
-                plane = cut_mask(voxels, labels(slice(0, len(voxels))), axis, index)
+                plane = self.get(key).data[(slice(None),) * axis + (index,)]
                 planes.append(Overlay(plane, style.colours, self.get(key).opacity, style.outline))
         return planes
 

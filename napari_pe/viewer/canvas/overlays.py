@@ -15,9 +15,9 @@ from napari_pe.review.review import Review
 from napari_pe.review.study import Study
 from napari_pe.session.session import Session
 from napari_pe.viewer import colours
-from napari_pe.viewer.canvas.lazy import Content
+from napari_pe.viewer.canvas.lazy import AnatomyLabels, Content, SparseLabels
 
-VOTE_MAP, FUSED, TRUTH = "Vote map", "Fused mask", "Ground truth"
+ANATOMY, VOTE_MAP, FUSED, TRUTH = "Anatomy", "Vote map", "Fused mask", "Ground truth"
 REVIEWED, ERRORS, BRUSH, OTHER_READ = "Reviewed mask", "Hit, missed, false", "Brush", "Other read"
 
 
@@ -48,6 +48,9 @@ def overlays_of(session: Session, review: Review) -> dict[str, OverlayStyle]:
         scale = tuple(colours.vote_colour(votes + 1, voters) for votes in range(voters))
         styles[FUSED] = OverlayStyle(partial(_fused, study), (colours.FUSED,), 0.45, visible=True)
         styles[VOTE_MAP] = OverlayStyle(partial(_votes, study), scale or (colours.FUSED,), 0.9)
+    if study.anatomy:
+        labels = partial(AnatomyLabels, study.anatomy)
+        styles = {ANATOMY: OverlayStyle(labels, tuple(colours.ANATOMY.values()), 0.35)} | styles
     if review.record.marks:
         verdicts = tuple(VERDICT_COLOURS[verdict] for verdict in LABELS)
         styles[REVIEWED] = OverlayStyle(
@@ -75,13 +78,14 @@ def _outline(voxels: Mask, colour: str) -> OverlayStyle:
 
 
 def _labelled(voxels: Mask, labels: NDArray[Any] | None = None) -> Content:
-    return voxels, (np.ones(len(voxels), np.uint8) if labels is None else labels).__getitem__
+    labels = np.ones(len(voxels), np.uint8) if labels is None else labels
+    return SparseLabels(voxels, labels.__getitem__)
 
 
 def _member(study: Study, member: str) -> Content:
     votes = study.votes
     flag = votes.flags([member] if member in votes.members else [])
-    return votes.voxels, lambda run: votes.bits[run] & flag > 0
+    return SparseLabels(votes.voxels, lambda run: votes.bits[run] & flag > 0)
 
 
 def _votes(study: Study) -> Content:
@@ -90,7 +94,7 @@ def _votes(study: Study) -> Content:
 
 def _fused(study: Study) -> Content:
     fusion, k = study.fusion, study.k
-    return fusion.votes.voxels, lambda run: fusion.levels[run] >= k
+    return SparseLabels(fusion.votes.voxels, lambda run: fusion.levels[run] >= k)
 
 
 def _errors(study: Study) -> Content:

@@ -10,13 +10,14 @@ from superqt.utils import signals_blocked
 from napari_pe.consensus.fusion import majority
 from napari_pe.viewer import colours
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
-from napari_pe.viewer.canvas.overlays import FUSED, TRUTH, VOTE_MAP
+from napari_pe.viewer.canvas.overlays import ANATOMY, FUSED, TRUTH, VOTE_MAP
 from napari_pe.viewer.panels.parts import Section, button, observe, swatch, text
 
 _TOGGLES = {
     FUSED: (colours.FUSED, "The voxels that at least K members marked"),
     VOTE_MAP: (None, "How many members marked each voxel, in the colours under the slider"),
     TRUTH: (colours.TRUTH, "The outline of the ground truth"),
+    ANATOMY: (colours.ANATOMY["artery"], "Lungs in green, arteries in blue and veins in red"),
 }
 _HANDLE = 16
 
