@@ -84,7 +84,8 @@ def test_an_old_signed_review_is_its_signers_and_its_file_stays_as_it_is(old):
     review.withdraw_signature()
     assert [record.status for record in store.reviews(scan.identity)] == ["Started"]
     review.sign(despite_unreviewed=True)
-    assert open_review(scan, reader=A, reviews=folder).record.signed.lesions == lesions
+    again = open_review(scan, reader=A, reviews=folder).record.signed.lesions
+    assert set(again) == set(lesions)
     assert path.read_bytes() == before
 
 

@@ -37,7 +37,7 @@ def having(review, verdict):
 
 
 def test_each_lesions_figures(review, made_up):
-    saddle, _, right, left = review.lesions.rows
+    saddle, right, _, left = review.lesions.rows
     assert [row.side for row in (saddle, right, left)] == ["both", "right", "left"]
     assert (right.slices, right.volume_mm3, right.votes, right.highest_k) == ((24, 25), 640, 8, 8)
     assert right.seen_by == review.study.voters[:8]

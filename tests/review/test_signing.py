@@ -78,7 +78,9 @@ def test_a_later_way_to_locate_lesions_changes_no_signed_one(review, made_up, st
     review.set_level(row_at(review, LEFT), "segmental")
     shown = review.lesions.frozen()
     review.sign(despite_unreviewed=True)
-    monkeypatch.setattr(proposed, "location_by_midline", lambda *_: ("right", "lobar"))
+    monkeypatch.setattr(
+        proposed, "location_by_midline", lambda *_: proposed.Location("right", "lobar")
+    )
     next(store.root.rglob("numbers.json")).unlink()
     later = Review(Study(made_up.scan, made_up.model_info), store, review.reader).as_signed()
     assert later.lesions.frozen() == shown
