@@ -17,9 +17,6 @@ h2 { margin-top: 2.2rem; border-bottom: 1px solid #ccd }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 14px }
 th, td { padding: .25rem .6rem; text-align: right; border-bottom: 1px solid #e3e6ec }
 th:first-child, td:first-child { text-align: left }
-dl { display: grid; grid-template-columns: max-content 1fr; gap: .15rem 1.2rem }
-dt { font-weight: bold }
-dd { margin: 0; white-space: pre-wrap; overflow-wrap: anywhere }
 img { max-width: 100% }
 .caution { background: #fff4dc; border-left: 4px solid #d98e04; padding: .5rem .8rem }
 """
@@ -42,11 +39,6 @@ class Report:
     def text(self, text: str, *, caution: bool = False) -> None:
         """Add a paragraph, highlighted if it is a `caution`."""
         self._parts.append(f'<p class="{"caution" if caution else ""}">{escape(text)}</p>')
-
-    def facts(self, facts: dict[str, str]) -> None:
-        """Add a list of names, each with its text beside it."""
-        items = (f"<dt>{escape(name)}</dt><dd>{escape(text)}</dd>" for name, text in facts.items())
-        self._parts.append(f"<dl>{''.join(items)}</dl>")
 
     def table(self, frame: pd.DataFrame) -> None:
         """Add a data frame, without its index."""

@@ -105,7 +105,7 @@ class Caliper(Record):
     kind: CaliperKind
     start: Triple
     end: Triple
-    text: str = Field("", max_length=MAX_NAME)
+    text: str = Field(default="", max_length=MAX_NAME)
     """The reader's own name for a distance."""
 
     @property
@@ -141,11 +141,11 @@ class KeyImage(Record):
     """The voxel in its middle."""
     window: tuple[float, float]
     """The HU of black and of white."""
-    slab_mm: float = Field(0, ge=0)
+    slab_mm: float = Field(default=0, ge=0)
     """The thickness of a MIP, or 0 for one slice."""
-    field_mm: float | None = Field(None, gt=0)
+    field_mm: float | None = Field(default=None, gt=0)
     """The side of the square that it shows, or None for the whole plane."""
-    caption: str = Field("", max_length=MAX_CAPTION)
+    caption: str = Field(default="", max_length=MAX_CAPTION)
 
 
 class Impression(Record):

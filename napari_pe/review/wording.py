@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 
 from napari_pe.anatomy.contrast import Phase
+from napari_pe.imaging.suitability import UNENHANCED_BELOW_HU, WEAK_BELOW_HU
+from napari_pe.imaging.thorax import Thorax
 from napari_pe.review.lesions import Candidate, Lesions
 from napari_pe.review.marks import VALUES, Level
 from napari_pe.review.record import AnatomyFigures, ReviewRecord
 
 RAISED_RV_LV = 1.0
 DILATED_TRUNK_MM = 29.0
-CONTRAST_LIMITS = {
+_CONTRAST_LIMITS = {
     Phase.WEAK: "weak contrast in the pulmonary arteries",
     Phase.LATE: "a late contrast phase",
     Phase.UNENHANCED: "the absence of contrast",
@@ -27,14 +29,15 @@ def millilitres(rows: Sequence[Candidate]) -> str:
     return "under 0.01 mL" if ml < 0.01 else f"{ml:.{2 if ml < 1 else 1}f} mL"
 
 
-def level_rank(row: Candidate) -> int:
-    """Return a key that sorts the most proximal level first, and lesions with none last."""
-    return VALUES["level"].index(row.level) if row.level else len(VALUES["level"])
+def proximal_first(rows: Sequence[Candidate]) -> list[Candidate]:
+    """Sort lesions by level and then by size, with those that have no level last."""
+    levels = VALUES["level"]
+    return sorted(rows, key=lambda row: (not row.level, levels.index(row.level), -row.volume_mm3))
 
 
 def most_proximal(rows: Sequence[Candidate]) -> Level | None:
     """Return the most central level that any of the lesions has."""
-    return min(rows, key=level_rank).level if rows else None
+    return proximal_first(rows)[0].level if rows else None
 
 
 def sides(rows: Sequence[Candidate]) -> str:
@@ -51,9 +54,18 @@ def site(row: Candidate) -> str:
             None: "on both sides",
         }.get(row.level, f"in {row.level} arteries of both sides")
     return {
-        "central": f"in the {row.side} main pulmonary artery",
+        "central": f"in the central arteries on the {row.side}",
         None: f"on the {row.side}",
     }.get(row.level, f"in a {row.side} {row.level} artery")
+
+
+def _rough_phase(thorax: Thorax | None) -> Phase | None:
+    """Judge the contrast by the lungs' vessels, for a study whose trunk was not measured."""
+    if thorax is None or (hu := thorax.contrast_hu) is None:
+        return None
+    if hu < UNENHANCED_BELOW_HU:
+        return Phase.UNENHANCED
+    return Phase.WEAK if hu < WEAK_BELOW_HU else Phase.GOOD
 
 
 def draft_impression(record: ReviewRecord, lesions: Lesions, figures: AnatomyFigures | None) -> str:
@@ -65,22 +77,28 @@ def draft_impression(record: ReviewRecord, lesions: Lesions, figures: AnatomyFig
     lines = [_conclusion(record, accepted)]
     if unsure:
         where = site(unsure[0]) if len(unsure) == 1 else f"({sides(unsure)})"
-        lines.append(f"{counted(len(unsure), 'equivocal filling defect')} {where}.")
+        defects = counted(len(unsure), "possible filling defect")
+        lines.append(f"Equivocal, not counted as embolism: {defects} {where}.")
     if ratio := record.rv_lv_ratio:
         raised = round(ratio, 2) >= RAISED_RV_LV
         meaning = "raised, which can indicate right heart strain" if raised else "not raised"
         lines.append(f"RV/LV ratio {ratio:.2f}: {meaning}.")
     if (trunk := record.caliper("trunk")) and round(trunk.mm) > DILATED_TRUNK_MM:
         lines.append(f"Dilated pulmonary trunk ({trunk.mm:.0f} mm).")
-    if figures and figures.phase in CONTRAST_LIMITS:
-        lines.append(f"The examination is limited by {CONTRAST_LIMITS[figures.phase]}.")
+    thorax = lesions.study.scan.thorax
+    phase = (figures.phase if figures else None) or _rough_phase(thorax)
+    limits = [_CONTRAST_LIMITS[phase]] if phase in _CONTRAST_LIMITS else []
+    if thorax and (thorax.cut_off or thorax.cut_at_side):
+        limits.append("incomplete coverage of the lungs")
+    if limits:
+        lines.append(f"The examination is limited by {' and '.join(limits)}.")
     return "\n".join(lines)
 
 
 def _conclusion(record: ReviewRecord, accepted: Sequence[Candidate]) -> str:
     said = {
         "positive": "Pulmonary embolism",
-        "negative": "No pulmonary embolism seen by the reader",
+        "negative": "No pulmonary embolism seen",
         "indeterminate": "Indeterminate for pulmonary embolism",
         None: "The reader has not concluded yet",
     }[record.conclusion]

@@ -3,9 +3,9 @@
 import gzip
 import re
 import warnings
-import zlib
 
 import pydicom
+import pypdf
 import pytest
 from pydicom.datadict import DicomDictionary
 
@@ -41,9 +41,9 @@ def readable(path):
     if path.suffix == ".gz":
         content = gzip.decompress(content)
     if path.suffix == ".pdf":
-        streams = re.findall(rb"stream\n(x.*?)\nendstream", content, re.S)
-        drawn = b"".join(map(zlib.decompress, streams))
-        content += b"".join(re.findall(rb"\((.*?)\)", drawn))  # Kerning splits the words.
+        pdf = pypdf.PdfReader(path)
+        texts = [*map(str, pdf.metadata.values()), *(page.extract_text() for page in pdf.pages)]
+        content += "".join(texts).encode()
     return re.sub(r'src="data:[^"]*"', "", content.decode("latin-1"))
 
 
@@ -78,7 +78,14 @@ def test_no_export_of_a_dicom_scan_holds_the_marker_unless_asked_for(
     assert (read_mask(exported / "seg.dcm", review.study.scan) >= made_up.mask(SADDLE)).all()
     assert pydicom.dcmread(exported / "sr.dcm").PatientIdentityRemoved == "YES"
     named = export_review(review, tmp_path / "out", identified=True)
-    assert leaks(named) == {"folder", "report.html", "report.pdf", "seg.dcm", "sr.dcm"}
+    assert leaks(named) == {
+        "folder",
+        "report.html",
+        "report.pdf",
+        "report.txt",
+        "seg.dcm",
+        "sr.dcm",
+    }
 
 
 def test_a_truth_of_the_wrong_grid_is_noted_without_its_name(made_up, coarse, store, tmp_path):

@@ -91,15 +91,15 @@ def test_every_export_marks_the_unreviewed_and_keeps_text_as_text(read, made_up,
     assert "<script" not in page
     assert "&lt;script&gt;alert(1)" in page
     assert "<td>UNREVIEWED</td>" in page
-    assert "RV/LV 1.25" in page
+    assert "RV/LV ratio 1.25" in page
     assert not re.search(r'(src|href)="(?!data:)', page)
-    assert len(re.findall(rb"/Type /Page\b", (folder / "report.pdf").read_bytes())) == 1
+    assert NOTE in (folder / "report.txt").read_text("utf-8")
 
     numbers, seg = segments(folder / "seg.dcm", scan)
     assert np.array_equal(
-        numbers, made_up.mask(SADDLE) + 3 * made_up.mask(RIGHT) + 2 * made_up.mask(RIGHT_TOO)
+        numbers, made_up.mask(SADDLE) + 2 * made_up.mask(RIGHT) + 3 * made_up.mask(RIGHT_TOO)
     )
-    assert seg.SegmentSequence[1].SegmentLabel == "PE 2: unreviewed"
+    assert seg.SegmentSequence[2].SegmentLabel == f"PE {row_at(read, RIGHT_TOO).number}: unreviewed"
     assert errors(folder / "seg.dcm") | errors(folder / "sr.dcm") == set()
 
 

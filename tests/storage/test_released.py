@@ -70,7 +70,11 @@ def test_a_signed_review_has_its_own_votes_lesions_calipers_and_findings():
     signed = stored("0.2.0/lesions-as-signed.json")
     rows = sorted(review.lesions.rows, key=lambda row: row.number)
     assert [{name: getattr(row, name) for name in signed[0]} for row in rows] == signed
-    table = pd.read_csv(export_review(review, "out") / "lesions.csv").sort_values("lesion")
+    exported = export_review(review, "out")
+    report = (exported / "report.txt").read_text("utf-8")
+    assert "RV/LV ratio: 1.20" in report
+    assert "drafted from it, and were not signed" in report
+    table = pd.read_csv(exported / "lesions.csv").sort_values("lesion")
     assert list(table["volume_ml"]) == [row["volume_mm3"] / 1000 for row in signed]
 
 
