@@ -68,7 +68,7 @@ def read_itk(path: Path) -> Volume:
         if _COMPRESSED.search(text) and not _SKIPS.search(text) and (data or path).is_file():
             start = None if data else _END_OF_HEADER.search(text)
             _check_stream(data or path, start.end() if start else 0, image)
-    except (RuntimeError, zlib.error) as error:
+    except (RuntimeError, ValueError, zlib.error) as error:
         raise FileError(path, DAMAGED) from error
     fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys() if key.isascii()}
     header = VolumeHeader(fields.get(_DESCRIPTION, ""), _segments(path, fields))

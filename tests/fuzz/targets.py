@@ -63,13 +63,17 @@ def dicom_bytes(folder):
     path = sorted(series(folder, order=range(6)).iterdir())[2]
     sound = path.read_bytes()
 
+    pixels = sound.index(b"\xe0\x7f\x10\0")
+    # The tags from BitsAllocated on say what this one slice's stored values mean.
+    scale = sound[sound.index(b"\x28\0\0\x01US") : pixels]
+
     def case(rng):
-        path.write_bytes(damaged(sound, rng, 128, sound.index(b"\xe0\x7f\x10\0") + 12))
+        path.write_bytes(content := damaged(sound, rng, 128, pixels + 12))
         find_studies(folder, lambda what: None)
-        scan = read_scan(folder)
-        assert np.array_equal(np.delete(scan.hu, 2, 0), np.delete(HU[:6], 2, 0))
-        # Only its own slope or intercept can have changed, which keeps its picture.
-        assert np.ptp(scan.hu[2]) == 0 or abs(np.corrcoef(scan.hu[2].flat, HU[2].flat)[0, 1]) > 0.5
+        hu = read_scan(folder).hu
+        kept = [z for z in range(6) if z != 2 or scale in content]
+        assert hu.shape == HU[:6].shape
+        assert np.array_equal(hu[kept], HU[kept])
 
     return case
 
@@ -160,10 +164,10 @@ def tables(folder):
         find_studies(path, lambda what: None)
         table = read_table(path)
         scans, doses = table.require("scan", "dose")
-        read = dict(zip(table.cells[scans], cells.numbers(table, doses), strict=True))
+        read = list(zip(table.cells[scans], cells.numbers(table, doses), strict=True))
         for i, row in enumerate(rows):
             if f"\n{row}" in content.decode(encoding, "replace"):
-                assert read.get(f"scan{i}.nii") == i + 0.25, content
+                assert (f"scan{i}.nii", i + 0.25) in read, content
 
     return case
 
