@@ -33,7 +33,7 @@ _UNREAD = re.compile(
     r".*\.(hdr|hdr\.gz|mg[hz]|mnc|np[yz]|h5|hdf5|7z|rar|tar|tar\.gz|tgz|iso)", re.I
 )
 _AIR_BELOW_HU = -500
-_STUDY_TAGS = ["SOPClassUID", "Modality", "StudyInstanceUID", "NumberOfFrames", "Rows"]
+_STUDY_TAGS = ["SOPClassUID", "Modality", "StudyInstanceUID", "PatientID", "NumberOfFrames", "Rows"]
 
 
 def studies_under(root: Path, passed_over: OnPassedOver) -> list[StudyFiles]:
@@ -102,10 +102,12 @@ def _first_images(folder: Path, files: list[Path]) -> list[tuple[Path, str]]:
             with damage_named(file):
                 header = read_header(file, _STUDY_TAGS)[0]
                 uid = str(header.get("StudyInstanceUID", ""))
+                # Some anonymisers give every patient the same study UID.
+                study = f"{uid} {header.get('PatientID', '')}" if valid_uid(uid) else str(folder)
                 count = int(header.get("NumberOfFrames") or 1) * is_image(header)
         except (InputError, OSError):
-            uid, count = "", 1  # It is listed, so that reading it names the fault.
-        return [(file, uid if valid_uid(uid) else str(folder))] * min(count, FEWEST_SLICES)
+            study, count = str(folder), 1  # It is listed, so that reading it names the fault.
+        return [(file, study)] * min(count, FEWEST_SLICES)
 
     return list(islice((image for file in files for image in images_in(file)), FEWEST_SLICES))
 

@@ -153,7 +153,9 @@ def _segments(path: Path, fields: dict[str, str]) -> tuple[SlicerSegment, ...]:
     segments: list[SlicerSegment] = []
     while f"{(own := f'Segment{len(segments)}_')}ID" in fields:
         try:
-            layer = int(fields.get(f"{own}Layer", len(segments)))
+            layer = int(
+                fields.get(f"{own}Layer", 0 if f"{own}LabelValue" in fields else len(segments))
+            )
             value = int(fields.get(f"{own}LabelValue", 1))
         except ValueError as error:
             raise FileError(path, DAMAGED) from error

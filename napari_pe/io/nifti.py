@@ -104,7 +104,10 @@ def _grid(path: Path, header: Any, shape: tuple[int, ...]) -> tuple[Geometry, tu
     check_grid(path, grid)
     agree = np.allclose(mm * header["pixdim"][3:0:-1], grid.spacing, rtol=0.01) or grid.is_sheared
     if header["sform_code"] and header["qform_code"]:
-        other = placed_by(header.get_qform())
+        try:
+            other = placed_by(header.get_qform())
+        except ValueError:  # Its quaternion is no rotation.
+            return grid, (Note(NoteKind.FORMS_DIFFER),)
         across = np.argmax(np.abs(grid.axes[2]) / grid.spacing)
         if other.axes[2, across] * np.sign(grid.axes[2, across]) < -0.5 * other.spacing[across]:
             raise FileError(
@@ -112,7 +115,9 @@ def _grid(path: Path, header: Any, shape: tuple[int, ...]) -> tuple[Geometry, tu
                 "its sform and its qform disagree on left and right, so either side could be "
                 "meant. Convert it again from DICOM.",
             )
-        agree = agree and (grid.is_sheared or grid.matches(other))
+        # A quaternion in single precision is off by a good part of a voxel across a scan.
+        near = np.abs(grid.corners() - other.corners()).max() < min(grid.spacing)
+        agree = agree and (grid.is_sheared or near)
     return grid, () if agree else (Note(NoteKind.FORMS_DIFFER),)
 
 

@@ -46,7 +46,8 @@ class Inference:
     def shows_other_model(self) -> bool:
         """Whether the study shows the votes of another model than the one that would run."""
         study = self._session.study
-        return study is not None and study.model_info.identity != self.model.identity
+        own = self.model.identity, self.model.weights_identity
+        return study is not None and study.model_info.identity not in own
 
     def load_model(self, folder: Path | None) -> None:
         """Change the model, with None to the shipped one. The study then shows its stored votes."""

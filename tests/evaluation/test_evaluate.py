@@ -33,9 +33,9 @@ def scored(coarse, tmp_path_factory):
         truth, mask = (shared + 0.4 * noise > 0.22 + 0.004 * i for noise in own)
         pairs.append((truth := truth & (i < 4), mask))
         scan = replace(coarse.scan, hu=coarse.scan.hu + i)
-        write(root / "cohort" / f"<s{i}>.nii", scan.hu, scan)
-        write(root / "cohort" / f"<s{i}>-truth.nii", truth, scan)
-        write(root / "tool" / f"<s{i}>.nrrd", mask, scan, "RAS")
+        write(root / "cohort" / f"s&{i}.nii", scan.hu, scan)
+        write(root / "cohort" / f"s&{i}-truth.nii", truth, scan)
+        write(root / "tool" / f"s&{i}.nrrd", mask, scan, "RAS")
     write(root / "cohort" / "unscored.nii", coarse.scan.hu + 9, coarse.scan)
     write(root / "cohort" / "unscored-truth.nii", truth, coarse.scan)
     return root / "out", evaluate(root / "cohort", root / "out", masks=root / "tool"), pairs

@@ -33,6 +33,7 @@ def test_slicers_layers_are_joined_wherever_their_grid_begins_and_ends(tmp_path)
     assert np.array_equal(read([np.pad(CLOT[2:], ((0, 9), (0, 0), (0, 0)))], (2, 0, 0)), CLOT)
     for finer in (2, 3):
         assert np.array_equal(read([FIRST[2:, 5:], SECOND[2:, 5:]], (2, 5, 0), finer), CLOT)
+    assert not read([np.zeros((1, 1, 1))], (-99, 0.3, 0)).any()
     with pytest.raises(InputError, match="marks places outside of the scan"):
         read([np.pad(CLOT, 3, constant_values=True)], (-3, -3, -3))
 

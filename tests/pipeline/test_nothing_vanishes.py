@@ -42,6 +42,12 @@ def test_a_study_is_found_whatever_it_is_called_and_the_rest_is_listed(tmp_path)
     assert all(words[name] in reason for name, reason in unused.items())
 
 
+def test_two_patients_with_one_study_uid_are_two_studies(tmp_path):
+    for patient in "ab":
+        series(tmp_path / patient, PatientID=patient)
+    assert survey(tmp_path) == (["a", "b"], {})
+
+
 def test_what_is_passed_over_is_logged_where_nobody_asks_for_it(tmp_path, caplog):
     for name, values in {"imagesTr/a_0000": HU, "labelsTr/a": CLOT, "imagesTs/b_0000": HU}.items():
         (tmp_path / name).parent.mkdir()

@@ -90,6 +90,9 @@ def _read_volume(path: Path, scan: Scan, wanted: Collection[int] | None) -> Labe
     segments = dict(enumerate(header.segments, 1))
     if header.description == REVIEWED_LEGEND and wanted is None:
         wanted = [1]
+    if segments and grid.shape == (1, 1, 1) and not values.any():
+        # Slicer saves a segmentation in which nothing was drawn as one voxel, anywhere.
+        return Labels(np.zeros(scan.hu.shape, np.uint8), dict.fromkeys(segments, ""))
     if segments:
         layers = values.reshape(*grid.shape, -1)
         if not all(0 <= segment.layer < layers.shape[3] for segment in segments.values()):
