@@ -6,7 +6,6 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from napari_pe.anatomy.ranking import triage_score
 from napari_pe.base.errors import FileError, InputError, PEError, explain
 from napari_pe.imaging.scan import Scan
 from napari_pe.io.dicom.attributes import read_header
@@ -130,8 +129,8 @@ class Receiver:
         self._store.keep_votes(study)
         self._store.save_view(study, reader_name(None), shown=False)
         self._store.remember(stamp, scan.identity)
-        score = triage_score(study.fusion, getattr(study, "anatomy", None))
-        return _with(listed, triage_score=score, candidates=study.fusion.candidates(study.k))
+        candidates = study.fusion.candidates(study.k)
+        return _with(listed, triage_score=study.triage_score, candidates=candidates)
 
     def _name(self, arrival: Arrival) -> str:
         return self._inbox.settled_place(arrival.folder).relative_to(self._inbox.root).as_posix()

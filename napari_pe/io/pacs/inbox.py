@@ -45,6 +45,8 @@ class Inbox:
     def __init__(self, root: Path):
         self.root, self._lock = root, threading.Lock()
         self._open: set[Delivery] = set()
+        self._refused: set[Path] = set()
+        """The series that lack an image which we refused. A full disk may hold no marker."""
         self._heard: dict[str, float] = {}
         """When each study that awaits a look was last added to."""
         for folder in (root, root / _ARRIVING, root / SCANS):
@@ -68,6 +70,7 @@ class Inbox:
             save_durably(folder / name, content)
         except BaseException:
             delivery.failed.add(folder)
+            self._refused.add(folder)
             raise
 
     def end(self, delivery: Delivery, *, orderly: bool) -> None:
@@ -80,6 +83,7 @@ class Inbox:
             for folder, earlier in delivery.series.items():
                 self._heard[folder.parent.name] = time.monotonic()
                 if orderly and folder not in delivery.failed:
+                    self._refused.discard(folder)
                     for marker in (*earlier, folder / delivery.marker):
                         marker.unlink(missing_ok=True)
 
@@ -103,7 +107,7 @@ class Inbox:
         """Return a study's series."""
         with self._lock:
             return [
-                Arrival(folder, part == SCANS, any(folder.glob(f"{_MARKER}*")))
+                Arrival(folder, part == SCANS, self._is_cut(folder))
                 for part in (SCANS, _ARRIVING)
                 for folder in sorted((self.root / part / study).glob("*/"))
                 if files_in(folder)
@@ -115,7 +119,7 @@ class Inbox:
             if not self._unchanged(study, heard):
                 return False
             for folder in (self.root / _ARRIVING / study).glob("*/"):
-                if not any(folder.glob(f"{_MARKER}*")):
+                if not self._is_cut(folder):
                     (self.root / SCANS / study).mkdir(exist_ok=True)
                     folder.replace(self.settled_place(folder))
             with suppress(OSError):  # It is not empty, or was never there.
@@ -146,6 +150,9 @@ class Inbox:
         delivery.series[folder] = earlier
         if not delivery.ended:
             self._open.add(delivery)
+
+    def _is_cut(self, folder: Path) -> bool:
+        return folder in self._refused or any(folder.glob(f"{_MARKER}*"))
 
     def _unchanged(self, study: str, heard: float) -> bool:
         return self._heard.get(study) == heard and study not in self._under_way()

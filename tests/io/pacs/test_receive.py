@@ -7,7 +7,8 @@ import subprocess
 import sys
 import threading
 import warnings
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from queue import SimpleQueue
 from subprocess import DEVNULL, PIPE
 from types import SimpleNamespace
@@ -22,6 +23,7 @@ from napari_pe import InputError, open_review, read_scan, receive
 from napari_pe.base.errors import WorkerError
 from napari_pe.io.cohorts import find_studies
 from napari_pe.io.pacs.associations import tune_socket
+from napari_pe.io.pacs.inbox import Delivery, Inbox
 from napari_pe.pipeline import receiving
 from napari_pe.pipeline.predictor import Predictor
 from napari_pe.storage.results import ResultFolder
@@ -68,6 +70,10 @@ def sending(port, files):
     tune_socket(SimpleNamespace(assoc=link))
     assert [link.send_c_store(file).Status for file in files] == [0] * len(files)
     return link
+
+
+def full_disk(*_):
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def assert_nothing_listed(out):
@@ -146,13 +152,10 @@ def test_an_image_that_is_not_on_the_disk_is_not_acknowledged(
 ):
     *files, last = sorted((phantoms / "2").iterdir())
 
-    def full(descriptor):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
     with node(tmp_path) as running:
         link = sending(running.port, files)
         with monkeypatch.context() as patch:
-            patch.setattr(os, "fsync", full)
+            patch.setattr(os, "fsync", full_disk)
             assert link.send_c_store(last).Status == 0xA700
         link.release()
         assert "an image was refused" in running.next().incomplete
@@ -235,3 +238,18 @@ def test_the_command_survives_a_kill_and_searches_with_a_real_model(phantoms, tm
         assert "triage score" in process.stdout.readline()
     scans = {read_scan(study.path).identity for study in find_studies(tmp_path)}
     assert scans == {read_scan(phantoms / name).identity for name in "23"}
+
+
+def test_a_series_stays_cut_if_the_disk_had_no_room_even_for_a_marker(tmp_path, monkeypatch):
+    def deliver(uid):
+        with suppress(OSError):
+            inbox.accept(delivery := Delivery(), ("1.1", "1.2", uid), b"image")
+        inbox.end(delivery, orderly=True)
+        return [arrival.cut for study in inbox.waiting() for arrival in inbox.arrivals(study)]
+
+    inbox = Inbox(tmp_path)
+    assert deliver("1.3") == [False]
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "touch", full_disk)
+        assert deliver("1.4") == [True]
+    assert deliver("1.4") == [False]

@@ -18,6 +18,7 @@ from napari_pe import (
     read_scan,
     send_to_pacs,
 )
+from napari_pe.export.dicom_uids import Edition
 from napari_pe.io.pacs.cache import Cache
 from napari_pe.io.pacs.client import connect
 from napari_pe.io.pacs.records import Query
@@ -53,12 +54,15 @@ def test_a_real_chest_goes_there_and_back(orthanc, data, store, tmp_path, protoc
         review, painted = sign_a_read(scan, store, f"Reader by {protocol}")
         assert header.PatientID in pacs("send", out / "scan", *server, "--yes")
         assert orthanc.modalities(found["uid"]) == sorted(before + ONE_READ)
-        sent = export_review(review, out, identified=True)
-        for name in ("seg.dcm", "sr.dcm", "report.dcm", "key-image-1.dcm"):
-            uid = pydicom.dcmread(sent / name).SeriesInstanceUID
-            (back,) = fetch_from_pacs(server[1], found["uid"], out, series=uid).folder.iterdir()
-            assert errors(back) <= errors(scan.files[0])
-            if name == "seg.dcm":
+        edition, inherited = (
+            Edition.of(review.record, header, identified=True),
+            errors(scan.files[0]),
+        )
+        for kind in ("seg", "sr", "pdf", "key images"):
+            fetched = fetch_from_pacs(server[1], found["uid"], out, series=edition.uid(kind))
+            (back,) = fetched.folder.iterdir()
+            assert errors(back) <= inherited
+            if kind == "seg":
                 assert np.array_equal(read_mask(back, scan), painted)
 
 
