@@ -1,11 +1,10 @@
 """A prediction or a review as DICOM files."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
 from pydicom import Dataset
 
 from napari_pe.base.files import write_file
@@ -18,6 +17,9 @@ from napari_pe.export.dicom_sr import measurement_report
 from napari_pe.export.dicom_uids import Edition
 from napari_pe.review.review import Review
 from napari_pe.review.study import Study
+
+if TYPE_CHECKING:
+    from napari_pe.export.key_images import Picture
 
 
 def write_prediction(path: Path, study: Study) -> None:
@@ -42,18 +44,16 @@ def write_review(seg_path: Path, sr_path: Path, review: Review, *, identified: b
 
 
 def write_documents(
-    pdf_path: Path,
-    review: Review,
-    pdf: bytes,
-    key_images: Iterable[tuple[Path, NDArray[np.uint8], str]],
+    pdf_path: Path, review: Review, pdf: bytes, key_images: Mapping[Path, "Picture"]
 ) -> None:
-    """Write the report and each key image, given with its path and caption, naming the patient."""
+    """Write the report and each key image, naming the patient."""
     with muted_warnings():
         source = source_images(review.study.scan, identified=True)[0]
         edition = Edition.of(review.record, source, identified=True)
         _save(encapsulated_pdf(pdf, source, edition), pdf_path)
-        for number, (path, rgb, caption) in enumerate(key_images, 1):
-            _save(secondary_capture(rgb, caption, number, source, edition), path)
+        for number, (path, picture) in enumerate(key_images.items(), 1):
+            words = ". ".join(filter(None, (picture.caption, picture.technique)))
+            _save(secondary_capture(picture.rgb, words, number, source, edition), path)
 
 
 def _save(dataset: Dataset, path: Path) -> None:

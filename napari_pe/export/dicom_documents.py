@@ -38,7 +38,7 @@ def encapsulated_pdf(pdf: bytes, source: Dataset, edition: Edition) -> Any:
 def secondary_capture(
     rgb: NDArray[np.uint8], caption: str, number: int, source: Dataset, edition: Edition
 ) -> Any:
-    """Return an axial picture (row, column, RGB) as an image of the study of `source`."""
+    """Return a picture (row, column, RGB) as an image of the study of `source`."""
     image = hd.sc.SCImage(
         np.ascontiguousarray(rgb),
         photometric_interpretation="RGB",
@@ -49,6 +49,7 @@ def secondary_capture(
         **edition.new_instance("key images", "PE key images", number),
     )
     image.copy_patient_and_study_information(source)
+    image.PatientOrientation = ""  # It may be of any plane, and its letters are drawn on it.
     image.ImageComments, image.BodyPartExamined = caption, "CHEST"
     edition.stamp(image)
     return image

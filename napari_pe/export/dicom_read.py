@@ -2,12 +2,8 @@
 
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
 from napari_pe.io.dicom.attributes import read_header, valid_uid
-from napari_pe.review.lesions import Candidate
-from napari_pe.review.pictures import VERDICT_COLOURS, Overlay, cut_mask, limits, picture
+from napari_pe.io.dicom.headers import name_order
 from napari_pe.review.review import Review
 
 SEG, SR, REPORT = "seg.dcm", "sr.dcm", "report.dcm"
@@ -30,22 +26,15 @@ def why_not_sendable(review: Review) -> str | None:
 
 def documents_in(folder: Path) -> list[Path]:
     """Return the key images and the report that `write_for_pacs` left in a folder."""
-    return [*sorted(folder.glob(_KEY_IMAGE.format("[0-9]*"))), *folder.glob(REPORT)]
+    images = sorted(folder.glob(_KEY_IMAGE.format("[0-9]*")), key=name_order)
+    return [*images, *folder.glob(REPORT)]
 
 
 def write_for_pacs(folder: Path, review: Review, pdf: bytes) -> None:
     """Write the report and the key images as DICOM files, which name the patient."""
-    from napari_pe.export.dicom import write_documents  # highdicom loads slowly.
+    from napari_pe.export.dicom import write_documents  # highdicom and matplotlib load slowly.
+    from napari_pe.export.key_images import caliper_images, key_images
 
-    rows = sorted(review.lesions.having("accepted"), key=lambda row: -row.volume_mm3)[:4]
-    images = [
-        (folder / _KEY_IMAGE.format(n), _key_image(review, row), f"Lesion {row.number}")
-        for n, row in enumerate(rows, 1)
-    ]
+    pictures = enumerate([*key_images(review), *caliper_images(review)], 1)
+    images = {folder / _KEY_IMAGE.format(number): picture for number, picture in pictures}
     write_documents(folder / REPORT, review, pdf, images)
-
-
-def _key_image(review: Review, row: Candidate) -> NDArray[np.uint8]:
-    z, colours = row.centre[0], [VERDICT_COLOURS[row.verdict]]
-    outline = Overlay(cut_mask(row.voxels, None, 0, z), colours, 1, outline=True)
-    return picture(review.study.scan.hu[z], limits("PE"), [outline])

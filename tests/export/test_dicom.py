@@ -12,6 +12,7 @@ import pytest
 import SimpleITK as sitk
 
 from napari_pe import export_review
+from napari_pe.export.key_images import caliper_images, key_images
 from napari_pe.review.pictures import VERDICT_COLOURS
 from tests.export.test_exports import NAME, errors, read, segments  # noqa: F401
 from tests.studies import LEFT, RIGHT, RIGHT_TOO, SADDLE, row_at
@@ -119,7 +120,8 @@ def test_the_sr_lists_the_images_and_keeps_the_studys_items_outside_the_groups(s
         "LV diameter": 40,
         "RV LV ratio": 1.25,
     }
-    conclusion = section(report, "Qualitative Evaluations")[0]
+    conclusion, impression = section(report, "Qualitative Evaluations")
+    assert impression.TextValue == signed.record.signed.impression
     assert conclusion.ConceptCodeSequence[0].CodeMeaning == "positive"
 
 
@@ -131,7 +133,6 @@ def test_a_negative_read_has_no_group_and_codes_no_embolism(signed, tmp_path):
     signed.sign()
     folder = export_review(signed, tmp_path / "out", identified=True)
     assert dcmqi_groups(folder) == []
-    assert set(dicom_files(folder)) == {"seg.dcm", "sr.dcm", "report.dcm"}
     for name in ("seg.dcm", "sr.dcm"):
         assert b"embolism" not in (folder / name).read_bytes().lower()
         assert errors(folder / name) == set()
@@ -140,7 +141,12 @@ def test_a_negative_read_has_no_group_and_codes_no_embolism(signed, tmp_path):
 def test_uids_follow_from_the_signature_and_a_correction_names_what_it_replaces(signed, tmp_path):
     first, again = (export_review(signed, tmp_path / out, identified=True) for out in "ab")
     assert uids(first) == uids(again)
-    assert len(uids(first)) == 8
+    pictures = [*key_images(signed), *caliper_images(signed)]
+    assert len(uids(first)) == 4 + 3 + len(pictures)
+    for number, picture in enumerate(pictures, 1):
+        image = pydicom.dcmread(first / f"key-image-{number}.dcm")
+        assert np.array_equal(image.pixel_array, picture.rgb)
+        assert picture.technique in image.ImageComments
     one, other = (dicom_files(out)["sr.dcm"].ContentSequence for out in (first, again))
     assert one == other
     assert uids(first).isdisjoint(uids(export_review(signed, tmp_path / "anonymous")))
