@@ -69,6 +69,7 @@ def study_with_anatomy():
     study.anatomy = Anatomy.from_labels(
         phantom.anatomy, scan.hu, scan.geometry.spacing, scan.thorax.box
     )
+    study.arteries = phantom.arteries
     study.liver = tuple(slice(at - 2, at + 3) for at in scan.geometry.nearest((-120, 0, -60)))
     marked = Mask.from_dense(phantom.truth | study.mask(study.liver))
     study.votes = Votes.from_masks(dict.fromkeys(Model.load().card.member_names, marked))

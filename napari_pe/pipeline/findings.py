@@ -10,7 +10,8 @@ from napari_pe.base.tables import Table
 from napari_pe.imaging.scan import Scan
 from napari_pe.io.dicom.tags import read_tags
 from napari_pe.pipeline.opening import SAMPLE_NAME
-from napari_pe.review.study import Study
+from napari_pe.review.lesions import LABELS
+from napari_pe.review.review import Review
 from napari_pe.tabular import rsna
 from napari_pe.tabular.explain import base_value, shap_values
 from napari_pe.tabular.forms import read_forms
@@ -65,8 +66,10 @@ def fill_from_table(model: TabularModel, scan: Scan, table: Table) -> tuple[Form
     return form_of_study(table, model, {"study UID": read_tags(scan).study_uid, "name": scan.name})
 
 
-def share_of_slices(study: Study) -> float | None:
-    """Return the share of the scan's slices that the fused mask is on, once the search is whole."""
-    if study.share_searched < 1:
+def share_of_slices(review: Review) -> float | None:
+    """Return the share of slices with a lesion that is not rejected, once the search is whole."""
+    if review.study.share_searched < 1:
         return None
-    return len(np.unique(study.fusion.fuse(study.k).slice_numbers())) / len(study.scan.hu)
+    voxels, labels = review.lesions.labels
+    slices = voxels.where(labels != LABELS["rejected"]).slice_numbers()
+    return len(np.unique(slices)) / len(review.study.scan.hu)

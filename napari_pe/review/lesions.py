@@ -15,6 +15,8 @@ from napari_pe.consensus.fusion import Fusion
 from napari_pe.consensus.lesion import Lesion
 from napari_pe.consensus.mask import Mask
 from napari_pe.review.marks import (
+    HELD,
+    TRIMMED,
     VALUES,
     Aspect,
     Level,
@@ -33,6 +35,7 @@ from napari_pe.review.study import Study
 LABELS: dict[Verdict, int] = {"accepted": 1, "unsure": 2, "unreviewed": 3, "rejected": 4}
 """Each verdict's value in the reviewed mask."""
 _POINTS_WITHOUT_HULL = 200
+_UNLISTED = (code("verdict", "erased"), code("verdict", TRIMMED))
 _FROZEN = tuple(name for name in SignedLesion.model_fields if name != "runs")
 
 
@@ -72,6 +75,14 @@ class Candidate(Lesion):
     def drawn(self) -> bool:
         """Whether the reader painted any of it."""
         return bool(self._said("drawn"))
+
+    @cached_property
+    def own_k(self) -> int | None:
+        """The highest K at which the vote has all of it that was not painted, if any K does."""
+        marks = self._owner.marks
+        voted = self.voxels.take(marks.voxels, marks.of("drawn")) == 0
+        levels = self._own(self._fusion.levels)[voted]
+        return int(levels.min()) or None if len(levels) else None
 
     @cached_property
     def mean_hu(self) -> float:
@@ -174,6 +185,10 @@ class LiveLesions(Lesions):
         rows = [Candidate(piece, "unreviewed", self) for piece in voxels.split(component)]
         for row, adjoins in zip(rows, touched[np.unique(component)].tolist(), strict=True):
             row.adjoins = adjoins
+        for held in HELD:
+            rows += [
+                Candidate(part, "unreviewed", self) for part in self.marks.having(held).split()
+            ]
         for verdict in ("accepted", "unsure", "rejected"):
             rows += [Candidate(part, verdict, self) for part in self.marks.having(verdict).split()]
         masks = [row.voxels for row in rows]
@@ -194,7 +209,7 @@ class LiveLesions(Lesions):
         fusion, marks = self.fusion, self.marks
         fused, component = fusion.fuse(self._k), fusion.components(self._k)
         verdicts = fused.take(marks.voxels, marks.of("verdict"))
-        if not (kept := verdicts != code("verdict", "erased")).all():
+        if not (kept := ~np.isin(verdicts, _UNLISTED)).all():
             fused, verdicts = fused.where(kept), verdicts[kept]
             component = fused.components()
         left = verdicts == code("verdict", "unreviewed")

@@ -11,11 +11,16 @@ from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Shape
 
 Verdict = Literal["unreviewed", "accepted", "unsure", "rejected", "erased"]
+HELD = tuple(f"held {number}" for number in range(1, 7))
+"""Voxels with no verdict that stay listed as the reader shaped them, whatever K is. Two lesions
+that touch, as after a cut, are kept apart by taking different ones of these."""
+TRIMMED = "trimmed"
+"""Voxels that a lesion's own K leaves out. Unlike erased ones, they return if it is lowered."""
 Side = Literal["right", "left", "both"]
 Level = Literal["central", "lobar", "segmental", "subsegmental"]
 Aspect = Literal["verdict", "side", "level", "drawn"]
 VALUES: dict[Aspect, tuple[str | bool | None, ...]] = {
-    "verdict": get_args(Verdict),
+    "verdict": (*get_args(Verdict), TRIMMED, *HELD),
     "side": (None, *get_args(Side)),
     "level": (None, *get_args(Level)),
     "drawn": (False, True),
@@ -74,9 +79,22 @@ class Marks:
         """Return the marks of the voxels whose entry in `keep` is true."""
         return Marks(self.voxels.where(keep), self.codes[keep])
 
-    def having(self, verdict: Verdict) -> Mask:
-        """Return the voxels with this verdict."""
-        return self.voxels.where(self.of("verdict") == code("verdict", verdict))
+    def having(self, *verdicts: str) -> Mask:
+        """Return the voxels with any of these verdicts."""
+        codes = [code("verdict", verdict) for verdict in verdicts]
+        return self.voxels.where(np.isin(self.of("verdict"), codes))
+
+    def holding(self, voxels: Mask) -> "Marks":
+        """Return these marks with some voxels as one lesion of their own, without a verdict."""
+        points = voxels.points()
+        low, high = points.min(axis=0) - 1, points.max(axis=0) + 1
+
+        def neighbours(held: str) -> int:
+            others = self.having(held)
+            near = others.where(~others.inside(voxels)).points()
+            return int(((near >= low) & (near <= high)).all(axis=1).sum())
+
+        return self.setting(voxels, {"verdict": min(HELD, key=neighbours)})
 
     def setting(self, voxels: Mask, values: dict[Aspect, str | bool | None]) -> "Marks":
         """Return these marks with some aspects of some voxels changed."""

@@ -4,17 +4,20 @@ import copy
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from datetime import datetime
+from functools import reduce
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
 from psygnal import Signal
 
 from napari_pe.base.errors import ActionError, InputError
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Triple
 from napari_pe.review.cautions import cautions
+from napari_pe.review.cutting import crossed, cut_in_two
 from napari_pe.review.figures import anatomy_figures
 from napari_pe.review.lesions import Candidate, FrozenLesions, Lesions, LiveLesions, from_the_head
-from napari_pe.review.marks import Aspect, Level, Marks, Side, Verdict
+from napari_pe.review.marks import HELD, TRIMMED, Aspect, Level, Marks, Side, Verdict
 from napari_pe.review.numbering import Anchor, Numbering
 from napari_pe.review.proposed import location_by_midline
 from napari_pe.review.readers import reader_name, same_reader
@@ -183,11 +186,66 @@ class Review:
         frozen.study, frozen._lesions = copy.copy(self.study), dict(self._lesions)
         return frozen
 
-    def judge(self, lesion: Candidate, verdict: Verdict) -> None:
-        """Give a lesion a verdict, or with "unreviewed" take its verdict back."""
-        if verdict == "unreviewed" and lesion.drawn:
+    def judge(self, lesions: Candidate | Sequence[Candidate], verdict: Verdict) -> None:
+        """Give one or several lesions a verdict, or with "unreviewed" take theirs back."""
+        rows = [lesions] if isinstance(lesions, Candidate) else lesions
+        if verdict == "unreviewed" and any(row.drawn and row.verdict != verdict for row in rows):
             raise ActionError("This lesion has painted parts. Reject it, or erase them.")
-        self._mark(f"{verdict}: {_where(lesion)}", lesion.voxels, {"verdict": verdict})
+        if rows := [row for row in rows if row.verdict != verdict]:
+            voxels = reduce(Mask.union, (row.voxels for row in rows))
+            self._mark(f"{verdict}: {'; '.join(map(_where, rows))}", voxels, {"verdict": verdict})
+
+    def split(self, start: Triple, end: Triple, normal: Triple) -> tuple[Mask, Mask]:
+        """Cut the lesion under a stroke into two without verdicts, and return them.
+
+        The stroke is in patient space, in a view across `normal`.
+        """
+        grid = self.study.scan.geometry
+        under = {row: crossed(row.voxels, grid, start, end) for row in self.lesions.rows}
+        if not any(under.values()):
+            raise ActionError("Drag across a lesion, where it is to be cut.")
+        lesion = max(under, key=under.__getitem__)
+        side = cut_in_two(lesion.voxels, grid, start, end, normal)
+        if side.all() or not side.any():
+            raise ActionError("That stroke runs along the lesion's edge. Drag across it.")
+        one, other = lesion.voxels.where(side), lesion.voxels.where(~side)
+        self._act(
+            f"split: {_where(lesion)}",
+            lambda: {"marks": self.marks.holding(one).holding(other).runs()},
+        )
+        return one, other
+
+    def step_own_k(self, lesion: Candidate, way: int) -> None:
+        """Redraw one lesion at the next K that changes it: a lower one with -1, a higher with 1.
+
+        It keeps its verdict and its painted parts, and takes no voxel that has been judged, cut
+        off or erased.
+        """
+        fusion, marks, own = self.study.fusion, self.marks, lesion.voxels
+        if lesion.own_k is None:
+            raise ActionError("This lesion is not the vote's, so it has no K.")
+        taken = marks.having("accepted", "unsure", "rejected", "erased", *HELD)
+        taken = taken.where(~taken.inside(own))
+        painted = own.where(own.take(marks.voxels, marks.of("drawn")) > 0)
+        for k in range(lesion.own_k + way, len(fusion.members) + 1 if way > 0 else 0, way):
+            free = (fused := fusion.fuse(k)).where(~fused.inside(taken))
+            component = free.components()
+            voxels = free.where(np.isin(component, component[free.inside(own)])).union(painted)
+            if way > 0:
+                voxels = voxels.where(voxels.inside(own))
+            if len(voxels) not in (0, len(own)):
+                break
+        else:
+            made = "higher K leaves any of" if way > 0 else "lower K adds to"
+            raise ActionError(f"No {made} this lesion.")
+
+        def change() -> dict[str, Any]:
+            marks = self.marks.setting(own, {"verdict": TRIMMED})
+            if lesion.verdict == "unreviewed":
+                return {"marks": marks.holding(voxels).runs()}
+            return {"marks": marks.setting(voxels, {"verdict": lesion.verdict}).runs()}
+
+        self._act(f"own K = {k}: {_where(lesion)}", change)
 
     def set_side(self, lesion: Candidate, side: Side | None) -> None:
         """Say which side a lesion is on. None returns to the proposed one."""
@@ -200,6 +258,12 @@ class Review:
     def paint(self, voxels: Mask) -> None:
         """Mark voxels as clot. They count as accepted."""
         self._mark(f"painted {len(voxels)} voxels", voxels, {"verdict": "accepted", "drawn": True})
+
+    def add_clot(self, voxels: Mask) -> None:
+        """Paint a clot that was grown from a click. What the reader has ruled out stays so."""
+        if not len(free := voxels.where(~voxels.inside(self.marks.having("rejected", "erased")))):
+            raise ActionError("You have rejected or erased that. Use the brush to paint over it.")
+        self.paint(free)
 
     def erase(self, voxels: Mask) -> None:
         """Erase only what is listed, so that a wide stroke hides no candidate of a lower K."""

@@ -21,6 +21,8 @@ class Hunt:
     """The list of failures, its filters and the chosen row. Blind mode hides a cohort's list."""
 
     changed = Signal()
+    listed = Signal()
+    """A cohort's results have been read."""
 
     def __init__(self, session: "Session"):
         self._session = session
@@ -55,6 +57,10 @@ class Hunt:
         key = self._chosen and _key(self._chosen)
         return next((row for row in rows if _key(row) == key), None)
 
+    def is_of_open_study(self, row: CohortFailure) -> bool:
+        """Say whether a failure lies in the scan that is open."""
+        return row.folder in (None, self._open_result)
+
     def filter(self, kind: Kind | None, stratum: Stratum | None) -> None:
         """List only the failures of a kind and a size. None stands for any."""
         self.kind, self.stratum = kind, stratum
@@ -70,6 +76,7 @@ class Hunt:
 
         def arrive() -> None:
             self._open_result = row.folder
+            self.changed.emit()
             session.view.go_to(row.failure.centre, centre=True)
 
         self._chosen = row
@@ -110,6 +117,8 @@ class Hunt:
     def _list(self, found: list[CohortFailure] | None) -> None:
         self.cohort, self._chosen = found, None
         self.changed.emit()
+        if found is not None:
+            self.listed.emit()
 
     def _forget_result(self) -> None:
         self._open_result = None

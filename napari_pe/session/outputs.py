@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from napari_pe.export.report import report_text
 from napari_pe.pipeline.prediction import Prediction
 from napari_pe.workflows.export_review import export_review
 
@@ -18,7 +19,8 @@ class Outputs:
 
     def __init__(self, session: "Session"):
         self._session = session
-        self.task = session.new_task()
+        self.task, self._wording = session.new_task(), session.new_task()
+        session.study_changed.connect(self._wording.cancel)  # It could be pasted for another.
 
     def save_result(self, out: Path) -> None:
         """Write the result at the current K, as `predict` does."""
@@ -34,6 +36,18 @@ class Outputs:
             job = partial(export_review, review.snapshot(), out, identified=identified)
             dicom = "" if review.study.scan.headers else " SEG and SR need a DICOM scan."
             self._write(job, "Exported", dicom)
+
+    def report_as_text(self, receive: Callable[[str], None], *, identified: bool) -> None:
+        """Word the report as plain text, and hand that to `receive` for the clipboard."""
+        session = self._session
+
+        def hand_over(text: str) -> None:
+            receive(text)
+            session.notify("The report is on the clipboard.")
+
+        if session.check_input() and (review := session.review):
+            job = partial(report_text, review.snapshot(), identified=identified)
+            self._wording.start(job, hand_over)
 
     def _write(self, job: Callable[[], Path], done: str, remark: str = "") -> None:
         session = self._session

@@ -1,12 +1,13 @@
-"""The selected lesion, and the reader's verdicts on it."""
+"""The selected lesions, and the reader's verdicts on them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 from psygnal import Signal
 
 from napari_pe.imaging.geometry import Shape
+from napari_pe.review.artery_axes import ArteryAxes, artery_axes
 from napari_pe.review.lesions import Candidate
 from napari_pe.review.marks import Level, Side, Verdict
 from napari_pe.review.review import Review
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Selection:
-    """It is held as a voxel, so a lesion stays selected when the list is rebuilt."""
+    """It is held as voxels, so a lesion stays selected when the list is rebuilt."""
 
     changed = Signal()
 
@@ -26,37 +27,74 @@ class Selection:
 
     def reset(self) -> None:
         """Select nothing."""
-        self._voxel: Shape | None = None
+        self._voxels: list[Shape] = []
+        self._axes: tuple[Candidate, ArteryAxes] | None = None
+
+    @property
+    def lesions(self) -> list[Candidate]:
+        """The rows of the lesion list that are selected, with the one in view last."""
+        rows = filter(None, map(self._lesion_at, reversed(self._voxels)))
+        return list(dict.fromkeys(rows))[::-1]
 
     @property
     def lesion(self) -> Candidate | None:
-        """The row of the lesion list that is selected."""
-        if (review := self._session.review) is None or self._voxel is None:
+        """The selected row that the views are centred on."""
+        return self._lesion_at(self._voxels[-1]) if self._voxels else None
+
+    @property
+    def axes(self) -> ArteryAxes | None:
+        """The course of the artery at `lesion`."""
+        if (lesion := self.lesion) is None or (study := self._session.study) is None:
             return None
-        index = int(np.ravel_multi_index(self._voxel, review.record.shape))
-        return next((row for row in review.lesions.rows if index in row.voxels), None)
+        if self._axes is None or self._axes[0] is not lesion:
+            self._axes = lesion, artery_axes(lesion, study.scan.geometry.spacing, study.anatomy)
+        return self._axes[1]
 
-    def select(self, lesion: Candidate) -> None:
-        """Select a lesion, and centre every view on it."""
-        self._session.view.go_to(lesion.centre, centre=True)
-        self.select_at(lesion.centre)
+    def select(self, *lesions: Candidate) -> None:
+        """Select these lesions and no others, and centre every view on the last."""
+        if lesions:
+            self._session.view.go_to(lesions[-1].centre, centre=True)
+        self.select_at(*(lesion.centre for lesion in lesions))
 
-    def select_at(self, voxel: Shape) -> None:
-        """Select whichever lesion holds a voxel."""
-        self._voxel = voxel
+    def select_at(self, *voxels: Shape) -> None:
+        """Select whichever lesions hold these voxels."""
+        self._voxels = list(voxels)
         self._session.dismiss()
         self.changed.emit()
 
-    def judge(self, verdict: Verdict) -> None:
-        """Give the selected lesion a verdict."""
-        self._act(lambda review, lesion: review.judge(lesion, verdict))
+    def next_unreviewed(self, order: Sequence[Candidate] = ()) -> Candidate | None:
+        """Return the first row after the selected ones that has no verdict, going round once.
+
+        `order` is the list as it is shown, if it has been sorted.
+        """
+        review, chosen = self._session.review, self.lesions
+        rows = list(order or (review.lesions.rows if review else ()))
+        after = max((place + 1 for place, row in enumerate(rows) if row in chosen), default=0)
+        waiting = (row for row in rows[after:] + rows[:after] if row.verdict == "unreviewed")
+        return next((row for row in waiting if row not in chosen), None)
+
+    def judge(self, verdict: Verdict, order: Sequence[Candidate] = ()) -> None:
+        """Give the selected lesions a verdict, and move on to `next_unreviewed`."""
+        chosen, following = self.lesions, self.next_unreviewed(order)
+        saved = self._act(lambda review, _: review.judge(chosen, verdict))
+        if saved and following and verdict != "unreviewed":
+            self.select(following)
+
+    def step_back(self, step: Callable[[Review], None]) -> None:
+        """Undo or redo with `step`, and go to the lesion that it changed."""
+        review = self._session.review
+        before = set(map(_state, review.lesions.rows)) if review else set()
+        if self._session.act(step) and review:
+            changed = [row for row in review.lesions.rows if _state(row) not in before]
+            if changed and self.lesion not in changed:
+                self.select(changed[0])
 
     def set_side(self, side: Side) -> None:
         """Say which side the selected lesion is on."""
         self._act(lambda review, lesion: review.set_side(lesion, side))
 
     def set_level(self, level: Level | None) -> None:
-        """Say which level the selected lesion is at."""
+        """Say which level the selected lesion is at. None returns to the proposed one."""
         self._act(lambda review, lesion: review.set_level(lesion, level))
 
     def next_side(self) -> None:
@@ -73,10 +111,29 @@ class Selection:
             lambda review, lesion: review.set_level(lesion, levels[levels.index(lesion.level) + 1])
         )
 
-    def _act(self, action: Callable[[Review, Candidate], None]) -> None:
+    def step_own_k(self, way: int) -> None:
+        """Redraw the selected lesion alone, at the next lower or higher K that changes it."""
+        before = self.lesion
+        if self._act(lambda review, lesion: review.step_own_k(lesion, way)) and before:
+            review = self._session.review
+            if review and self.lesion is None:  # The selected voxel was trimmed off.
+                rows = review.lesions.rows
+                self.select(*[row for row in rows if row.voxels.inside(before.voxels).any()][:1])
+
+    def _lesion_at(self, voxel: Shape) -> Candidate | None:
+        if (review := self._session.review) is None:
+            return None
+        index = int(np.ravel_multi_index(voxel, review.record.shape))
+        return next((row for row in review.lesions.rows if index in row.voxels), None)
+
+    def _act(self, action: Callable[[Review, Candidate], None]) -> bool:
         if not self._session.check_input():
-            return
+            return False
         if lesion := self.lesion:
-            self._session.act(lambda review: action(review, lesion))
-        else:
-            self._session.refuse("No lesion is selected.", lasts=lambda: self.lesion is None)
+            return self._session.act(lambda review: action(review, lesion))
+        self._session.refuse("No lesion is selected.", lasts=lambda: self.lesion is None)
+        return False
+
+
+def _state(row: Candidate) -> tuple[object, ...]:
+    return int(row.voxels.indices[0]), len(row.voxels), row.verdict

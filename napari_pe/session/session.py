@@ -12,6 +12,7 @@ from napari_pe.review.readers import reader_name, same_reader
 from napari_pe.review.review import Review
 from napari_pe.review.study import Blinding, Study
 from napari_pe.segmentation.model import Model
+from napari_pe.session.calipers import Calipers
 from napari_pe.session.comparison import ReadComparison
 from napari_pe.session.findings import Findings
 from napari_pe.session.hunt import Hunt
@@ -78,6 +79,7 @@ class Session:
         self.view = ViewState(self)
         self.selection = Selection(self)
         self.tools = Tools(self)
+        self.calipers = Calipers(self)
         self.opening = Opening(self)
         self.inference = Inference(self, model or Model.load(), searcher or Searcher())
         self.findings = Findings(self)

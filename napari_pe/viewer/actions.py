@@ -15,7 +15,7 @@ from napari_pe.review.pictures import WINDOWS, limits
 from napari_pe.review.record import Conclusion
 from napari_pe.review.review import Review
 from napari_pe.session.tools import Tool
-from napari_pe.session.view import MIP_MM
+from napari_pe.session.view import Layout
 
 if TYPE_CHECKING:
     from napari_pe.viewer.panels.dock import Panel
@@ -38,7 +38,7 @@ def _action(
     key: str,
     label: str,
     title: str,
-    run: Callable[["Panel"], object],
+    run: Callable[..., object],
     *,
     tab: str = "",
     on: Callable[["Panel"], bool] | None = None,
@@ -72,7 +72,11 @@ def _lesions() -> Iterator[Action[..., None]]:
 
     def judge(name: str, key: str, title: str, verdict: Verdict) -> Action[..., None]:
         return read(
-            f"lesion.{name}", key, name.title(), title, lambda p: p.session.selection.judge(verdict)
+            f"lesion.{name}",
+            key,
+            name.title(),
+            title,
+            lambda p: p.session.selection.judge(verdict, p.lesions.table.rows),
         )
 
     def step_k(name: str, key: str, label: str, title: str, way: int) -> Action[..., None]:
@@ -84,6 +88,14 @@ def _lesions() -> Iterator[Action[..., None]]:
 
     yield step("next", "N", 1)
     yield step("previous", "P", -1)
+    yield read(
+        *("lesion.next-unreviewed", "Z", "Next to judge", "Select the next that has no verdict"),
+        _select_next_unreviewed,
+    )
+    yield read(
+        *("lesion.all-unreviewed", "Shift+Z", "All to judge", "Select all that have no verdict"),
+        _select_all_unreviewed,
+    )
     yield judge("accept", "A", "Accept the lesion", "accepted")
     yield judge("reject", "R", "Reject the lesion", "rejected")
     yield judge("unsure", "U", "Mark the lesion as unsure", "unsure")
@@ -94,8 +106,25 @@ def _lesions() -> Iterator[Action[..., None]]:
     yield read("lesion.level", "L", "Level", title, lambda p: p.session.selection.next_level())
     title = "Sort by the next column"
     yield read("lesion.sort", "O", "Sort", title, lambda p: p.lesions.table.sort_by_next())
+    for name, key, way in (("lower", "-", -1), ("raise", "=", 1)):
+        yield read(
+            *(f"lesion.k-{name}", key, "+" if way > 0 else "\N{MINUS SIGN}"),
+            f"{name.title()} K for this lesion alone",
+            lambda p, way=way: p.session.selection.step_own_k(way),
+        )
     yield step_k("lower", ",", "K - 1", "Lower K, which finds more", -1)
     yield step_k("raise", ".", "K + 1", "Raise K, which finds less", 1)
+
+
+def _select_next_unreviewed(panel: "Panel") -> None:
+    selection = panel.session.selection
+    if lesion := selection.next_unreviewed(panel.lesions.table.rows) or selection.lesion:
+        selection.select(lesion)
+
+
+def _select_all_unreviewed(panel: "Panel") -> None:
+    rows = panel.lesions.table.rows
+    panel.session.selection.select(*(row for row in rows[::-1] if row.verdict == "unreviewed"))
 
 
 def _tools() -> Iterator[Action[..., None]]:
@@ -103,7 +132,7 @@ def _tools() -> Iterator[Action[..., None]]:
 
     def tool(kind: Tool, key: str, label: str, title: str) -> Action[..., None]:
         return action(
-            f"tool.{label.lower()}",
+            f"tool.{'caliper' if kind == 'distance' else kind.lower()}",
             *(key, label, title, lambda p: p.session.tools.choose(kind)),
             tab="Read",
             on=lambda p: p.session.tools.tool == kind,
@@ -114,17 +143,22 @@ def _tools() -> Iterator[Action[..., None]]:
         return action(*about, lambda p: p.session.tools.resize_brush(steps))
 
     def edit(name: str, key: str, title: str, act: Callable[[Review], None]) -> Action[..., None]:
-        return action(name, key, name.split(".")[1].title(), title, lambda p: p.session.act(act))
+        label = name.split(".")[1].title()
+        return action(name, key, label, title, lambda p: p.session.selection.step_back(act))
 
+    yield tool("grow", "Shift+A", "Grow", "Add a missed clot with one click")
+    yield tool("split", "Shift+S", "Split", "Cut a lesion in two with a stroke")
     yield tool("brush", "B", "Brush", "Paint clot, which counts as accepted")
     yield tool("eraser", "E", "Eraser", "Erase parts of lesions")
     yield resize("smaller", "[", -1)
     yield resize("larger", "]", 1)
     yield tool("distance", "C", "Caliper", "Drag to measure a distance")
-    yield tool("RV", "Shift+R", "RV", "Drag across the right ventricle, and then the left")
-    yield tool("LV", "Shift+L", "LV", "Drag across the left ventricle")
+    yield tool("RV", "Shift+R", "RV, then LV", "Measure the right ventricle, then the left")
+    yield tool("LV", "Shift+L", "LV", "Measure the left ventricle")
+    yield tool("trunk", "Shift+P", "Pulmonary trunk", "Measure the pulmonary trunk")
+    yield tool("aorta", "Shift+O", "Aorta", "Measure the aorta")
     yield edit("caliper.remove", "Shift+C", "Remove the last caliper", Review.remove_last_caliper)
-    yield edit("edit.undo", "Ctrl+Z", "Undo a verdict, a stroke or a caliper", Review.undo)
+    yield edit("edit.undo", "Ctrl+Z", "Undo the last change to the read", Review.undo)
     yield edit("edit.redo", "Ctrl+Shift+Z", "Redo it", Review.redo)
 
 
@@ -146,23 +180,36 @@ def _study() -> Iterator[Action[..., None]]:
     title = "Run the ticked members, or cancel"
     yield action("members.run", "F5", "Run", title, lambda p: p.session.inference.run_or_cancel())
     yield from (conclude(key, said) for key, said in enumerate(get_args(Conclusion), 1))
-    yield read("note.type", "I", "Note", "Type in the note", lambda p: p.conclusion.note.setFocus())
-    yield action("note.leave", "Escape", "Leave", "Leave the note, or put the tool down", leave)
-    yield read(
+    report = partial(action, tab="Report")
+    yield report("note.type", "I", "Note", "Type in the note", lambda p: p.report.note.setFocus())
+    yield report(
+        *("report.impression", "Shift+T", "Impression", "Edit the impression"),
+        lambda p: p.report.impression.setFocus(),
+    )
+    yield action(
+        *("report.key-image", "K", "Key image", "Put the main view in the report"),
+        lambda p: p.report.add_key_image(),
+    )
+    yield report(
+        *("report.copy", "Ctrl+Shift+T", "Copy as text", "Copy the report as plain text"),
+        lambda p: p.report.copy_text(),
+    )
+    yield action("note.leave", "Escape", "Leave", "Leave a text, or put the tool down", leave)
+    yield action(
         *("review.sign", "Ctrl+Enter", "Sign…", "See what would be signed, and sign it"),
         lambda p: p.session.signing.request(),
     )
     yield read(
-        *("review.withdraw", "Ctrl+Shift+Enter", "Withdraw signature", "Withdraw the signature"),
+        *("review.withdraw", "Ctrl+Shift+Enter", "Withdraw", "Withdraw the signature"),
         lambda p: p.session.signing.withdraw(),
     )
-    yield read(
+    yield report(
         *("review.export", "Ctrl+Shift+E", "Export…", "Export the mask, tables and reports"),
-        lambda p: p.conclusion.export(),
+        lambda p: p.report.export(),
     )
     yield action(
         *("review.compare", "V", "Next disagreement"),
-        "After signing, go to the next disagreement with another reader",
+        "Go to the next disagreement with another reader",
         lambda p: p.comparison.step(),
         tab="Compare",
     )
@@ -180,7 +227,7 @@ def _study() -> Iterator[Action[..., None]]:
     )
     yield action(
         *("reader.blind", "Ctrl+B", "Blind"),
-        "Hide the votes until a first impression, and the truth until signing",
+        "Blind mode: hide the votes until a first impression",
         lambda p: p.session.set_blind(not p.session.blind),
         on=lambda p: p.session.blind,
     )
@@ -207,6 +254,11 @@ def _views() -> Iterator[Action[..., None]]:
     yield action("slice.up", "Up", "Up", title, lambda p: p.session.view.step(1))
     title = "Go one slice towards the feet"
     yield action("slice.down", "Down", "Down", title, lambda p: p.session.view.step(-1))
+    for name, key, way in (("up", "PageUp", 10), ("down", "PageDown", -10)):
+        yield action(
+            *(f"slice.fast-{name}", key, name.title(), f"Go ten slices {name}"),
+            lambda p, way=way: p.session.view.step(way),
+        )
     yield from (window(key, name) for key, name in enumerate(WINDOWS, 1))
     yield action(
         *("view.overlays", "H", "Hide", "Hide all overlays, or show them again"),
@@ -214,37 +266,58 @@ def _views() -> Iterator[Action[..., None]]:
         on=lambda p: p.session.view.overlays_hidden,
     )
     yield action(
-        *("view.mip", "M", "MIP", f"Show the maximum over {MIP_MM:g} mm"),
+        *("view.mip", "M", "MIP", "Show the maximum over a slab (MIP)"),
         lambda p: p.session.view.set_mip(not p.session.view.mip),
         on=lambda p: p.session.view.mip,
     )
+    for name, key, way in (("thinner", "9", -1), ("thicker", "0", 1)):
+        yield action(
+            *(f"view.mip-{name}", key, name.title(), f"Make the slab {name}"),
+            lambda p, way=way: p.session.view.step_slab(way),
+        )
+    layouts: dict[Layout, str] = {
+        "large": "One large and two small",
+        "equal": "Three equal views",
+        "single": "One view",
+        "artery": "Along and across the artery",
+    }
+    for digit, (layout, label) in enumerate(layouts.items(), 5):
+        yield action(
+            *(f"layout.{layout}", str(digit), label, f"Layout: {label.lower()}"),
+            lambda p, layout=layout: p.session.view.set_layout(layout),
+        )
     yield action(
-        *("view.3d", "D", "3D", "Show the clots in 3D"),
+        *("view.napari", "Shift+N", "Layers", "Show or fold napari's layer list and controls"),
+        lambda p: p.toggle_chrome(),
+        on=lambda p: not p.canvas.chrome.folded,
+    )
+    yield action(
+        *("view.3d", "D", "3D", "Show the clots in the arteries, in 3D"),
         lambda p: p.session.view.set_3d(not p.session.view.in_3d),
         on=lambda p: p.session.view.in_3d,
     )
     title = "Show the next plane in the main view"
     yield action("view.plane", "Q", "Plane", title, lambda p: p.session.view.next_plane())
-    title = "Fit the whole scan into every view"
+    title = "Fit the thorax into every view"
     yield action("view.fit", "W", "Fit", title, lambda p: p.session.view.fit())
 
 
 def _failures() -> Iterator[Action[..., None]]:
     hunt = partial(_action, "Failures", tab="Hunt")
     yield hunt(
-        *("hunt.next", "F", "Next lesion", "Go to the next missed or false lesion"),
+        *("hunt.next", "F", "Lesion ▸", "Go to the next missed or false lesion"),
         lambda p: p.hunt.table.step(1),
     )
     yield hunt(
-        *("hunt.previous", "Shift+F", "Previous lesion", "Go to the previous missed or false one"),
+        *("hunt.previous", "Shift+F", "◂ Lesion", "Go to the previous missed or false one"),
         lambda p: p.hunt.table.step(-1),
     )
     yield hunt(
-        *("hunt.next-slice", "G", "Next slice", "Go to the next failed slice, towards the head"),
+        *("hunt.next-slice", "G", "Slice ▸", "Go to the next failed slice, towards the head"),
         lambda p: p.session.hunt.step_slice(1),
     )
     yield hunt(
-        *("hunt.previous-slice", "Shift+G", "Previous slice"),
+        *("hunt.previous-slice", "Shift+G", "◂ Slice"),
         "Go to the next failed slice, towards the feet",
         lambda p: p.session.hunt.step_slice(-1),
     )

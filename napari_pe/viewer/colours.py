@@ -19,8 +19,10 @@ ERRORS = {"hit": "#f0e442", "missed": "#2f8fff", "false": "#d55e00"}
 ANATOMY = {"lung": "#3f6f5a", "artery": "#3d7bff", "vein": "#ff5a4d"}
 """In the order of their labels. Atlases paint the pulmonary arteries blue."""
 CROSSHAIR, BRUSH = "#7fe0a0", "#00c853"
-CALIPER = "#ff1010"
-"""It has to show on white contrast, grey muscle and black lung."""
+ARTERIES_3D = "#b8d4ff"
+CALIPER, WORDS = "#ffe94d", "#e8ecf0"
+"""Over the images. Each gets a dark rim, to show on white contrast too."""
+NEXT_STEP, LINK = "#1d6fd1", "#3d8fe8"
 FAINT = "#7f8893"
 """For painted lines and labels, on either theme."""
 TONES = {
@@ -29,6 +31,7 @@ TONES = {
 }
 RAISES, LOWERS = "#9b7fe8", "#2fa9b8"
 """For SHAP bars. Red and green would read as risk."""
+_GOLDEN_TURN = 0.382
 RATES = {"dice": "#0f9d74", "iou": "#3b8bd0", "fnr": "#d96d1f", "fpr": "#c2609a"}
 
 
@@ -38,9 +41,9 @@ def vote_colour(votes: int, voters: int) -> str:
     return _hex(red, green, blue)
 
 
-def member_colour(index: int, members: int) -> str:
-    """Return the hue of one of so many members."""
-    return _hex(*colorsys.hsv_to_rgb(index / members, 0.65, 1))
+def member_colour(index: int) -> str:
+    """Return a hue that is far from those of the members next to this one."""
+    return _hex(*colorsys.hsv_to_rgb((0.3 + index * _GOLDEN_TURN) % 1, 0.75, 1))
 
 
 def _hex(*rgb: float) -> str:

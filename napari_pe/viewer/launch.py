@@ -19,10 +19,10 @@ def show_panel(viewer: napari.Viewer) -> Panel:
 
 
 def open_window(session: Session) -> Panel:
-    """Open a napari window that shows a session."""
+    """Open a napari window that shows a session, with napari's own controls folded away."""
     viewer = napari.Viewer(title="napari-pe")
     _make_room(viewer)
-    ViewerCanvas(viewer, session)
+    ViewerCanvas(viewer, session).chrome.fold(True)
     return show_panel(viewer)
 
 

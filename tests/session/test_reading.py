@@ -173,16 +173,18 @@ def test_a_drag_ends_where_the_button_is_released_and_never_on_another_study(
 ):
     rig.open(patients[0])
     tools, at = session.tools, session.study.scan.geometry.to_patient
+    session.view.move_to((9, 0, 0))
+    axial = session.view.plane(0)
     tools.choose("distance")
-    tools.press(at((9, 10, 10)), 0)
+    tools.press(at((9, 10, 10)), axial)
     tools.move(at((9, 12, 10)))
     tools.release(at((9, 22, 10)))
     tools.choose("brush")
-    tools.press(at((9, 40, 10)), 0)
+    tools.press(at((9, 40, 10)), axial)
     tools.release(at((9, 40, 14)))
     assert session.review.record.measurements == "48.0 mm"
     assert session.selection.lesion.points.tolist() == [[9, 40, x] for x in range(10, 15)]
-    tools.press(at((9, 50, 10)), 0)
+    tools.press(at((9, 50, 10)), axial)
     rig.open(patients[1])
     tools.choose("brush")
     tools.release(at((9, 50, 14)))

@@ -1,12 +1,15 @@
 import pytest
-from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
-from qtpy.QtGui import QDropEvent, QKeySequence
+from qtpy.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QUrl
+from qtpy.QtGui import QDropEvent, QKeySequence, QMouseEvent, QWheelEvent
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QApplication, QDialog, QOpenGLWidget
+from qtpy.QtWidgets import QApplication, QDialog
 
 from napari_pe.session.inference import Inference
 from napari_pe.viewer.launch import show_panel
 from tests.files import write
+
+LEFT, NO_BUTTON = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
+NO_KEY = Qt.KeyboardModifier.NoModifier
 
 
 class User:
@@ -55,9 +58,9 @@ class User:
         QApplication.processEvents()
 
     def drag(self, start, end, last_move=None):
-        """Drag between two voxels. A busy machine reports no move after `last_move`."""
-        canvas = self.panel.window().findChild(QOpenGLWidget)
+        """Drag between two voxels in the main view. A busy machine reports no later move."""
         camera, shown = self.viewer.scene.camera, list(self.viewer.dims.displayed)
+        canvas = self.canvas.surface
 
         def over(voxel):
             place = self.session.study.scan.geometry.to_patient(voxel)[shown]
@@ -65,13 +68,35 @@ class User:
             down *= 1 if camera.orientation2d[0] == "down" else -1
             return QPoint(round(canvas.width() / 2 + across), round(canvas.height() / 2 + down))
 
-        QTest.mousePress(canvas, Qt.MouseButton.LeftButton, pos=over(start))
+        self.drag_in(self.canvas.main_view, over(start), over(end), via=over(last_move or end))
+
+    def drag_in(self, view, start, end, button=LEFT, via=None):
+        """Drag between two points of a view."""
+        QTest.mousePress(self._under_mouse(view), button, pos=start)
         if start != end:
-            self.qtbot.wait(20)
-            QTest.mouseMove(canvas, over(last_move or end))
-            self.qtbot.wait(30)
-        QTest.mouseRelease(canvas, Qt.MouseButton.LeftButton, pos=over(end))
+            self.hover(view, via or (start + end) / 2, button)
+        QTest.mouseRelease(self._under_mouse(view), button, pos=end)
         QApplication.processEvents()
+
+    def hover(self, view, point, held=NO_BUTTON):
+        at = QPointF(point)
+        move = QMouseEvent(QEvent.Type.MouseMove, at, at, NO_BUTTON, held, NO_KEY)
+        QApplication.sendEvent(self._under_mouse(view), move)
+
+    def wheel(self, view, *turns):
+        """Turn the wheel over a view. A notch is 120."""
+        at, phase = QPointF(view.rect().center()), Qt.ScrollPhase.NoScrollPhase
+        for turn in turns:
+            event = QWheelEvent(at, at, QPoint(), QPoint(0, turn), NO_BUTTON, NO_KEY, phase, False)
+            QApplication.sendEvent(self._under_mouse(view), event)
+
+    def double_click(self, view):
+        QTest.mouseDClick(self._under_mouse(view), LEFT)
+        self.wait()
+
+    def _under_mouse(self, view):
+        assert view.isVisible()
+        return self.canvas.surface if view is self.canvas.main_view else view
 
     def cells(self, section):
         model = section.table.model()
@@ -83,6 +108,7 @@ class User:
         QTest.mouseClick(widget, Qt.MouseButton.LeftButton, pos=at or widget.rect().center())
 
     def toggle(self, member, column="vote"):
+        self.panel.show_tab("Masks")
         box = getattr(self.panel.members.table.rows[member], column)
         self.click(box, QPoint(8, box.height() // 2))
 
@@ -92,6 +118,7 @@ class User:
         self.wait()
 
     def run(self, only=None):
+        self.panel.show_tab("Masks")
         for member in self.session.study.ticked if only else ():
             if member not in only:
                 self.toggle(member)
@@ -118,6 +145,11 @@ class User:
         QTest.mouseMove(slider, over(k))
         self.qtbot.wait(20)
         QTest.mouseRelease(slider, Qt.MouseButton.LeftButton, pos=over(k))
+
+    def resize(self, width, height):
+        self.panel.window().resize(width, height)
+        self.qtbot.wait(50)
+        self.wait()
 
     def letters(self):
         overlays = self.viewer.canvas.overlays

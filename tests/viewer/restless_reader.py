@@ -26,10 +26,10 @@ def review_without_pause(started):
         if not session.accepts_input:
             return
         turn = next(turns)
-        panel.keys.buttons["lesion.next"].click()
+        panel.keys.run("lesion.next")
         if turn % 3 == 2:
             place = (5, 20 + turn % 50, os.getpid() % 150)
-            session.act(lambda r: r.paint(stroke(r.study.scan.geometry, 0, place, place, 6)))
+            session.act(lambda r: r.paint(stroke(r.study.scan.geometry, place, place, 6)))
         else:
             accepted = session.selection.lesion.verdict == "accepted"
             panel.keys.buttons["lesion.reject" if accepted else "lesion.accept"].click()

@@ -12,24 +12,25 @@ def test_pat031_from_dropping_the_folder_to_dragging_k(user, fumpe):
 
     # On the screen, the outline encloses grey clot, and just outside it is white contrast.
     pixels = user.pixels()
-    outline = pixels[..., 2] - pixels[..., 0] > 100
+    outline = pixels[..., 2] - pixels[..., 0] > 15
     enclosed = ndimage.binary_fill_holes(outline)
     around = ndimage.binary_dilation(enclosed, iterations=3) & ~enclosed
     assert (enclosed & ~outline).sum() > 500
     assert np.median(pixels[enclosed & ~outline]) < 160
     assert np.median(pixels[around]) > 210
 
+    panel.show_tab("Masks")
     user.click(panel.members.run_button)
     user.qtbot.waitUntil(lambda: "left" in panel.members.status.text(), timeout=60_000)
     assert layers.get(FUSED).data[user.session.view.cursor[0]].any()
-    assert "Incomplete" in panel.vote.partial.text()
+    assert "Incomplete" in panel.vote.remark.text()
     user.wait()
     assert panel.members.status.text() == "Done"
-    assert not panel.vote.partial.text()
+    assert panel.vote.remark.text().startswith("Triage score")
     assert [layer.name for layer in user.viewer.layers if layer.visible] == [
         *("PAT031 CT", FUSED, TRUTH)
     ]
-    assert len(user.viewer.layers) == 14
+    assert len(user.viewer.layers) == 15
     assert study.k == user.session.inference.model.card.k_star
 
     truth, z = np.asarray(layers.get(TRUTH).data) > 0, user.session.view.cursor[0]
@@ -53,13 +54,14 @@ def test_pat031_from_dropping_the_folder_to_dragging_k(user, fumpe):
     assert worker < 1.5e9
 
     # Both jobs, on the real scan.
-    user.press("N", "O", "O", "O", "O")
-    panel.lesions.table.picked.emit(largest := panel.lesions.table.rows[0])
-    assert (largest.side, truth[user.session.view.cursor]) == ("both", True)
-    user.press("A", "L", "N", "R", "Ctrl+1")
+    user.press("N")
+    largest = user.session.selection.lesion
+    assert largest.volume_mm3 == max(row.volume_mm3 for row in panel.lesions.table.rows)
+    assert (largest.level, truth[user.session.view.cursor]) == ("central", True)
+    user.press("A", "Ctrl+1")
     user.sign()
     user.press(*"." * 9)
-    assert user.cells(panel.lesions)[0][1:3] == ["accepted", "both"]
+    assert user.cells(panel.lesions)[0][1:3] == ["accepted", largest.side]
     assert user.session.review.lesions.having("accepted")[0].volume_mm3 == largest.volume_mm3
     user.press("F")
     assert user.cells(panel.hunt)[0][1] == "missed"

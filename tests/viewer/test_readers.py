@@ -83,7 +83,7 @@ def test_a_second_reader_reads_blind_and_then_compares(user, worklist, made_up, 
     user.wait()
     assert panel.comparison.heading.text() == "1 disagreement with Reader A"
     assert user.cells(panel.comparison) == [
-        ["verdict", "#4 unreviewed", "#4 accepted", "18-18", "0.18"]
+        ["verdict", "#4 unreviewed", "#4 accepted", "0.18", "19"]
     ]
     assert np.array_equal(user.viewer.layers[OTHER_READ].data, made_up.mask(SADDLE, LEFT))
     user.press("V")
@@ -107,12 +107,12 @@ def test_a_mask_opened_by_file_is_asked_about_and_the_truths_file_is_named(
     other = write(tmp_path / "other.nii", made_up.mask(LEFT), made_up.scan)
     monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(other), ""))
     user.drop(worklist / "p0.nii")
-    (file,) = (b for b in user.panel.study.findChildren(QAbstractButton) if b.text() == "File…")
-    user.click(file)
+    (file,) = (a for a in user.panel.toolbar.open_menu.actions() if a.text().startswith("A file"))
+    file.trigger()
     user.wait()
     user.answer("Return")
     assert np.array_equal(user.session.study.truth, made_up.truth)
-    assert user.panel.study.details.text().endswith("Ground truth: p0-truth.nii\nMask 1: other.nii")
+    assert user.panel.study.details.text().endswith("Ground truth: p0-truth.nii. Mask 1: other.nii")
     assert np.array_equal(user.viewer.layers["Mask 1"].data, made_up.mask(LEFT))
     user.click(file)
     user.wait()
@@ -133,11 +133,11 @@ def test_signing_works_from_a_drop_down_and_a_refusal_goes_with_its_cause(user, 
     user.press("N")
     assert (exam.currentText(), user.session.selection.lesion) == ("Negative", None)
     user.press("Ctrl+Return")
-    assert "contradicts" in panel.study.error.text()
+    assert "contradicts" in panel.messages.error.text()
     panel.show_tab("Findings")
     exam.setFocus()
     user.press("Up")
-    assert (exam.currentText(), panel.study.error.isVisible()) == ("Positive", False)
+    assert (exam.currentText(), panel.messages.error.isVisible()) == ("Positive", False)
     user.sign()
     assert user.session.review.record.status == "Signed: positive"
 
@@ -158,7 +158,7 @@ def test_a_key_can_be_changed_and_stays_so(user, worklist):
     assert user.session.selection.lesion is None
     user.press("J")
     assert user.session.selection.lesion.number == 1
-    assert user.panel.keys.buttons["lesion.next"].toolTip().endswith("(J)")
+    assert user.panel.keys.spelt("lesion.next") == "J"
     assert Session().preferences.keys == {"napari-pe.lesion.next": "J"}
 
 
@@ -182,7 +182,7 @@ def test_hide_id_leaves_no_name_or_path_anywhere_in_the_window(
     def naming_the_patient():
         texts = [layer.name for layer in user.viewer.layers]
         for tab in range(user.panel.tabs.count()):
-            user.panel.tabs.setCurrentIndex(tab)
+            user.panel.show_tab(user.panel.tabs.tabText(tab))
             QApplication.processEvents()
             for widget in user.panel.window().findChildren(QWidget):
                 if widget.isVisible():
@@ -219,9 +219,9 @@ def test_hide_id_leaves_no_name_or_path_anywhere_in_the_window(
     user.answer("Esc")
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(home))
     user.panel.show_tab("Masks")
-    user.click(user.panel.vote.save_button)
+    user.click(user.panel.mask_layers.save_button)
     user.wait()
-    assert user.panel.study.notice.text() == "Saved."
+    assert user.panel.messages.notice.text() == "Saved."
     user.press("Ctrl+PgDown")
     check()
     for path in (wrong_grid, home / f"{mark}-3.nii"):

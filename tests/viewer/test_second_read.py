@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import SimpleITK as sitk
-from qtpy.QtCore import QPointF, Qt
+from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QFileDialog, QLabel, QScrollArea
 
 from napari_pe import read_mask
+from napari_pe.viewer.canvas.annotations import letters
 from napari_pe.viewer.canvas.overlays import FUSED, REVIEWED
 from tests.files import image_of, write, write_dicom
 from tests.studies import SADDLE
@@ -40,22 +41,22 @@ def test_from_the_first_candidate_to_the_report_and_back_again(
     assert panel.study.title.textFormat() == Qt.TextFormat.PlainText
     assert "CTPA" in panel.study.details.text()
     user.press("A")
-    assert "No lesion is selected" in panel.study.error.text()
+    assert "No lesion is selected" in panel.messages.error.text()
 
     user.press("N")
-    assert user.cells(panel.lesions)[0][:6] == ["1", "unreviewed", "both", "30-31", "4.80", "61"]
+    assert user.cells(panel.lesions)[0][:6] == ["1", "unreviewed", "both", "-", "4.80", "31"]
     assert made_up.mask(SADDLE)[user.session.view.cursor]
     place = made_up.scan.geometry.to_patient(user.session.view.cursor)
     assert user.viewer.scene.camera.center[1:] == pytest.approx(place[1:])
-    user.press("A", "L", "N", "R", "N", "U", "S", "N", "A", "Ctrl+Z")
+    user.press("L", "A", "R", "S", "U", "A", "Ctrl+Z")
     assert [row[1:3] for row in user.cells(panel.lesions)] == [
         ["accepted", "both"],
         ["rejected", "right"],
         ["unsure", "left"],
         ["unreviewed", "left"],
     ]
-    assert panel.lesions.details.text() == f"Seen by all but {review.study.voters[9]}."
-    user.press("O", "O", "O", "O")
+    assert panel.lesions.details.text().endswith(f"Seen by all but {review.study.voters[9]}.")
+    user.press(*"OOOOO")
     assert [row[4] for row in user.cells(panel.lesions)] == ["4.80", "0.64", "0.64", "0.18"]
 
     user.press("W", "B", "[", "[")
@@ -78,7 +79,7 @@ def test_from_the_first_candidate_to_the_report_and_back_again(
     panel.findings.confirmed.click()
 
     user.press(".", "I")
-    QTest.keyClicks(panel.conclusion.note, "a <i>rare</i> run")
+    QTest.keyClicks(panel.report.note, "a <i>rare</i> run")
     user.press("Esc", "Ctrl+1")
     user.sign()
     assert (review.record.note, review.record.status) == ("a <i>rare</i> run", "Signed: positive")
@@ -89,22 +90,25 @@ def test_from_the_first_candidate_to_the_report_and_back_again(
     assert list(pd.read_csv(folder / "lesions.csv")["verdict"]).count("accepted") == 2
     assert {"report.pdf", "report.html", "seg.dcm", "sr.dcm"} < {f.name for f in folder.iterdir()}
 
+    panel.show_tab("Read")
     rows = user.cells(panel.lesions)
     user.viewer.layers.clear()
     user.drop(opened.rename(tmp_path / "renamed"))
     assert (user.cells(panel.lesions), user.session.study.k) == (rows, 7)
-    assert panel.conclusion.note.toPlainText() == "a <i>rare</i> run"
+    panel.show_tab("Report")
+    assert panel.report.note.toPlainText() == "a <i>rare</i> run"
     assert findings(user)["RV/LV ratio"] == "1 or more"
     assert (user.session.study.waiting, user.session.inference.task.busy) == ((), False)
 
 
 def test_the_views_are_linked_true_to_scale_and_the_right_way_round(user, opened, made_up):
-    coronal, sagittal = user.panel.views.views
+    coronal, sagittal = user.panel.views.planes
     user.press("N", "N", "N", "N", "W")
-    assert ["".join(list(view.labels.values())[:4]) for view in (coronal, sagittal)] == [
+    assert ["".join(letters(view.plane)) for view in (coronal, sagittal)] == [
         "HFRL",
         "HFAP",
     ]
+    user.panel.toolbar.fill.setValue(70)
     picture = coronal.grab().toImage()
     orange = [
         (x, y)
@@ -112,14 +116,15 @@ def test_the_views_are_linked_true_to_scale_and_the_right_way_round(user, opened
         for y in range(0, picture.height(), 2)
         if (colour := picture.pixelColor(x, y)).red() > colour.blue() + 80
     ]
-    scale = coronal.width() / 340
-    # The lesion is 73 mm to the patient's left of the middle, and 32.5 mm towards the feet.
-    expected = np.array([coronal.width(), coronal.height()]) / 2 + np.array([73, 32.5]) * scale
+    offset = made_up.scan.geometry.to_patient((18, 71, 121)) - user.session.view.chest()[0]
+    middle = np.array([coronal.width(), coronal.height()]) / 2
+    expected = middle + np.array([offset[2], -offset[0]]) * coronal.scale
     assert np.mean(orange, axis=0) == pytest.approx(expected, abs=2.5)
 
-    user.click(sagittal, sagittal.to_widget().map(QPointF(30, 40)).toPoint())
+    user.click(
+        sagittal, sagittal.to_point(made_up.scan.geometry.to_patient((40, 30, 121))).toPoint()
+    )
     assert user.session.view.cursor == (40, 30, 121)
-    assert user.panel.views.readout.text() == f"Mouse: {made_up.scan.hu[40, 30, 121]} HU, slice 40"
     user.press("Down", "3")
     assert user.session.view.cursor[0] == 39
     assert user.canvas.layers.ct.contrast_limits == [-1350, 150]
@@ -129,7 +134,7 @@ def test_the_views_are_linked_true_to_scale_and_the_right_way_round(user, opened
     user.press("M")
     assert user.pixels().mean() > plain
     user.press("M", "H", "Q")
-    assert (user.letters(), coronal.labels[list(coronal.labels)[4]]) == ("HFRL", "Axial")
+    assert (user.letters(), coronal.title) == ("HFRL", "Axial")
 
     user.press("D")
     pixels = user.pixels()
@@ -143,7 +148,7 @@ def test_the_views_are_linked_true_to_scale_and_the_right_way_round(user, opened
 def test_naparis_save_writes_the_reviewed_mask_on_the_files_grid(user, made_up, store, tmp_path):
     made_up.keep(store)
     user.drop(write(tmp_path / "ct.nii", made_up.scan.hu, made_up.scan, "RAI"))
-    user.press("N", "A", "N", "R", "N", "R", "N", "R")
+    user.press("N", "A", "R", "R", "R")
     user.viewer.layers[REVIEWED].name = "mine"
     for name in ("mask.nrrd", "mask.nii.gz"):
         user.viewer.layers["mine"].save(str(tmp_path / name))
@@ -213,14 +218,14 @@ def test_nothing_is_clipped_at_1920_by_1080_and_every_control_has_a_tooltip(user
     user.session.study.set_truth(made_up.truth)
     user.press("N", "A", "F")
     for tab in range(user.panel.tabs.count()):
-        user.panel.tabs.setCurrentIndex(tab)
+        user.panel.show_tab(user.panel.tabs.tabText(tab))
         user.wait()
         page = user.panel.tabs.currentWidget()
         assert isinstance(page, QScrollArea)
         assert page.widget().size() == page.viewport().size(), user.panel.tabs.tabText(tab)
     assert user.panel.window().height() <= 1080
     for control in user.panel.findChildren(QAbstractButton) + user.panel.findChildren(QComboBox):
-        if isinstance(control, QComboBox) or control.text():
+        if isinstance(control, QComboBox) or control.text() or control.property("drawing"):
             assert control.toolTip(), control
     user.press("F1")
     listed = [

@@ -26,4 +26,4 @@ def test_open_run_and_change_k(user, slab_files):
     user.viewer.open_sample("napari-pe", "phantom")
     user.panel.show_tab("Findings")
     user.wait()
-    assert user.panel.findings.score.text().startswith("Expected: clot on")
+    assert user.panel.findings.score.text().startswith("Expect clot on")

@@ -5,13 +5,13 @@ from typing import Any, ClassVar
 import napari
 import psygnal
 from qtpy.QtCore import QObject, Qt, Signal
-from qtpy.QtWidgets import QApplication, QMainWindow
+from qtpy.QtWidgets import QApplication, QMainWindow, QOpenGLWidget
 
 from napari_pe.session.session import Session
-from napari_pe.viewer.canvas.annotations import Annotations
+from napari_pe.viewer.canvas.chrome import Chrome
 from napari_pe.viewer.canvas.first_frame import FirstFrame
 from napari_pe.viewer.canvas.layers import StudyLayers
-from napari_pe.viewer.canvas.mouse import Mouse
+from napari_pe.viewer.canvas.main_view import MainView
 from napari_pe.viewer.canvas.navigation import Navigation
 
 
@@ -29,8 +29,11 @@ class ViewerCanvas(QObject):
         super().__init__()
         self.viewer, self.session = viewer, session
         self.layers: StudyLayers | None = None
+        self.surface = self.main_window.centralWidget().findChild(QOpenGLWidget)
+        """The widget on which napari draws."""
+        self.chrome, self.main_view = Chrome(self.main_window), MainView(self)
         self._navigation, self._first_frame = Navigation(self), FirstFrame(self)
-        self._annotations, self._mouse = Annotations(self), Mouse(self)
+        session.tools.changed.connect(self._take_input_for_tool)
         self._of_viewer[id(viewer)] = self
         self._result_queued.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
         session.tasks.on_result = self._result_queued.emit
@@ -81,6 +84,13 @@ class ViewerCanvas(QObject):
     def _on_removed(self, event: Any) -> None:
         if self.layers and event.value is self.layers.ct:
             self.session.close_study()
+        elif self.layers:
+            self.layers.note_removal()
+            self.main_window.update()
+
+    def _take_input_for_tool(self) -> None:
+        if self.layers and self.session.tools.tool != "aim" and not self.has_input:
+            self.viewer.layers.selection.active = self.layers.ct
 
     def _on_selected(self) -> None:
         self.layers_changed.emit()

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from qtpy.QtCore import QObject, QTimer
-from qtpy.QtWidgets import QOpenGLWidget
 
 from napari_pe.review.review import Review
 
@@ -29,7 +28,7 @@ class FirstFrame(QObject):
         self._last_round = QTimer(self, singleShot=True, interval=0)
         self._settling.timeout.connect(self._last_round.start)
         self._last_round.timeout.connect(self._report)
-        self._surface = canvas.main_window.centralWidget().findChild(QOpenGLWidget)
+        self._surface = canvas.surface
         self._surface.frameSwapped.connect(self._on_frame)
 
     def watch(self) -> None:

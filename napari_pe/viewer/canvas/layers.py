@@ -1,5 +1,6 @@
 """The open study's layers, kept in step with the session."""
 
+import itertools
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,7 @@ from napari.utils.colormaps import DirectLabelColormap
 from napari_pe.imaging.geometry import Geometry
 from napari_pe.review.pictures import Overlay, limits
 from napari_pe.session.session import Session
+from napari_pe.session.view import WINDOW_RANGE_HU
 from napari_pe.viewer.canvas.lazy import Content, LazyLabels
 from napari_pe.viewer.canvas.overlays import (
     BRUSH,
@@ -21,9 +23,14 @@ from napari_pe.viewer.canvas.overlays import (
     OverlayStyle,
     overlays_of,
 )
+from napari_pe.viewer.canvas.raster import Raster
 
 STUDY = "napari_pe_study"
 """The key, in an overlay's metadata, of its study's identity."""
+
+_RIM_OPACITY = 0.2
+"""Of napari's own contour. It is a whole voxel wide, so the views draw a thin line around it."""
+_revisions = itertools.count()
 
 # In 3D the truth is meant to be solid, so napari need not say so at each switch.
 warnings.filterwarnings("ignore", "Contours are not displayed during 3D rendering")
@@ -45,7 +52,7 @@ def _placement(geometry: Geometry) -> dict[str, Any]:
 
 
 class StudyLayers:
-    """At first only the fused mask and the truth's outline show: more hides the filling defect.
+    """At first the fused mask and the truth show, as outlines: more hides the filling defect.
 
     The reviewed mask takes the fused one's place, and the errors take the place of all three.
     The user may rename or delete any overlay. Showing a deleted one brings it back. Overlays are
@@ -63,8 +70,11 @@ class StudyLayers:
         self._anonymous: bool | None = None
         self._content: tuple[object, ...] = ()
         self._hidden = False
+        self._look: tuple[float, bool] = (session.view.fill, False)
+        self.revision = next(_revisions)
+        """It changes whenever what the overlays show may have."""
         self.ct = Image(self._scan.hu, **ct_settings(self._scan.geometry))
-        self.ct.contrast_limits_range = (-1400, 3071)
+        self.ct.contrast_limits_range = WINDOW_RANGE_HU
         self.ct.contrast_limits = session.view.window
         viewer.add_layer(self.ct)
         self._connections = (
@@ -103,14 +113,12 @@ class StudyLayers:
         if (layer := self.get(key)) is not None:
             layer.visible = visible
 
-    def set_solid(self, solid: bool) -> None:
-        """In 3D no CT is behind the overlays, so a translucent one is only dark."""
-        for key, style in self._styles.items():
-            if (layer := self.get(key)) is not None:
-                layer.opacity = 1 if solid else style.opacity
+    def note_removal(self) -> None:
+        """Note that a layer has left the viewer, as the user may have deleted an overlay."""
+        self.revision = next(_revisions)
 
     def annotation(self, name: str, make: Callable[..., Any]) -> Any:
-        """Return a layer of lines or letters, which `make` creates if need be."""
+        """Return a layer that is no mask, which `make` creates if need be."""
         if self.get(name) is None:
             layer = make(name=name, **_placement(self._scan.geometry))
             self._insert(name, layer, len(self._viewer.layers))
@@ -124,14 +132,17 @@ class StudyLayers:
             self._viewer.layers.selection.active = self.ct
         self._layers.pop(key, None)
 
-    def on_plane(self, axis: int, index: int) -> list[Overlay]:
-        """Return the visible overlays on one plane, for the views that napari does not draw."""
-        planes = []
-        for key, style in self._styles.items():
-            if key != BRUSH and self.shown(key):
-                plane = self.get(key).data[(slice(None),) * axis + (index,)]
-                planes.append(Overlay(plane, style.colours, self.get(key).opacity, style.outline))
-        return planes
+    def visible_styles(self) -> list[OverlayStyle]:
+        """Return the overlays that show, from the bottom up."""
+        return [style for key, style in self._styles.items() if self.shown(key)]
+
+    def fills(self, raster: Raster) -> list[Overlay]:
+        """Return what is filled in on a raster, for the views that napari does not draw."""
+        return [
+            Overlay(raster.labels(style.content()), style.colours, opacity)
+            for style in self.visible_styles()
+            if (opacity := self._fill_of(style))
+        ]
 
     def remove(self) -> None:
         """Take all the layers out of the viewer, and stop following the session."""
@@ -157,8 +168,24 @@ class StudyLayers:
         if session.view.overlays_hidden != self._hidden:
             self._hidden = session.view.overlays_hidden
             self._arrange()
+        if (look := (session.view.fill, session.view.in_3d)) != self._look:
+            self._look = look
+            for key, style in self._styles.items():
+                if (layer := self.get(key)) is not None:
+                    self._dress(layer, style)
+
+    def _fill_of(self, style: OverlayStyle) -> float:
+        return self._session.view.fill if style.opacity is None else style.opacity
+
+    def _dress(self, layer: Labels, style: OverlayStyle) -> None:
+        """In 3D no CT is behind the overlays, so a translucent one would only be dark."""
+        fill = self._fill_of(style)
+        layer.opacity = 1 if self._session.view.in_3d else fill or _RIM_OPACITY
+        if layer.contour != (contour := int(not fill)):
+            layer.contour = contour
 
     def _restyle(self) -> None:
+        self.revision = next(_revisions)
         before, self._styles = self._styles, overlays_of(self._session, self._review)
         for key in before.keys() - self._styles.keys():
             self.drop(key)
@@ -182,6 +209,7 @@ class StudyLayers:
         self._refresh(BRUSH)
 
     def _refresh(self, key: str) -> None:
+        self.revision = next(_revisions)
         if self.shown(key):
             self.get(key).refresh(thumbnail=False, highlight=False, extent=False)
 
@@ -209,13 +237,12 @@ class StudyLayers:
             LazyLabels(content),
             name=key,
             colormap=_colormap(first),
-            opacity=first.opacity,
             visible=self._is_due(key),
             multiscale=False,
             metadata={STUDY: self._scan.identity},
             **_placement(self._scan.geometry),
         )
-        layer.contour = int(first.outline)
+        self._dress(layer, first)
         order = list(self._styles)
         above = [self.get(other) for other in order[order.index(key) + 1 :]]
         above += [self.get(other) for other in self._layers.keys() - self._styles.keys()]
@@ -227,11 +254,12 @@ class StudyLayers:
         layer.editable = False
         layer.events.editable.connect(_keep_read_only)
         layer.events.visible.connect(self._on_visible)
-        self._layers[key] = layer
+        self._layers[key], self.revision = layer, next(_revisions)
         self._viewer.layers.insert(place, layer)
         self._viewer.layers.selection.active = self.ct
 
     def _on_visible(self, event: Any) -> None:
+        self.revision = next(_revisions)
         if not self._arranging:
             self._chosen |= {
                 k: own.visible for k, own in self._layers.items() if own is event.source

@@ -42,6 +42,11 @@ class SparseLabels:
         out[tuple(place[shown] for place in places)] = self.labels(run)[shown]
         return out
 
+    def at(self, voxels: NDArray[np.int64]) -> NDArray[Any]:
+        """Return the labels of voxels (voxel, 3)."""
+        asked = Mask(self.shape, np.asarray(np.ravel_multi_index(tuple(voxels.T), self.shape)))
+        return asked.take(self.voxels, self.labels(slice(0, len(self.voxels))))
+
 
 @dataclass(frozen=True)
 class AnatomyLabels:
@@ -66,6 +71,14 @@ class AnatomyLabels:
             own = np.ix_(*(at - at.min() for _, at in pairs))
             out[np.ix_(*(places for places, _ in pairs))] = labels[own]
         return out
+
+    def at(self, voxels: NDArray[np.int64]) -> NDArray[Any]:
+        """Return the labels of the cells that are nearest to voxels (voxel, 3)."""
+        grid = self.anatomy.grid
+        cells = [
+            np.rint(grid.cells_of(along, axis)).astype(int) for axis, along in enumerate(voxels.T)
+        ]
+        return self.anatomy.cells.take(np.ravel_multi_index(cells, grid.shape, mode="clip"))
 
 
 Content = SparseLabels | AnatomyLabels

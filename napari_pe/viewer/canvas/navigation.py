@@ -4,13 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from napari_pe.session.view import MIP_MM
 from napari_pe.viewer.canvas.orientation import Orientation
+from napari_pe.viewer.canvas.scene_3d import Scene3D
 
 if TYPE_CHECKING:
     from napari_pe.viewer.canvas.canvas import ViewerCanvas
-
-_LESION_ZOOM = 2.0
 
 
 class Navigation:
@@ -19,9 +17,9 @@ class Navigation:
     def __init__(self, canvas: "ViewerCanvas"):
         self._canvas, self._viewer, self._view = canvas, canvas.viewer, canvas.session.view
         self._orientation = Orientation(self._viewer)
-        self._applying = False
-        self._shown = (False, False)
-        """Whether the layers are set for 3D, and for the MIP."""
+        self._scene, self._applying = Scene3D(canvas), False
+        self._shown: tuple[bool, float] = (False, 0)
+        """Whether the layers are set for 3D, and for which thickness of MIP."""
         events = self._viewer.dims.events
         events.point.connect(self._on_slider)
         events.order.connect(self._on_plane)
@@ -29,12 +27,13 @@ class Navigation:
         self._view.moved.connect(self._show_cursor, priority=1)
         self._view.restyled.connect(self._show_style, priority=1)
         self._view.framed.connect(self._frame)
+        canvas.session.changed.connect(self._follow_anatomy)
 
     def start(self) -> None:
         """Show the study that has just been opened, or that none is."""
         dims, layers, study = self._viewer.dims, self._canvas.layers, self._canvas.session.study
         with self._apply():
-            dims.ndisplay, self._shown = 2, (False, False)
+            dims.ndisplay, self._shown = 2, (False, 0)
             if layers is None or study is None:
                 self._orientation.hide()
                 return
@@ -69,37 +68,43 @@ class Navigation:
         view, dims, layers = self._view, self._viewer.dims, self._canvas.layers
         if layers is None:
             return
-        (in_3d, mip), self._shown = self._shown, (view.in_3d, view.mip)
+        (in_3d, slab_mm), self._shown = self._shown, (view.in_3d, view.slab_mm)
         with self._apply():
             if tuple(layers.ct.contrast_limits) != view.window:
                 layers.ct.contrast_limits = view.window
-            if view.in_3d and not in_3d:
-                layers.ct.visible = False  # It would hide the clots.
-            if view.axis != self._axis:
-                order = (view.axis, *(other for other in range(3) if other != view.axis))
-                dims.order = (*range(dims.ndim - 3), *(dims.ndim - 3 + axis for axis in order))
             if view.in_3d != in_3d:
-                dims.ndisplay = 3 if view.in_3d else 2
+                layers.ct.visible = False  # It would hide the clots.
+                if in_3d:
+                    self._scene.update()
+                    dims.ndisplay = 2
+            if (axis := 0 if view.in_3d else view.axis) != self._axis:
+                order = (axis, *(other for other in range(3) if other != axis))
+                dims.order = (*range(dims.ndim - 3), *(dims.ndim - 3 + one for one in order))
+            if view.in_3d and not in_3d:
+                dims.ndisplay = 3
+                self._scene.update()
+                self._frame()
+            elif in_3d and not view.in_3d:
                 self._show_cursor()
-                layers.ct.visible = not view.in_3d
-                layers.set_solid(view.in_3d)
-                if view.in_3d:
-                    self._viewer.scene.camera.set_view_direction((0, 1, 0), (1, 0, 0))
-            if view.mip != mip:
+                layers.ct.visible = True
+                self._canvas.main_view.look_as_before()
+            if view.slab_mm != slab_mm:
                 layers.ct.projection_mode = "max" if view.mip else "none"
-                dims.thickness = (0,) * (dims.ndim - 3) + (MIP_MM * view.mip,) * 3
-                self._orientation.say_slab(f"MIP {MIP_MM:g} mm" if view.mip else "")
+                dims.thickness = (0,) * (dims.ndim - 3) + (view.slab_mm,) * 3
+
+    def _follow_anatomy(self) -> None:
+        with self._apply():
+            self._scene.update()
 
     def _frame(self) -> None:
-        dims, camera = self._viewer.dims, self._viewer.scene.camera
-        if self._view.focus is None:
-            self._viewer.fit_to_view()
-            return
+        main, camera = self._canvas.main_view, self._viewer.scene.camera
         if not self._view.in_3d:
-            zoom = camera.zoom
-            self._viewer.fit_to_view()
-            camera.zoom = max(zoom, _LESION_ZOOM * camera.zoom)
-        camera.center = (0.0, *(dims.point[axis] for axis in dims.displayed))[-3:]
+            main.frame()
+        elif self._canvas.session.study:
+            middle, size = self._view.chest()
+            camera.set_view_direction((0, 1, 0), (1, 0, 0))
+            camera.zoom = min(main.width() / size[2], main.height() / size[0])
+            camera.center = tuple(middle)
 
     @property
     def _from_user(self) -> bool:

@@ -7,7 +7,7 @@ from napari_pe.review.pictures import edge_letters
 from napari_pe.viewer import colours
 
 _EDGES = ("top_center", "bottom_center", "middle_left", "middle_right")
-_SYNTHETIC, _SLAB = "top_left", "top_right"
+_SYNTHETIC = "top_right"
 
 
 class Orientation:
@@ -25,16 +25,11 @@ class Orientation:
         self._active = True
         self._turn()
         self._write(_SYNTHETIC, "SYNTHETIC" if synthetic else "")
-        self.say_slab("")
-
-    def say_slab(self, text: str) -> None:
-        """Name the projection in the corner."""
-        self._write(_SLAB, text)
 
     def hide(self) -> None:
         """Take all the letters away."""
         self._active = False
-        for position in (*_EDGES, _SYNTHETIC, _SLAB):
+        for position in (*_EDGES, _SYNTHETIC):
             self._write(position, "")
 
     def _axes(self) -> list[int]:
@@ -62,12 +57,12 @@ class Orientation:
         if key in overlays:
             overlays[key].text, overlays[key].visible = text, bool(text)
         elif text:
-            colour = colours.TONES["dark"]["caution"] if position not in _EDGES else "white"
+            colour = colours.TONES["dark"]["caution"] if position not in _EDGES else colours.WORDS
             overlays[key] = TextOverlay(
                 text=text,
                 position=position,
                 visible=True,
-                font_size=14,
+                font_size=10,
                 color=colour,
                 box=True,
                 box_color="black",

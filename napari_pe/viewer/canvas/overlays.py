@@ -21,16 +21,18 @@ ANATOMY, VOTE_MAP, FUSED, TRUTH = "Anatomy", "Vote map", "Fused mask", "Ground t
 REVIEWED, ERRORS, BRUSH, OTHER_READ = "Reviewed mask", "Hit, missed, false", "Brush", "Other read"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class OverlayStyle:
     """What an overlay holds, and how it is drawn until the user changes that."""
 
     content: Callable[[], Content]
     colours: tuple[str, ...]
     """For the labels from 1."""
-    opacity: float
+    opacity: float | None = None
+    """Of its fill. None follows the session's `fill`, which is 0 at first."""
     visible: bool = False
-    outline: bool = False
+    outline: bool = True
+    member: bool = False
 
 
 def overlays_of(session: Session, review: Review) -> dict[str, OverlayStyle]:
@@ -38,7 +40,7 @@ def overlays_of(session: Session, review: Review) -> dict[str, OverlayStyle]:
     study, members = review.study, review.study.votes.members
     styles = {
         member: OverlayStyle(
-            partial(_member, study, member), (colours.member_colour(i, len(members)),), 0.5
+            partial(_member, study, member), (colours.member_colour(i),), member=True
         )
         for i, member in enumerate(members)
         if study.searched[member]
@@ -46,19 +48,25 @@ def overlays_of(session: Session, review: Review) -> dict[str, OverlayStyle]:
     if styles:
         voters = len(study.voters)
         scale = tuple(colours.vote_colour(votes + 1, voters) for votes in range(voters))
-        styles[FUSED] = OverlayStyle(partial(_fused, study), (colours.FUSED,), 0.45, visible=True)
-        styles[VOTE_MAP] = OverlayStyle(partial(_votes, study), scale or (colours.FUSED,), 0.9)
+        styles[FUSED] = OverlayStyle(partial(_fused, study), (colours.FUSED,), visible=True)
+        styles[VOTE_MAP] = OverlayStyle(
+            partial(_votes, study), scale or (colours.FUSED,), 0.9, outline=False
+        )
     if study.anatomy:
         labels = partial(AnatomyLabels, study.anatomy)
-        styles = {ANATOMY: OverlayStyle(labels, tuple(colours.ANATOMY.values()), 0.35)} | styles
+        styles = {
+            ANATOMY: OverlayStyle(labels, tuple(colours.ANATOMY.values()), 0.35, outline=False)
+        } | styles
     if review.record.marks:
         verdicts = tuple(VERDICT_COLOURS[verdict] for verdict in LABELS)
         styles[REVIEWED] = OverlayStyle(
-            lambda: _labelled(*review.lesions.labels), verdicts, 0.45, visible=True
+            lambda: _labelled(*review.lesions.labels), verdicts, visible=True
         )
     if session.view.errors_shown and study.failures:
         kinds = tuple(colours.ERRORS.values())
-        styles[ERRORS] = OverlayStyle(partial(_errors, study), kinds, 0.7, visible=True)
+        styles[ERRORS] = OverlayStyle(
+            partial(_errors, study), kinds, 0.7, visible=True, outline=False
+        )
     if study.truth is not None:
         styles[TRUTH] = _outline(study.truth, colours.TRUTH)
     for number, mask in enumerate(session.masks, 1):
@@ -74,7 +82,7 @@ def overlays_of(session: Session, review: Review) -> dict[str, OverlayStyle]:
 
 
 def _outline(voxels: Mask, colour: str) -> OverlayStyle:
-    return OverlayStyle(partial(_labelled, voxels), (colour,), 1, visible=True, outline=True)
+    return OverlayStyle(partial(_labelled, voxels), (colour,), 0, visible=True)
 
 
 def _labelled(voxels: Mask, labels: NDArray[Any] | None = None) -> Content:

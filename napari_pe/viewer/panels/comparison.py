@@ -18,21 +18,16 @@ def _said(answer: str, lesion: Candidate | None) -> str:
     return f"#{lesion.number} {answer}" if lesion else answer
 
 
-def _slices(row: Disagreement) -> tuple[int, int] | None:
-    return row.lesion.slices if row.lesion else None
-
-
 def _volume(row: Disagreement) -> float | None:
     return row.lesion.volume_mm3 / 1000 if row.lesion else None
 
 
 _COLUMNS = (
-    Column("About", 86, "What the two reads differ in", lambda row: row.topic),
+    Column("About", 76, "What the two reads differ in", lambda row: row.topic),
     Column(
         "You", 0, "Your answer, after your lesion's number", lambda r: _said(r.mine, r.my_lesion)
     ),
     Column("They", 0, "Theirs, after their own number", lambda r: _said(r.theirs, r.their_lesion)),
-    Column("Slices", 66, "From 0 at the feet", _slices, "{}-{}"),
     Column("mL", 48, "Volume", _volume, "{:.2f}"),
 )
 
@@ -47,7 +42,8 @@ class ComparisonSection(Section):
         self.readers = QComboBox()
         self.readers.setToolTip("Whose signed read to lay beside yours")
         self.readers.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.table = RowTable(_COLUMNS, "Select a lesion to centre every view on it")
+        images = Column("Im", 36, "The image of its largest section", self._image, "{}")
+        self.table = RowTable((*_COLUMNS, images), "Select a lesion to centre every view on it")
         self._next = keys.button("review.compare")
         for widget in (self.heading, self.readers, self.details):
             self.column.addWidget(widget)
@@ -101,6 +97,10 @@ class ComparisonSection(Section):
         if comparison.task.busy:
             return "Comparing…"
         return "Choose a reader." if comparison.readers else "Nobody else has signed this study."
+
+    def _image(self, row: Disagreement) -> int | None:
+        study = self.session.study
+        return study.scan.image_number(row.lesion.centre[0]) if study and row.lesion else None
 
     def _choose(self, index: int) -> None:
         self._comparison.compare_with(self.readers.itemData(index))

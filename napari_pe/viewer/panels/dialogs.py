@@ -1,6 +1,7 @@
 """The questions that the panel asks, each as a magicgui form in a small window."""
 
 import os
+import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -11,10 +12,15 @@ from qtpy.QtGui import QKeyEvent
 from qtpy.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QVBoxLayout, QWidget
 
 from napari_pe.io.dicom.tags import read_tags
+from napari_pe.review.record import CALIPER_NAMES, Caliper, KeyImage
+from napari_pe.review.review import Review
 from napari_pe.session.opening import MaskFile, SeriesQuestion
 from napari_pe.session.session import Session
 from napari_pe.session.signing import SignatureRequest
-from napari_pe.viewer.panels.parts import observe, text
+from napari_pe.viewer.panels.parts import text
+from napari_pe.viewer.signals import observe
+
+_LONGEST_IMPRESSION = 900
 
 if PYQT5:
     # PyQt5 5.15.13 loses the program's arguments, and on X11 crashes when a new window looks for
@@ -104,6 +110,38 @@ class ReaderDialog(FormDialog):
         self.name.native.selectAll()
 
 
+class CaliperDialog(FormDialog):
+    """What a caliper measures."""
+
+    def __init__(self, parent: QWidget, session: Session, caliper: Caliper):
+        known = [(name, name) for name in CALIPER_NAMES.values()]
+        self.known = RadioButtons(choices=[*known, ("Something else:", "")])
+        self.known.value = CALIPER_NAMES.get(caliper.kind, "")
+        self.name = LineEdit(value=caliper.text, tooltip="Your own name for it, or none")
+        self.name.changed.connect(lambda: setattr(self.known, "value", ""))
+        prompt = f"What is {caliper.mm:.1f} mm across?"
+        rename = _on_same_review(
+            session, lambda r: r.rename_caliper(caliper, self.known.value or self.name.value)
+        )
+        super().__init__(parent, "Caliper", prompt, [self.known, self.name], "Name it", rename)
+        self.name.native.setFocus()
+
+
+class CaptionDialog(FormDialog):
+    """A key image's caption."""
+
+    def __init__(self, parent: QWidget, session: Session, image: KeyImage):
+        self.caption = LineEdit(value=image.caption, tooltip="It is printed under the picture")
+        save = _on_same_review(session, lambda r: r.caption_key_image(image, self.caption.value))
+        super().__init__(parent, "Key image", "What does it show?", [self.caption], "Save", save)
+
+
+def _on_same_review(session: Session, action: Callable[[Review], None]) -> Callable[[], object]:
+    """Return a call that acts, unless another study has been opened meanwhile."""
+    review = session.review
+    return lambda: session.review is review and session.act(action)
+
+
 class SignatureDialog(FormDialog):
     """Who and what is about to be signed. It closes by itself if any of that changes."""
 
@@ -157,6 +195,9 @@ def _facts(session: Session, request: SignatureRequest) -> dict[str, str]:
         "Conclusion": (record.conclusion or "").capitalize(),
         "Lesions": request.lesions.summary() or "none listed",
         "Measured": record.measurements,
+        "Impression": textwrap.shorten(
+            request.review.impression, _LONGEST_IMPRESSION, placeholder="…"
+        ),
         "Vote": voted if study.voters else "none: no member is voting",
         "Reader": request.review.reader,
     }

@@ -8,41 +8,37 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QGridLayout
 from napari_pe.base.files import TABLE_SUFFIXES
 from napari_pe.pipeline.findings import Explanation, share_of_slices
 from napari_pe.review.study import Blinding
-from napari_pe.tabular.card import leak_notice
+from napari_pe.tabular.card import TabularCard, leak_notice
 from napari_pe.tabular.learners import LEARNERS
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.form import Form, digits_for, percent
 from napari_pe.viewer.panels.model_menu import model_menu
-from napari_pe.viewer.panels.parts import Section, button, observe, say, text
+from napari_pe.viewer.panels.parts import Section, button, lines, say, text
+from napari_pe.viewer.signals import observe
 
 
 class FindingsSection(Section):
-    """The Findings tab. The form comes first, so it stays still as the text under it changes."""
+    """The Findings tab. The answer keeps its height, so that the form under it stays still."""
 
     def __init__(self, canvas: ViewerCanvas):
         super().__init__(canvas)
         session = canvas.session
         self.findings = findings = session.findings
-        self.model, self.source = text(), text(tone="faint")
+        self.model, self.source = text(tone="faint"), text(tone="faint")
         self.error, self.leaks = text(tone="error"), text(tone="caution")
-        self.score, self.meaning, self.seen, self.mask_share = (
-            text(bold=True),
-            text(),
-            text(),
-            text(bold=True),
-        )
+        self.score, self.seen, self.mask_share = text(bold=True), text(), text(bold=True)
         self.learners = [text() for _ in LEARNERS]
         self.confirmed = QCheckBox("I have checked these findings on the scan")
-        self.confirmed.setToolTip("Then the mask's own share of slices is shown beside the score")
+        self.confirmed.setToolTip("Then the mask's own share of slices is shown, to compare")
         self.confirmed.clicked.connect(findings.confirm)
-        self.form = Form(())
+        self.form = Form((), "")
 
         chooser = model_menu(self, lambda: findings.model.card.text(), findings.load_model)
-        self.add_row(self.model, chooser, stretch=0)
+        self.column.addWidget(self.score)
+        self.column.addWidget(lines(self.seen, 1))
         self.clear_button = button("Clear", "Empty the form", findings.clear)
         tip = "Fill the form from the row with this study's UID or name, in a CSV or xlsx file"
         self.table_button = button("Fill from a table…", tip, self._ask_table)
-        self.add_row(self.table_button, self.clear_button)
         self.column.addWidget(self.form)
         grid = QGridLayout()
         for column, (name, value) in enumerate(zip(LEARNERS, self.learners, strict=True)):
@@ -50,12 +46,10 @@ class FindingsSection(Section):
                 label.setAlignment(Qt.AlignmentFlag.AlignCenter)
                 grid.addWidget(label, row, column)
         self.column.addLayout(grid)
-        self.column.addSpacing(6)
-        for widget in (self.error, self.score, self.mask_share, self.meaning, self.seen):
+        for widget in (self.error, self.confirmed, self.mask_share, self.source, self.leaks):
             self.column.addWidget(widget)
-        self.column.addSpacing(6)
-        for widget in (self.confirmed, self.source, self.leaks):
-            self.column.addWidget(widget)
+        self.add_row(self.table_button, self.clear_button, chooser)
+        self.column.addWidget(self.model)
         observe(self.update_if_shown, findings.changed)
         observe(self._forget_typing, findings.replaced)
         observe(self._show_mask_share, session.k_changed)
@@ -63,16 +57,18 @@ class FindingsSection(Section):
     def refresh(self) -> None:
         findings, card = self.findings, self.findings.model.card
         if self.form.schema is not card.fields:
-            self.form = self.replace(self.form, Form(card.fields))
+            self.form = self.replace(self.form, Form(card.fields, _total_name(card)))
             self.form.edited.connect(findings.edit)
-        self.model.setText(f"{card.name}: trained on {card.studies:,} studies")
+        self.model.setText(
+            f"{card.name}, trained on {card.studies:,} studies, gives the {card.meaning}."
+        )
         blinded = self.session.blinding is Blinding.FULL
         self.setEnabled(not blinded)
         self.form.show_form(findings.form, findings.explanation, findings.proposed)
         self.table_button.setText("Close the table" if findings.table else "Fill from a table…")
         self._show_score(findings.explanation)
         if findings.unit_fault:
-            self.score.setText("No score")
+            self.score.setText("No estimate")
         if blinded:
             self.score.setText("Hidden until you give a first impression")
         self.confirmed.setVisible(card.is_slice_share)
@@ -97,17 +93,17 @@ class FindingsSection(Section):
         if explanation is None:
             busy = self.findings.scoring.busy
             headline, shares = (
-                "Scoring…" if busy else "No score: fill in a field",
+                "Estimating…" if busy else "Fill in a field to get an estimate",
                 ["-"] * len(LEARNERS),
             )
         else:
             scores = (explanation.score, *explanation.learners)
             own, *shares = (f"{percent(s, digits=digits_for(explanation))}%" for s in scores)
             headline = (
-                f"Expected: clot on {own} of slices" if card.is_slice_share else f"Estimated: {own}"
+                _expectation(explanation.score) if card.is_slice_share else f"Estimated: {own}"
             )
             if explanation.seen:
-                seen = "Of {:,} such studies, 9 in 10 had clot on {} to {}% of slices.".format(
+                seen = "Of {:,} such studies, 9 in 10 had it on {} to {}%.".format(
                     *explanation.seen
                 )
             elif card.is_slice_share:
@@ -115,16 +111,15 @@ class FindingsSection(Section):
         self.score.setText(headline)
         for label, share in zip(self.learners, shares, strict=True):
             label.setText(share)
-        say(self.meaning, f"The score is the {card.meaning}.")
-        say(self.seen, seen)
+        self.seen.setText(seen)
 
     def _show_mask_share(self) -> None:
-        study, line = self.session.study, ""
-        if study and self.findings.confirmed and self.isVisible():
-            if (share := share_of_slices(study)) is None:
-                line = "Mask: run the members to compare"
+        review, line = self.session.review, ""
+        if review and self.findings.confirmed and self.isVisible():
+            if (share := share_of_slices(review)) is None:
+                line = "Run the members to compare this with the lesions."
             else:
-                line = f"Mask at K = {study.k}: on {percent(share)}% of slices"
+                line = f"The lesions that you have not rejected are on {share:.0%} of slices."
         say(self.mask_share, line)
 
     def _ask_table(self) -> None:
@@ -134,3 +129,12 @@ class FindingsSection(Section):
         kinds = f"Tables ({' '.join('*' + suffix for suffix in TABLE_SUFFIXES)});;All files (*)"
         if path := QFileDialog.getOpenFileName(self, "Open a table of findings", "", kinds)[0]:
             self.findings.open_table(Path(path))
+
+
+def _expectation(share: float) -> str:
+    about = f"about {share:.0%}" if share >= 0.01 else "under 1%"
+    return f"Expect clot on {about} of slices"
+
+
+def _total_name(card: TabularCard) -> str:
+    return "Slices expected to show clot" if card.is_slice_share else "Estimate"

@@ -2,10 +2,10 @@
 
 import math
 
-from magicgui.widgets import ComboBox, LineEdit
+from magicgui.widgets import ComboBox, Container, Label, LineEdit, Widget
 from qtpy.QtCore import QEvent, QObject, QRectF, Qt, Signal
 from qtpy.QtGui import QColor, QPainter, QPaintEvent
-from qtpy.QtWidgets import QGridLayout, QWidget
+from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_pe.base.cells import readings
 from napari_pe.pipeline.findings import Explanation
@@ -14,7 +14,7 @@ from napari_pe.viewer import colours
 from napari_pe.viewer.panels.parts import plain_tip, set_tone, text
 
 MISSING = "missing"
-_VALUE_WIDTH = 50
+_VALUE_WIDTH = 40
 _MODIFIER = Qt.KeyboardModifier
 _COMMAND_KEYS = _MODIFIER.ControlModifier | _MODIFIER.AltModifier | _MODIFIER.MetaModifier
 
@@ -35,8 +35,8 @@ class Bar(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.length, self.label = 0.0, ""
-        self.setMinimumWidth(130)
-        self.setToolTip("SHAP: how many percentage points this field moves the score")
+        self.setMinimumWidth(90)
+        self.setToolTip("SHAP: how many percentage points this field moves the estimate")
 
     def show_value(self, length: float, label: str) -> None:
         """`length` is from -1 to 1."""
@@ -107,35 +107,53 @@ def _show_value(widget: ComboBox | LineEdit, value: float) -> None:
         set_tone(widget.native, "error" if _is_unreadable(widget) else "")
 
 
+def _label(content: str = "", *, bold: bool = False, tone: str = "") -> Label:
+    label = Label(value=content)
+    label.native.setTextFormat(Qt.TextFormat.PlainText)
+    label.native.setWordWrap(not content)
+    label.native.setProperty("bold", bold)
+    label.native.setProperty("tone", tone)
+    return label
+
+
+def _row(widgets: list[Widget], last: QWidget) -> Container[Widget]:
+    row = Container(widgets=widgets, layout="horizontal", labels=False)
+    row.margins = (0, 0, 0, 0)
+    row.native.layout().setSpacing(4)
+    row.native.layout().addWidget(last, 1)
+    return row
+
+
 class Form(QWidget):
     """The right column reads as a sum: the base value, each field's share, and the score."""
 
     edited = Signal(int, float)
 
-    def __init__(self, schema: Schema):
+    def __init__(self, schema: Schema, total_name: str):
         super().__init__()
         self.schema = schema
         self.inputs = [_input_for(field) for field in schema]
         self.bars = [Bar() for _ in schema]
-        self.labels = [text() for _ in schema]
         self.base, self.total = text(), text(bold=True)
-        grid = QGridLayout(self)
-        grid.setContentsMargins(0, 0, 0, 0)
-        grid.setVerticalSpacing(3)
-        grid.setColumnStretch(2, 1)
+        names = [_label() for _ in schema]
+        self.labels = [name.native for name in names]
         for i, widget in enumerate(self.inputs):
-            widget.native.setFixedWidth(124)
+            widget.native.setFixedSize(104, 21)
+            self.labels[i].setFixedWidth(144)
             widget.changed.connect(lambda _, i=i: self.edited.emit(i, _value_of(self.inputs[i])))
-            self.labels[i].setFixedWidth(166)
-            for column, cell in enumerate((self.labels[i], widget.native, self.bars[i])):
-                grid.addWidget(cell, i + 1, column)
-        for row, name, value in (
-            (0, text("Base value, before any finding", tone="faint"), self.base),
-            (len(schema) + 1, text("Score", bold=True), self.total),
-        ):
+        for value in (self.base, self.total):
             value.setAlignment(Qt.AlignmentFlag.AlignRight)
-            grid.addWidget(name, row, 0, 1, 2)
-            grid.addWidget(value, row, 2)
+        rows = [
+            _row([_label("Before any finding", tone="faint")], self.base),
+            *(_row(pair, bar) for *pair, bar in zip(names, self.inputs, self.bars, strict=True)),
+            _row([_label(total_name, bold=True)], self.total),
+        ]
+        self.container = Container(widgets=rows, labels=False)
+        self.container.margins = (0, 0, 0, 0)
+        self.container.native.layout().setSpacing(1)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.addWidget(self.container.native)
 
     def unreadable(self) -> list[str]:
         """Return the fields whose text is not one clear number."""

@@ -10,9 +10,10 @@ from napari_pe.viewer import colours
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.keys import Keys
 from napari_pe.viewer.panels.member_grid import MemberGrid
-from napari_pe.viewer.panels.parts import Picker, Section, button, lines, observe, seen_by, text
+from napari_pe.viewer.panels.parts import Picker, Section, button, lines, plain_tip, seen_by, text
 from napari_pe.viewer.panels.rows import Column, RowTable
 from napari_pe.viewer.panels.strip import Strip
+from napari_pe.viewer.signals import observe
 
 _KINDS = {"Missed and false": None, "Missed": "missed", "False": "false"}
 _SIZES = {
@@ -29,7 +30,7 @@ class HuntSection(Section):
     def __init__(self, canvas: ViewerCanvas, keys: Keys):
         super().__init__(canvas)
         self._keys, self.hunt = keys, (hunt := self.session.hunt)
-        self.heading, self.details = text(bold=True), lines(text(), 3)
+        self.heading, self.details = text(bold=True), lines(text(), 2)
         self.overlay = QCheckBox("Overlay:")
         self.overlay.setToolTip("Colour the scan by hit, missed and false voxels on this tab")
         self.overlay.setChecked(True)
@@ -47,32 +48,32 @@ class HuntSection(Section):
             ),
             Column(
                 "Kind",
-                76,
+                68,
                 "Missed or false",
                 lambda row: row.failure.kind,
                 colour=lambda row: colours.ERRORS[row.failure.kind],
             ),
-            Column("mm³", 54, "Volume", lambda row: row.failure.volume_mm3, "{:.0f}"),
-            Column("Size", 62, "The paper's stratum", lambda row: row.failure.stratum),
-            Column("Slice", 48, "Its largest section", lambda row: row.failure.centre[0], "{}"),
+            Column("mm³", 46, "Volume", lambda row: row.failure.volume_mm3, "{:.0f}"),
+            Column("Size", 56, "The paper's stratum", lambda row: row.failure.stratum),
+            Column("Im", 34, "The image of its largest section", self._image, "{}"),
             Column(
-                "Seen", 48, "How many members saw it", lambda row: len(row.failure.seen_by), "{}"
+                "Seen", 40, "How many members saw it", lambda row: len(row.failure.seen_by), "{}"
             ),
             Column(
-                "To K", 48, "The highest K that has it", lambda row: row.failure.highest_k, "{}"
+                "To K", 38, "The highest K that has it", lambda row: row.failure.highest_k, "{}"
             ),
         )
         self.table = RowTable(columns, "Select a lesion to go there")
         self.scope = button(
-            "", "List the failures of a folder of results, or of this study", self._ask_cohort
+            "List this study alone", "Close the cohort's results", lambda: hunt.open_cohort(None)
         )
         self.export_button = button("Export CSV…", "Save this list", self._export)
 
-        self.add_row(self.heading, keys.button("k.lower"), keys.button("k.raise"), stretch=0)
+        self.column.addWidget(self.heading)
         legend = "&nbsp;&nbsp;".join(
             f'<font color="{c}">■</font> {k}' for k, c in colours.ERRORS.items()
         )
-        self.add_row(self.overlay, QLabel(legend), stretch=1)
+        self.add_row(self.overlay, QLabel(legend), self.export_button, stretch=1)
         self.column.addWidget(self.strip)
         self.add_row(self.kind, self.stratum)
         self.column.addWidget(self.table, 1)
@@ -84,7 +85,7 @@ class HuntSection(Section):
             )
         )
         self.column.addWidget(self.grid)
-        self.add_row(self.scope, self.export_button)
+        self.column.addWidget(self.scope)
         self.table.picked.connect(hunt.choose)
         self.kind.picked.connect(self._filter)
         self.stratum.picked.connect(self._filter)
@@ -99,9 +100,8 @@ class HuntSection(Section):
         first = f"Press {self._keys.spelt('hunt.next')} for the first."
         hint = first if rows else "None passes the filters." * bool(every)
         self.details.setText(self._describe(chosen) if chosen else hint)
-        self.scope.setText(
-            "Open a cohort's results…" if hunt.cohort is None else "List this study alone"
-        )
+        self.details.setToolTip(plain_tip(self.details.text()))
+        self.scope.setVisible(hunt.cohort is not None)
         self.export_button.setEnabled(bool(rows))
         self.strip.update()
         self.grid.refresh()
@@ -137,11 +137,11 @@ class HuntSection(Section):
     def _filter(self) -> None:
         self.hunt.filter(self.kind.value, self.stratum.value)
 
-    def _ask_cohort(self) -> None:
-        if self.hunt.cohort is not None:
-            self.hunt.open_cohort(None)
-        elif folder := QFileDialog.getExistingDirectory(self, "Open a folder of results"):
-            self.hunt.open_cohort(Path(folder))
+    def _image(self, row: CohortFailure) -> int | None:
+        """Only a scan that is open has its numbers."""
+        study = self.session.study
+        shown = study and self.hunt.is_of_open_study(row)
+        return study.scan.image_number(row.failure.centre[0]) if study and shown else None
 
     def _export(self) -> None:
         if path := QFileDialog.getSaveFileName(

@@ -9,9 +9,14 @@ from qtpy.QtWidgets import QDialog, QGridLayout, QHBoxLayout, QPushButton, QVBox
 
 from napari_pe.base.errors import ActionError
 from napari_pe.viewer.panels.keys import Keys
-from napari_pe.viewer.panels.parts import button, observe, say, text
+from napari_pe.viewer.panels.parts import button, say, text
+from napari_pe.viewer.signals import observe
 
-_ROW_HEIGHT = 20
+_ROW_HEIGHT = 19
+_MOUSE = (
+    "Click a key to change it. In every view the wheel pages, a left drag sets the window, a right "
+    "drag zooms, a middle drag pans, a click moves the crosshair and a double click enlarges."
+)
 
 
 class KeyList(QDialog):
@@ -23,7 +28,7 @@ class KeyList(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._keys = keys
         self.buttons: dict[str, QPushButton] = {}
-        columns, grids = QHBoxLayout(), [QGridLayout(), QGridLayout()]
+        columns, grids = QHBoxLayout(), [QGridLayout() for _ in range(3)]
         for category, group in groupby(keys.actions.items(), lambda item: item[1].category):
             grid = min(grids, key=lambda grid: grid.rowCount())
             grid.addWidget(text(category or "", bold=True), grid.rowCount(), 0, 1, 2)
@@ -39,11 +44,11 @@ class KeyList(QDialog):
             grid.setVerticalSpacing(1)
             grid.setRowStretch(grid.rowCount(), 1)
             columns.addLayout(grid)
-            columns.addSpacing(20)
+            columns.addSpacing(8)
         reset = button("Restore the defaults", "Forget the keys that you changed", keys.reset)
         reset.setAutoDefault(False)
         footer = QHBoxLayout()
-        footer.addWidget(text("Click a key to change it.", tone="faint"), 1)
+        footer.addWidget(text(_MOUSE, tone="faint"), 1)
         footer.addWidget(reset)
         page = QVBoxLayout(self)
         page.addLayout(columns)

@@ -11,14 +11,23 @@ from app_model.registries import KeyBindingsRegistry
 from app_model.types import KeyBinding, KeyBindingRule, KeyBindingSource, KeyCode, ToggleRule
 from qtpy.QtCore import QObject
 from qtpy.QtGui import QKeySequence
-from qtpy.QtWidgets import QAction, QPushButton, QShortcut, QWidget
+from qtpy.QtWidgets import (
+    QAbstractButton,
+    QAction,
+    QMenu,
+    QPushButton,
+    QShortcut,
+    QToolButton,
+    QWidget,
+)
 
 from napari_pe.base.errors import ActionError
 from napari_pe.viewer.actions import PREFIX, application
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
-from napari_pe.viewer.panels.parts import button, observe
+from napari_pe.viewer.panels.parts import button, icon_button
+from napari_pe.viewer.signals import observe
 
-_REPEATING = ("slice.up", "slice.down")
+_REPEATING = ("slice.up", "slice.down", "slice.fast-up", "slice.fast-down")
 
 
 class Keys(QObject):
@@ -36,7 +45,7 @@ class Keys(QObject):
             name.removeprefix(PREFIX): action
             for name, action in application().registered_actions.items()
         }
-        self.buttons: dict[str, QPushButton] = {}
+        self.buttons: dict[str, QAbstractButton] = {}
         self._shortcuts: list[QShortcut] = []
         self.bindings: dict[KeyBinding, str] = {}
         """The action that each key runs."""
@@ -57,6 +66,26 @@ class Keys(QObject):
         widget.setCheckable(action.toggled is not None)
         self.buttons[name] = widget
         return widget
+
+    def icon_button(self, name: str) -> QToolButton:
+        """Return a button with an action's icon, whose tooltip names it and its key."""
+        widget = icon_button(name, self._tip(name))
+        widget.setCheckable(self.actions[name].toggled is not None)
+        widget.clicked.connect(lambda: self.run(name))
+        self.buttons[name] = widget
+        return widget
+
+    def menu(self, parent: QWidget, *names: str) -> QMenu:
+        """Return a menu of actions, each with its key."""
+        menu = QMenu(parent)
+        items = {name: menu.addAction("", partial(self.run, name)) for name in names}
+
+        def spell() -> None:
+            for name, item in items.items():
+                item.setText(f"{self.actions[name].short_title}\t{self.spelt(name)}")
+
+        menu.aboutToShow.connect(spell)
+        return menu
 
     def spelt(self, name: str) -> str:
         """Return an action's key as it is written on this system."""

@@ -7,10 +7,11 @@ from qtpy.QtWidgets import QGridLayout, QWidget
 from napari_pe.review.pictures import Overlay, cut_mask, picture
 from napari_pe.session.session import Session
 from napari_pe.viewer import colours
-from napari_pe.viewer.panels.parts import observe, plain_tip
+from napari_pe.viewer.panels.parts import plain_tip
 from napari_pe.viewer.panels.plane_view import PlaneView
+from napari_pe.viewer.signals import observe
 
-_COLUMNS, _SPAN_MM, _TILE = 5, 50.0, 88
+_COLUMNS, _SPAN_MM, _TILE = 5, 50.0, 70
 
 
 class MemberGrid(QWidget):
@@ -62,8 +63,8 @@ class MemberGrid(QWidget):
         for i, (member, tile) in enumerate(self.tiles.items()):
             backbone, _, optimiser = member.partition("-")
             at = Qt.AlignmentFlag
-            short = backbone.replace("InceptionResNet", "IncResNet")
-            short = tile.fontMetrics().elidedText(short, Qt.TextElideMode.ElideRight, 110)
+            short = backbone.replace("InceptionResNet", "IncRes").replace("MobileNet", "Mobile")
+            short = tile.fontMetrics().elidedText(short, Qt.TextElideMode.ElideRight, 80)
             tile.labels = {
                 at.AlignTop | at.AlignLeft: short,
                 at.AlignBottom | at.AlignLeft: optimiser,

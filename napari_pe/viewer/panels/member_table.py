@@ -54,7 +54,7 @@ class MemberTable(QWidget):
                 label.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
                 label.setFixedSize(width, 18)
         for i, (member, row) in enumerate(self.rows.items()):
-            row.show.setIcon(swatch(colours.member_colour(i, len(members))))
+            row.show.setIcon(swatch(colours.member_colour(i)))
             row.vote.clicked.connect(self._tick)
             row.show.clicked.connect(lambda visible, member=member: self._show(member, visible))
 

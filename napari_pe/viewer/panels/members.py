@@ -9,7 +9,8 @@ from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.keys import Keys
 from napari_pe.viewer.panels.member_table import MemberTable
 from napari_pe.viewer.panels.model_menu import model_menu
-from napari_pe.viewer.panels.parts import Section, observe, say, text
+from napari_pe.viewer.panels.parts import Section, say, text
+from napari_pe.viewer.signals import observe
 
 
 class MembersSection(Section):
@@ -28,7 +29,7 @@ class MembersSection(Section):
         self.progress.setTextVisible(False)
         self.progress.setFixedHeight(10)
         self.status = text()
-        self.status.setFixedWidth(150)
+        self.status.setFixedWidth(120)
 
         chooser = model_menu(self, lambda: card_text(inference.model.card), inference.load_model)
         self.add_row(self.model, chooser, stretch=0)

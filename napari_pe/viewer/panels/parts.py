@@ -5,30 +5,24 @@ from html import escape
 from typing import Any, TypeVar
 
 from napari.utils.theme import get_theme
-from psygnal import SignalInstance
-from qtpy.compat import isalive
-from qtpy.QtCore import Qt, Signal
+from qtpy.QtCore import QSize, Qt, Signal
 from qtpy.QtGui import QColor, QIcon, QPixmap, QShowEvent, QWheelEvent
-from qtpy.QtWidgets import QComboBox, QHBoxLayout, QLabel, QPushButton, QVBoxLayout, QWidget
+from qtpy.QtWidgets import (
+    QComboBox,
+    QHBoxLayout,
+    QLabel,
+    QPushButton,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
 
 from napari_pe.viewer import colours
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
+from napari_pe.viewer.panels.icons import icon
+from napari_pe.viewer.signals import observe
 
 W = TypeVar("W", bound=QWidget)
-
-
-def observe(slot: Any, *signals: SignalInstance) -> None:
-    """Call a Qt object's method at each of the session's signals, while the object lives."""
-
-    def call(*values: object) -> None:
-        if isalive(slot.__self__):
-            slot(*values)
-        else:
-            for signal in signals:
-                signal.disconnect(call)
-
-    for signal in signals:
-        signal.connect(call)
 
 
 class Section(QWidget):
@@ -54,9 +48,10 @@ class Section(QWidget):
     def showEvent(self, event: QShowEvent) -> None:
         self.refresh()
 
-    def add_row(self, *widgets: QWidget, stretch: int | None = None) -> None:
+    def add_row(self, *widgets: QWidget, stretch: int | None = None, spacing: int = 4) -> None:
         """Add widgets side by side; the one at index `stretch` takes the spare width."""
         row = QHBoxLayout()
+        row.setSpacing(spacing)
         for i, widget in enumerate(widgets):
             row.addWidget(widget, int(i == stretch))
         self.column.addLayout(row)
@@ -106,6 +101,7 @@ class Picker(QComboBox):
 def lines(label: QLabel, count: int) -> QLabel:
     """Fix a label's height, so that the buttons under it stay still."""
     label.setAlignment(Qt.AlignmentFlag.AlignTop)
+    label.setWordWrap(count > 1)
     label.setFixedHeight(count * label.fontMetrics().lineSpacing() + 2)
     return label
 
@@ -152,6 +148,15 @@ def style_sheet(theme: str) -> str:
         f"QComboBox QAbstractItemView {{ color: {text_colour}; }}",
         "QPushButton { padding: 3px 6px; min-width: 24px; }",
         "QHeaderView::section { padding: 2px 0; }",
+        "QTabBar::tab { padding: 4px 5px; min-width: 0; }",
+        "QComboBox { padding: 3px 2px 3px 5px; min-width: 0; }",
+        "QComboBox::drop-down { width: 16px; }",
+        "QToolButton { padding: 2px; border: none; border-radius: 3px; background: transparent; }",
+        f"QToolButton:hover {{ background-color: {get_theme(theme).primary.as_hex()}; }}",
+        f"QToolButton:checked, QToolButton:pressed {{ background-color: {current}; }}",
+        "QToolButton::menu-indicator { width: 0; }",
+        f'QPushButton[tone="next"] {{ background-color: {colours.NEXT_STEP}; color: white; '
+        "font-weight: bold; }",
     )
     return " ".join((*fixed, *rules))
 
@@ -170,6 +175,23 @@ def button(label: str, tip: str, action: Callable[[], object]) -> QPushButton:
     widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)
     widget.clicked.connect(lambda: action())
     return widget
+
+
+def icon_button(name: str, tip: str) -> QToolButton:
+    """Return a flat button for one of the icons. `set_icon` draws it, once the theme is known."""
+    widget = QToolButton()
+    widget.setProperty("drawing", name)
+    widget.setIconSize(QSize(20, 20))
+    widget.setToolTip(tip)
+    widget.setAccessibleName(tip)
+    widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    return widget
+
+
+def set_icon(widget: QToolButton, name: str, theme: str) -> None:
+    """Draw one of the icons on a button, in the colour of a napari theme's text."""
+    widget.setProperty("drawing", name)
+    widget.setIcon(icon(name, get_theme(theme).text.as_hex()))
 
 
 def swatch(colour: str) -> QIcon:

@@ -9,8 +9,14 @@ from qtpy.QtGui import QColor, QImage, QPainter, QPaintEvent, QTransform
 from qtpy.QtWidgets import QWidget
 
 
+def to_image(rgb: NDArray[np.uint8]) -> QImage:
+    """Return a copy of (row, column, RGB) that Qt can draw."""
+    (rows, columns, _), kind = rgb.shape, QImage.Format.Format_RGB888
+    return QImage(np.ascontiguousarray(rgb).data, columns, rows, 3 * columns, kind).copy()
+
+
 class PlaneView(QWidget):
-    """Places are (row, column) of the picture. `flipped` puts its first row at the bottom."""
+    """Places are (row, column) of the picture."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -18,7 +24,6 @@ class PlaneView(QWidget):
         self._image: QImage | None = None
         self._mm = self._centre = (1.0, 1.0)
         self._span_mm: float | None = None
-        self._flipped = False
 
     def show_picture(
         self,
@@ -26,20 +31,15 @@ class PlaneView(QWidget):
         mm: Sequence[float] = (1, 1),
         centre: Sequence[float] | None = None,
         span_mm: float | None = None,
-        *,
-        flipped: bool = False,
     ) -> None:
         """Show `span_mm` around `centre`, or without them the whole picture."""
         self._image = None
         if rgb is not None:
             rows, columns, _ = rgb.shape
-            kind = QImage.Format.Format_RGB888
-            self._image = QImage(
-                np.ascontiguousarray(rgb).data, columns, rows, 3 * columns, kind
-            ).copy()
+            self._image = to_image(rgb)
             row, column = ((rows - 1) / 2, (columns - 1) / 2) if centre is None else centre
             self._mm, self._centre = (mm[0], mm[1]), (row, column)
-            self._span_mm, self._flipped = span_mm, flipped
+            self._span_mm = span_mm
         self.update()
 
     def to_widget(self) -> QTransform:
@@ -51,17 +51,9 @@ class PlaneView(QWidget):
         return (
             QTransform()
             .translate(self.width() / 2, self.height() / 2)
-            .scale(scale * across, scale * down * (-1 if self._flipped else 1))
+            .scale(scale * across, scale * down)
             .translate(-self._centre[1], -self._centre[0])
         )
-
-    def place_at(self, point: QPointF) -> tuple[int, int] | None:
-        """Return the picture's (row, column) under a point of the widget, if there is one."""
-        if self._image is None:
-            return None
-        place = self.to_widget().inverted()[0].map(point)
-        row, column = round(place.y()), round(place.x())
-        return (row, column) if self._image.valid(column, row) else None
 
     def paintEvent(self, event: QPaintEvent) -> None:
         painter = QPainter(self)
@@ -70,7 +62,6 @@ class PlaneView(QWidget):
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
             painter.setTransform(self.to_widget())
             painter.drawImage(QPointF(-0.5, -0.5), self._image)
-            self.paint_over(painter)
             painter.resetTransform()
             painter.setPen(QColor("white"))
             for where, label in self.labels.items():
@@ -78,6 +69,3 @@ class PlaneView(QWidget):
                 painter.fillRect(box.adjusted(-2, 0, 2, 0), QColor(0, 0, 0, 190))
                 painter.drawText(box, where, label)
         painter.end()
-
-    def paint_over(self, painter: QPainter) -> None:
-        """Draw on the picture, in its own coordinates."""

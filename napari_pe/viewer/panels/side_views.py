@@ -1,139 +1,155 @@
-"""The two planes that the main view does not show, linked to it by the crosshair."""
+"""The views beside the main one: the other two planes, and the artery at the selected lesion."""
 
 import numpy as np
-from qtpy.QtCore import QEvent, QLineF, QPointF, Qt
-from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPen, QWheelEvent
-from qtpy.QtWidgets import QHBoxLayout
+from qtpy.QtCore import QPointF, Qt
+from qtpy.QtGui import QColor, QImage, QPainter, QResizeEvent
+from qtpy.QtWidgets import QGridLayout, QSizePolicy, QWidget
 
-from napari_pe.review.pictures import PLANES, WINDOWS, cut, edge_letters, picture, tinted
-from napari_pe.session.view import MIP_MM
+from napari_pe.review.pictures import picture, tinted
+from napari_pe.session.planes import Plane
 from napari_pe.viewer import colours
-from napari_pe.viewer.canvas.annotations import GAP_MM
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
-from napari_pe.viewer.panels.keys import Keys
-from napari_pe.viewer.panels.parts import Section, observe, text
-from napari_pe.viewer.panels.plane_view import PlaneView
+from napari_pe.viewer.canvas.gestures import Gestures
+from napari_pe.viewer.canvas.image_view import ImageView
+from napari_pe.viewer.canvas.raster import Raster
+from napari_pe.viewer.panels.plane_view import to_image
+from napari_pe.viewer.signals import observe
 
-_ZOOMED_MM = 150.0
-_AT = Qt.AlignmentFlag
-_EDGES = (
-    _AT.AlignTop | _AT.AlignHCenter,
-    _AT.AlignBottom | _AT.AlignHCenter,
-    _AT.AlignLeft | _AT.AlignVCenter,
-    _AT.AlignRight | _AT.AlignVCenter,
-)
+_NARROWEST_SPAN_MM, _SPAN_IN_RADII = 36.0, 6
+_CELLS = {
+    "large": ((0, 0, 1, 2), (1, 0, 1, 2), (2, 0, 1, 1), (2, 1, 1, 1)),
+    "equal": ((0, 0, 3, 1), (0, 1, 3, 1), None, None),
+    "single": (None,) * 4,
+    "artery": (None, None, (0, 0, 1, 2), (1, 0, 1, 2)),
+}
+"""For each layout, the row, column, height and width of the two planes and the artery's two."""
 
 
-class SideView(PlaneView):
+class PaintedView(ImageView):
+    """A view that draws the CT by itself, with the overlays that are visible in napari."""
+
+    def __init__(self, canvas: ViewerCanvas):
+        super().__init__(canvas)
+        self.centre, self.scale = np.zeros(3), 1.0
+        self._hu: tuple[object, np.ndarray] = (None, np.zeros((0, 0)))
+        self._image: tuple[object, QImage] = (None, QImage())
+        self.setMinimumSize(60, 60)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+        Gestures(self, self)
+        observe(self.frame, self.session.view.framed, self.session.study_changed)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.frame_unless_adjusted()
+
+    def paint_image(self, painter: QPainter, plane: Plane | None) -> None:
+        painter.fillRect(self.rect(), QColor("black"))
+        study, layers, view = self.session.study, self.canvas.layers, self.session.view
+        if plane is None or study is None or layers is None:
+            return
+        raster = self.raster(plane)
+        if (key := (study.scan.identity, raster.key, view.slab_mm)) != self._hu[0]:
+            self._hu = key, raster.hu(study.scan.hu, view.slab_mm)
+        if (styled := (key, view.window, view.fill, layers.revision)) != self._image[0]:
+            rgb = tinted(picture(self._hu[1], view.window), layers.fills(raster))
+            self._image = styled, to_image(rgb)
+        painter.save()
+        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+        painter.setTransform(self.transform(raster))
+        painter.drawImage(QPointF(-0.5, -0.5), self._image[1])
+        painter.restore()
+
+
+class SideView(PaintedView):
     """The first or the second, by `which`, of the planes that the main view does not show."""
 
     def __init__(self, canvas: ViewerCanvas, which: int):
-        super().__init__()
-        self._canvas, self._session, self._which = canvas, canvas.session, which
-        self._view = canvas.session.view
-        self._index: int | None = None
-        self._grey = np.zeros((0, 0, 3), np.uint8)
-        self._grey_of: tuple[object, ...] = ()
-        self.setMinimumSize(180, 140)
-        self.setMouseTracking(True)
-        self.setToolTip("Click to move the crosshair, and scroll to page")
+        super().__init__(canvas)
+        self._which = which
 
     @property
-    def axis(self) -> int:
-        """The axis that this view cuts across."""
-        return [axis for axis in range(3) if axis != self._view.axis][self._which]
-
-    def follow(self) -> None:
-        """Move the crosshair, and change the plane only if the cursor has left it."""
-        if self._view.cursor[self.axis] != self._index:
-            self.redraw()
-        self.update()
-
-    def redraw(self) -> None:
-        """Draw the plane and its overlays again."""
-        study, layers, views = self._session.study, self._canvas.layers, self._view
-        if study is None or layers is None:
-            self.show_picture(None)
-            return
-        axis, spacing = self.axis, study.scan.geometry.spacing
-        self._index = index = views.cursor[axis]
-        down, across = (other for other in range(3) if other != axis)
-        self.labels = dict(zip(_EDGES, edge_letters(down, across), strict=True))
-        self.labels[_AT.AlignTop | _AT.AlignLeft] = PLANES[axis] + " MIP" * views.mip
-        reach = round(views.mip * MIP_MM / 2 / spacing[axis])
-        if (wanted := (study.scan.identity, axis, index, reach, *views.window)) != self._grey_of:
-            self._grey = picture(cut(study.scan.hu, axis, index, reach), views.window)
-            self._grey_of = wanted
-        self.show_picture(
-            tinted(self._grey, layers.on_plane(axis, index)),
-            np.delete(spacing, axis).tolist(),
-            np.delete(views.focus, axis).tolist() if views.focus else None,
-            _ZOOMED_MM if views.focus else None,
-            flipped=axis != 0,
-        )
-
-    def paint_over(self, painter: QPainter) -> None:
-        """Draw the crosshair."""
-        study, layers = self._session.study, self._canvas.layers
-        if study is None or layers is None or self._view.overlays_hidden:
-            return
-        row, column = np.delete(self._view.cursor, self.axis)
-        down, across = GAP_MM / np.delete(study.scan.geometry.spacing, self.axis)
-        painter.setOpacity(0.6)
-        painter.setPen(QPen(QColor(colours.CROSSHAIR), 0))
-        far = max(study.scan.hu.shape)
-        for way in (-1, 1):
-            painter.drawLine(QLineF(column + way * across, row, column + way * far, row))
-            painter.drawLine(QLineF(column, row + way * down, column, row + way * far))
-        painter.setOpacity(1)
-
-    def mousePressEvent(self, event: QMouseEvent) -> None:
-        self.mouseMoveEvent(event)
-
-    def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        voxel = None
-        if (place := self.place_at(QPointF(event.pos()))) and self._index is not None:
-            z, y, x = np.insert(place, self.axis, self._index).tolist()
-            voxel = z, y, x
-            if event.buttons() & Qt.MouseButton.LeftButton:
-                self._view.go_to(voxel)
-        self._view.point_at(voxel)
-
-    def wheelEvent(self, event: QWheelEvent) -> None:
-        self._view.step(int(np.sign(event.angleDelta().y())), self.axis)
-
-    def leaveEvent(self, event: QEvent) -> None:
-        self._view.point_at(None)
+    def plane(self) -> Plane | None:
+        view = self.session.view
+        axis = [axis for axis in range(3) if axis != view.axis][self._which]
+        return view.plane(axis) if self.session.study else None
 
 
-class ViewsSection(Section):
-    """The side views, under the buttons for the window and the projection."""
+class ArteryView(PaintedView):
+    """The plane through the crosshair that runs along the selected lesion's artery, or across it.
 
-    def __init__(self, canvas: ViewerCanvas, keys: Keys):
+    Clot lies inside the lumen in both, where a lymph node lies beside it.
+    """
+
+    def __init__(self, canvas: ViewerCanvas, *, across: bool):
         super().__init__(canvas)
-        self.views = [SideView(canvas, 0), SideView(canvas, 1)]
-        self.readout = text()
-        self.readout.setToolTip("The value under the mouse")
-        self.column.addLayout(windows := QHBoxLayout())
-        for name in WINDOWS:
-            windows.addWidget(keys.button(f"window.{name.lower()}"), len(name) + 4)
-        self.add_row(*(keys.button(f"view.{n}") for n in ("overlays", "mip", "3d", "plane", "fit")))
-        for view in self.views:
-            self.column.addWidget(view, 1)
-            observe(view.follow, self.session.view.moved)
-        self.add_row(self.readout, keys.button("keys.show"), stretch=0)
-        state = self.session.view
-        observe(self._show_value, state.pointed, state.moved)
-        observe(self.update_if_shown, state.restyled, self.session.k_changed, canvas.layers_changed)
+        self._across = across
+        self._raster: Raster | None = None
+        observe(self.frame, self.session.selection.changed)
 
-    def refresh(self) -> None:
-        for view in self.views:
-            view.redraw()
-        self._show_value()
+    @property
+    def plane(self) -> Plane | None:
+        axes, study = self.session.selection.axes, self.session.study
+        if axes is None or study is None:
+            return None
+        first = np.cross(axes.along, axes.outward) if self._across else axes.along
+        # Of the two directions, the one nearer to the patient's right-left runs across the screen.
+        down, right = sorted((first, axes.outward), key=lambda way: abs(way[2]))
+        down = down * (np.sign(down @ (-1, 0.5, 0)) or 1)
+        right = right * (np.sign(right @ (0, 0.1, 1)) or 1)
+        return Plane(self.session.view.place, down, right, min(study.scan.geometry.spacing))
 
-    def _show_value(self) -> None:
-        study, view = self.session.study, self.session.view
-        where, voxel = "Mouse" if view.pointer else "Crosshair", view.pointer or view.cursor
-        self.readout.setText(
-            f"{where}: {study.scan.hu[voxel]} HU, slice {voxel[0]}" if study else ""
-        )
+    @property
+    def title(self) -> str:
+        axes = self.session.selection.axes
+        what = "lesion" if axes and axes.radius_mm is None else "artery"
+        return f"{'Across' if self._across else 'Along'} the {what}"
+
+    def frame(self) -> None:
+        if axes := self.session.selection.axes:
+            span = max(_NARROWEST_SPAN_MM, _SPAN_IN_RADII * (axes.radius_mm or 0))
+            self.adjusted = False
+            self.look(self.session.view.place, min(self.width(), self.height()) / span)
+
+    def raster(self, plane: Plane) -> Raster:
+        assert self.session.study is not None
+        span = max(self.width(), self.height()) / self.scale
+        raster = Raster.oblique(self.session.study.scan.geometry, plane, self.centre, span)
+        last = self._raster  # It has worked out its voxels already.
+        if last is None or (last.key, last.geometry) != (raster.key, raster.geometry):
+            self._raster = last = raster
+        return last
+
+    def paint_image(self, painter: QPainter, plane: Plane | None) -> None:
+        super().paint_image(painter, plane)
+        if plane is None and self.session.study:
+            painter.setPen(QColor(colours.FAINT))
+            hint = f"{self.title}:\nselect a lesion"
+            painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, hint)
+
+
+class SideViews(QWidget):
+    """Arranges them by the session's layout."""
+
+    def __init__(self, canvas: ViewerCanvas):
+        super().__init__()
+        self._view = canvas.session.view
+        self.planes = [SideView(canvas, 0), SideView(canvas, 1)]
+        self.along, self.across = ArteryView(canvas, across=False), ArteryView(canvas, across=True)
+        self._grid = QGridLayout(self)
+        self._grid.setContentsMargins(0, 0, 0, 0)
+        self._grid.setSpacing(2)
+        for column in range(2):
+            self._grid.setColumnStretch(column, 1)
+
+    def arrange(self) -> None:
+        """Show the views that the layout has, in their places."""
+        views, layout = (*self.planes, self.along, self.across), self._view.layout
+        for view, cell in zip(views, _CELLS[layout], strict=True):
+            self._grid.removeWidget(view)
+            self._grid.addWidget(view, *(cell or (0, 0)))
+            view.setVisible(cell is not None)
+        for row, stretch in enumerate((4, 4, 3 * (layout != "artery"))):
+            self._grid.setRowStretch(row, stretch)
+        self.setVisible(layout != "single")

@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_pe.session.session import Session
 from napari_pe.viewer import colours
-from napari_pe.viewer.panels.parts import observe
+from napari_pe.viewer.signals import observe
 
 
 class Strip(QWidget):
@@ -16,7 +16,7 @@ class Strip(QWidget):
     def __init__(self, session: Session):
         super().__init__()
         self._session = session
-        self.setFixedHeight(72)
+        self.setFixedHeight(48)
         self.setToolTip(
             "Above the line each slice's clot, hit and missed; below it the false pixels. "
             "Click to go there."

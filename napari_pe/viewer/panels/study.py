@@ -1,113 +1,95 @@
-"""Above the tabs: which scan is open, and opening another. Below them: who reads."""
-
-from collections.abc import Callable
-from pathlib import Path
+"""The lines around the tabs: which scan is open, what just happened, and who reads."""
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFileDialog
 
 from napari_pe.io.dicom.tags import read_tags
-from napari_pe.io.volume_files import FORMATS
-from napari_pe.pipeline.opening import open_sample
-from napari_pe.review.cautions import cautions
 from napari_pe.review.study import Study
-from napari_pe.session.opening import OpenRequest
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.keys import Keys
-from napari_pe.viewer.panels.parts import Section, button, observe, say, text
+from napari_pe.viewer.panels.parts import Section, say, text
+from napari_pe.viewer.signals import observe
 
-_VOLUMES = " ".join(f"*{suffix}" for suffix in (".dcm", ".zip", *FORMATS))
+_HINTS = {
+    "brush": "Drag to paint with a ball of {mm} mm. {smaller} and {larger} resize it.",
+    "eraser": "Drag to erase with a ball of {mm} mm. {smaller} and {larger} resize it.",
+    "grow": "Click in a missed clot, and it is grown within its artery.",
+    "split": "Drag across a lesion, where it is to be cut in two.",
+    "distance": "Drag from one end to the other.",
+    "RV": "Drag across the right ventricle, at its widest.",
+    "LV": "Drag across the left ventricle, at its widest.",
+    "trunk": "Drag across the pulmonary trunk, just before its fork.",
+    "aorta": "Drag across the ascending aorta.",
+}
 
 
 class StudySection(Section):
-    """The banner: the patient, the scan's cautions, and the last error or notice."""
+    """The banner: the patient, and the scan's cautions."""
 
-    def __init__(self, canvas: ViewerCanvas, keys: Keys):
+    def __init__(self, canvas: ViewerCanvas):
         super().__init__(canvas)
-        self._opening = self.session.opening
         self.title, self.details = text(bold=True), text(tone="faint")
-        self.cautions, self.error, self.notice = text(tone="caution"), text(tone="error"), text()
-        self.truth_button = button("Truth…", "Open this scan's ground-truth mask", self._ask_truth)
-        self.add_row(
-            button(
-                "Folder…", "Open a folder of DICOM files, or of several studies", self._ask_folder
-            ),
-            button(
-                "File…",
-                "Open NIfTI, NRRD, MHA, a zip, or one file of a DICOM series",
-                self._ask_file,
-            ),
-            self.truth_button,
-            button("Sample", "Open a synthetic scan with emboli", self._open_sample),
-            keys.button("reader.blind"),
-            keys.button("patient.hide"),
-        )
-        for label in (self.title, self.details, self.cautions, self.error, self.notice):
+        self.cautions = text(tone="caution")
+        self.column.setSpacing(1)
+        for label in (self.title, self.details, self.cautions):
             self.column.addWidget(label)
-        session = self.session
-        causes = session.k_changed, session.findings.changed, session.hunt.changed
-        observe(self._show_messages, *causes)
 
     def refresh(self) -> None:
-        study = self.session.study
-        title, details = "No scan is open", "Drop a CT angiogram on this panel, or try the sample."
-        if study:
-            title, details = self._describe(study)
-        if self._opening.task.busy:
-            details = "Opening another study…" if study else "Opening…"
+        review = self.session.review
+        title, details = "No scan is open", "Drop a CT angiogram on this panel, or press Open."
+        if review:
+            title, details = self._describe(review.study)
+        if self.session.opening.task.busy:
+            details = "Opening another study…" if review else "Opening…"
         say(self.title, title)
         say(self.details, details)
-        say(self.cautions, "\n".join(map(str, cautions(study))) if study else "")
-        self.truth_button.setEnabled(study is not None)
-        self._show_messages()
-
-    def _show_messages(self) -> None:
-        say(self.error, self.session.error)
-        say(self.notice, self.session.notice)
+        say(self.cautions, " ".join(review.cautions) if review else "")
 
     def _describe(self, study: Study) -> tuple[str, str]:
         session, tags = self.session, read_tags(study.scan)
         (depth, height, width), (z, y, x) = study.scan.hu.shape, study.scan.geometry.spacing
-        lines = [f"{depth} slices of {width} x {height}, {x:.2f} x {y:.2f} x {z:.2f} mm"]
+        size = f"{depth} slices of {width} x {height}, {x:.2f} x {y:.2f} x {z:.2f} mm"
         files = {"Ground truth": session.truth_file} if session.truth_file else {}
         files |= {f"Mask {number}": mask.path for number, mask in enumerate(session.masks, 1)}
         if session.anonymous:
-            return "Patient hidden", lines[0]
-        lines = [tags.examination, *lines, *(f"{a}: {path.name}" for a, path in files.items())]
+            return "Patient hidden", size
+        parts = [tags.examination, size, *(f"{a}: {path.name}" for a, path in files.items())]
         title = "  ·  ".join(filter(None, (tags.patient, study.scan.name)))
-        return title, "\n".join(filter(None, lines))
+        return title, ". ".join(filter(None, parts))
 
-    def _open_sample(self) -> None:
-        self._opening.open(OpenRequest(open_sample))
 
-    def _ask_folder(self) -> None:
-        if folder := QFileDialog.getExistingDirectory(self, "Open a DICOM folder"):
-            self._opening.open_files([Path(folder)])
+class MessagesSection(Section):
+    """Under the tabs: the last error or notice, and how to use the tool in hand."""
 
-    def _ask_file(self) -> None:
-        self._ask("Open a scan", _VOLUMES, lambda path: self._opening.open_files([path]))
+    def __init__(self, canvas: ViewerCanvas, keys: Keys):
+        super().__init__(canvas)
+        self._keys, session = keys, self.session
+        self.error, self.notice, self.hint = text(tone="error"), text(), text(tone="caution")
+        for label in (self.error, self.notice, self.hint):
+            self.column.addWidget(label)
+        causes = session.k_changed, session.findings.changed, session.hunt.changed
+        observe(self.refresh, session.changed, session.tools.changed, *causes)
 
-    def _ask_truth(self) -> None:
-        self._ask("Open the ground truth", f"{_VOLUMES} *.mat", self._opening.open_truth)
-
-    def _ask(self, title: str, patterns: str, then: Callable[[Path], None]) -> None:
-        path, _ = QFileDialog.getOpenFileName(
-            self, title, "", f"Images ({patterns});;All files (*)"
-        )
-        if path:
-            then(Path(path))
+    def refresh(self) -> None:
+        session, spelt = self.session, self._keys.spelt
+        sizes = {name: spelt(f"brush.{name}") for name in ("smaller", "larger")}
+        hint = _HINTS.get(session.tools.tool, "").format(mm=session.tools.brush_mm, **sizes)
+        say(self.error, session.error)
+        say(self.notice, session.notice)
+        say(self.hint, hint and f"{hint} {spelt('note.leave')} puts it down.")
 
 
 class FooterSection(Section):
-    """The reader's name, which is in view on every tab."""
+    """The reader and their modes, which are in view on every tab."""
 
     def __init__(self, canvas: ViewerCanvas, keys: Keys):
         super().__init__(canvas)
         self.reader = keys.button("reader.change")
-        notice = text("Research software, not a medical device.", tone="faint")
-        self.add_row(notice, self.reader, stretch=0)
+        notice = text("Research software,\nnot a medical device.", tone="faint")
+        notice.setStyleSheet("font-size: 10px;")
+        modes = "reader.blind", "patient.hide", "view.napari", "keys.show"
+        self.add_row(notice, self.reader, *map(keys.icon_button, modes), stretch=0, spacing=2)
 
     def refresh(self) -> None:
         label = f"Reader: {self.session.reader}"
-        label = self.fontMetrics().elidedText(label, Qt.TextElideMode.ElideRight, 180)
+        label = self.fontMetrics().elidedText(label, Qt.TextElideMode.ElideRight, 124)
         self.reader.setText(label.replace("&", "&&"))

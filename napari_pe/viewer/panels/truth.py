@@ -8,7 +8,8 @@ from napari_pe.consensus.metrics import Overlap
 from napari_pe.segmentation.card_text import figure
 from napari_pe.viewer import colours
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
-from napari_pe.viewer.panels.parts import Section, observe, text
+from napari_pe.viewer.panels.parts import Section, text
+from napari_pe.viewer.signals import observe
 
 _RATES = {
     "dice": ("Dice", "Twice the overlap, over the sum of the mask and the truth"),
@@ -127,9 +128,10 @@ class TruthSection(Section):
         self._follow_slice()
 
     def _follow_slice(self) -> None:
-        if self.isVisible() and (z := self.session.view.cursor[0]) != self._plotted_slice:
+        study, z = self.session.study, self.session.view.cursor[0]
+        if self.isVisible() and study and z != self._plotted_slice:
             self._plotted_slice = z
-            self.slice_label.setText(f"Slice {z}")
+            self.slice_label.setText(f"Image {study.scan.image_number(z)}")
             self._plot("slice", z)
             self._show_k()
 

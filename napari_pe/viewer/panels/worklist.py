@@ -3,8 +3,9 @@
 from napari_pe.session.worklist import Entry
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.keys import Keys
-from napari_pe.viewer.panels.parts import Section, observe, say, text
+from napari_pe.viewer.panels.parts import Section, say, text
 from napari_pe.viewer.panels.rows import Column, RowTable
+from napari_pe.viewer.signals import observe
 
 _NAMED = 3
 
@@ -17,10 +18,10 @@ class WorklistSection(Section):
         self.worklist = worklist = self.session.worklist
         self.heading, self.passed_over = text(bold=True), text(tone="caution")
         columns = (
-            Column("#", 40, "Its place in the folder", lambda entry: entry.number, "{}"),
+            Column("#", 32, "Its place in the folder", lambda entry: entry.number, "{}"),
             Column("Study", 0, "Its folder or file", self._name),
-            Column("Status", 160, "How far you are with it", self._status),
-            Column("Candidates", 92, "At K*, once the members have run", worklist.candidates, "{}"),
+            Column("Status", 140, "How far you are with it", self._status),
+            Column("Candidates", 76, "At K*, once the members have run", worklist.candidates, "{}"),
         )
         self.table = RowTable(columns, "Select a study to open it")
         self.column.addWidget(self.heading)

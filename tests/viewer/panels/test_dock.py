@@ -42,7 +42,7 @@ def test_ticking_runs_only_the_new_member_and_unticking_runs_nothing(
     assert user.viewer.layers[B].visible
 
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path))
-    user.click(user.panel.vote.save_button)
+    user.click(user.panel.mask_layers.save_button)
     user.wait()
     headless = predict(slab_files[0], members=[A, B], truth=slab_files[1])
     saved = json.loads((tmp_path / "ct" / "result.json").read_text())
@@ -59,8 +59,8 @@ def test_cancel_keeps_what_is_done_says_so_and_run_finishes_it(user, slab_files)
     study.fusion_changed.disconnect(stop)
     assert members.status.text() == f"Stopped at {int(100 * study.share_searched)}%"
     assert 0 < study.share_searched < 1
-    assert f"only {int(100 * study.share_searched)}%" in user.panel.vote.partial.text()
-    assert not user.panel.vote.save_button.isEnabled()
+    assert f"only {int(100 * study.share_searched)}%" in user.panel.vote.remark.text()
+    assert not user.panel.mask_layers.save_button.isEnabled()
     user.run()
     assert (members.status.text(), study.share_searched) == ("Done", 1)
 
@@ -93,19 +93,19 @@ def test_the_viewer_outlives_its_worker(user, slab_files):
                 child.kill()
 
     user.drop(slab_files[0])
-    user.click(user.panel.members.run_button)
+    user.press("F5")
     user.qtbot.waitUntil(lambda: user.session.inference.progress is not None, timeout=60_000)
     kill()
     user.wait()
-    assert "killed" in user.panel.study.error.text()
+    assert "killed" in user.panel.messages.error.text()
     user.run(only=[A])
     assert user.panel.members.status.text() == "Done"
-    assert not user.panel.study.error.isVisible()
+    assert not user.panel.messages.error.isVisible()
 
 
 def test_bad_input_is_explained_and_the_open_study_stays(user, slab_files, coarse, tmp_path):
     user.drop_on_panel(slab_files[1])
-    assert "Open its scan first" in user.panel.study.error.text()
+    assert "Open its scan first" in user.panel.messages.error.text()
     user.drop_on_panel(*slab_files)
     study, truth = user.session.study, user.session.study.truth
     for path, cause in {
@@ -113,7 +113,7 @@ def test_bad_input_is_explained_and_the_open_study_stays(user, slab_files, coars
         write(tmp_path / "mask.nii", coarse.truth, coarse.scan): "not a mask of",
     }.items():
         user.drop_on_panel(path)
-        assert cause in user.panel.study.error.text()
+        assert cause in user.panel.messages.error.text()
         assert (user.session.study, study.truth) == (study, truth)
 
 
@@ -141,7 +141,8 @@ def test_layers_and_the_panel_may_be_deleted_without_loss(user, slab_files, qtbo
     user.panel = show_panel(user.viewer)
     qtbot.wait(20)
     assert user.panel.vote.finding.text() == finding
-    user.panel.vote.toggles[FUSED].click()
+    user.panel.show_tab("Masks")
+    user.panel.mask_layers.toggles[FUSED].click()
     assert [layer.name for layer in layers if layer.visible] == ["ct CT", FUSED, "renamed"]
     layers.remove("ct CT")
     assert (len(layers), user.panel.study.title.text(), user.letters()) == (
@@ -190,8 +191,8 @@ def test_the_sample_is_marked_synthetic_and_shows_in_3d(user):
     assert "Synthetic" in user.panel.study.cautions.text()
     user.panel.show_tab("Findings")
     user.wait()
-    assert user.panel.findings.score.text().startswith("Expected: clot on")
-    assert "SYNTHETIC" in user.viewer.canvas.overlays["napari_pe_top_left"].text
+    assert user.panel.findings.score.text().startswith("Expect clot on")
+    assert "SYNTHETIC" in user.viewer.canvas.overlays["napari_pe_top_right"].text
     user.viewer.dims.ndisplay = 3
     assert user.letters() == ""
     user.viewer.dims.ndisplay = 2
@@ -232,7 +233,7 @@ def test_a_scan_without_contrast_is_refused_until_the_reader_insists(user, tmp_p
     scan = make_phantom(3, spacing=(4, 2, 2), contrast_hu=45).scan
     user.drop(write(tmp_path / "plain.nii", scan.hu, scan))
     user.run(only=[A])
-    assert "hold no contrast" in user.panel.study.error.text()
+    assert "hold no contrast" in user.panel.messages.error.text()
     assert (user.session.study.voters, user.panel.members.run_button.text()) == ((), "Run anyway")
     user.run()
     assert user.panel.vote.finding.text().endswith("on an unsuitable scan")
@@ -248,6 +249,7 @@ def test_an_earlier_models_votes_stay_until_the_reader_runs_this_one(
     store.save_votes(made_up.scan.identity, study.model_info, made_up.votes)
     store.save_view(study, user.session.reader, shown=True)
     user.drop(write(tmp_path / "ct.nii", made_up.scan.hu, made_up.scan))
+    user.panel.show_tab("Masks")
     assert user.panel.members.model.text().startswith("old: ")
     user.press("N", "A", "F5")
     user.session.inference.tick([A])

@@ -28,7 +28,7 @@ def number(label):
 
 
 def test_each_change_gives_a_score_whose_bars_add_up(user, section):
-    assert section.score.text().startswith("No score")
+    assert section.score.text().startswith("Fill in a field")
     assert {box.current_choice for box in section.form.inputs} == {"missing"}
     choose(user, section, "Exam", "Negative")
     assert number(section.form.total) < 0.2
@@ -40,11 +40,12 @@ def test_each_change_gives_a_score_whose_bars_add_up(user, section):
     assert score > 5
     assert bars[0] > 0 > bars[1]
     assert number(section.form.base) + sum(bars) == pytest.approx(score, abs=0.15)
-    assert section.score.text() == f"Expected: clot on {score}% of slices"
+    expected = user.session.findings.explanation.score
+    assert section.score.text() == f"Expect clot on about {expected:.0%} of slices"
     assert "such studies" in section.seen.text()
     assert all(number(label) > 5 for label in section.learners)
     user.click(section.clear_button)
-    assert section.score.text().startswith("No score")
+    assert section.score.text().startswith("Fill in a field")
 
 
 def test_the_masks_share_shows_once_confirmed_and_no_form_reaches_the_next_study(
@@ -60,13 +61,15 @@ def test_the_masks_share_shows_once_confirmed_and_no_form_reaches_the_next_study
     assert not section.mask_share.isVisible()
     section.confirmed.click()
     share = np.asarray(user.viewer.layers[FUSED].data).any(axis=(1, 2)).mean()
-    assert section.mask_share.text() == f"Mask at K = 1: on {share:.1%} of slices"
+    assert section.mask_share.text().endswith(f"are on {share:.0%} of slices.")
+    user.session.act(lambda review: review.judge(review.lesions.rows, "rejected"))
+    assert section.mask_share.text().endswith("are on 0% of slices.")
     choose(user, section, "Motion", "Yes")
     assert not section.mask_share.isVisible()
 
     user.drop(write(tmp_path / "ct.nii", slab[0].hu + 1, slab[0]))
     user.wait()
-    assert section.score.text().startswith("No score")
+    assert section.score.text().startswith("Fill in a field")
     assert "no UID or folder name of its own" in section.error.text()
 
 
@@ -82,7 +85,7 @@ def test_an_own_model_has_its_own_form_and_takes_age_and_sex_from_dicom(
     user.wait()
     assert (box(section, "Age").text(), box(section, "Sex").currentText()) == ("70", "M")
     QTest.keyClicks(box(section, "D-dimer"), "3,5")
-    assert section.score.text() == "Scoring…"
+    assert section.score.text() == "Estimating…"
     user.wait()
     expected = own_tabular.score(np.array([[70, 1, 3.5, np.nan, np.nan]]))[0, 0]
     assert section.score.text() == f"Estimated: {expected:.1%}"

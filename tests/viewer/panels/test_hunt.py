@@ -21,7 +21,7 @@ def test_stepping_through_one_studys_failures(user, made_up, store, tmp_path):
     user.answer("Return")
     hunt, views = user.panel.hunt, user.session.view
     user.press("F")
-    assert user.cells(hunt)[0] == ["ct", "missed", "40", "medium", "12", "2", "2"]
+    assert user.cells(hunt)[0] == ["ct", "missed", "40", "medium", "13", "2", "2"]
     assert hunt.details.text().startswith("K = 2 would catch it. Seen by InceptionResNetV2-Adam, ")
     assert made_up.mask(TINY)[views.cursor]
     labels = np.asarray(user.viewer.layers[ERRORS].data)
@@ -67,9 +67,9 @@ def test_a_cohorts_smallest_miss_opens_its_own_study_there(
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path / "results"))
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(tmp_path / "f.csv"), ""))
     hunt = user.panel.hunt
-    user.panel.show_tab("Hunt")
-    user.click(hunt.scope)
+    user.panel.toolbar.ask_cohort()
     user.wait()
+    assert hunt.isVisible()
     for name, k, box in (("b", 6, TINY), ("a", 2, UNSEEN)):
         user.press("F")
         user.wait()
@@ -87,4 +87,4 @@ def test_a_cohorts_smallest_miss_opens_its_own_study_there(
     write(tmp_path / "b.nii", made_up.scan.hu, made_up.scan)
     user.press("F")
     user.wait()
-    assert "no longer the scan" in user.panel.study.error.text()
+    assert "no longer the scan" in user.panel.messages.error.text()

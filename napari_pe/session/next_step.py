@@ -1,0 +1,26 @@
+"""What a reader would do next, from opening a scan to exporting its report."""
+
+from typing import Literal
+
+from napari_pe.review.study import Blinding
+from napari_pe.session.session import Session
+
+Step = Literal[
+    "open", "wait", "run", "first impression", "judge", "conclude", "sign", "next study", "export"
+]
+
+
+def next_step(session: Session) -> Step:
+    """Return the first step of the read that has not been done."""
+    if (review := session.review) is None or session.opening.task.busy:
+        return "wait" if session.opening.task.busy else "open"
+    if review.record.signed:
+        unsigned = any(not entry.state.signed for entry in session.worklist.entries)
+        return "next study" if unsigned else "export"
+    if session.blinding is Blinding.FULL:
+        return "first impression"
+    if review.study.waiting:
+        return "wait" if session.inference.task.busy else "run"
+    if review.lesions.having("unreviewed"):
+        return "judge"
+    return "sign" if review.record.conclusion else "conclude"
