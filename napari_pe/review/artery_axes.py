@@ -11,7 +11,9 @@ from napari_pe.imaging.geometry import Triple
 
 _NEAR_MM = 8.0
 """A lymph node lies against its artery, which is the one to look along."""
-_SHORTEST_STRETCH_MM = 5.0
+_WALL_MM = 4.0
+"""Clot in the mouth of a branch is shown with the artery that the branch leaves."""
+_SHORTEST_STRETCH_MM = 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +34,9 @@ def artery_axes(lesion: Lesion, spacing: Triple, anatomy: Anatomy | None) -> Art
     if tree:
         (apart,), (nearest,) = tree.index.query(centre[None])
         if apart <= _NEAR_MM:
-            # Of the nodes whose lumen holds the nearest one, the centreline's supplies most lung.
+            # Of the nodes whose lumen reaches it, the centreline's supplies the most lung.
             distances = np.linalg.norm(tree.points - tree.points[nearest], axis=1)
-            around = np.flatnonzero(distances <= tree.radius + 1)
+            around = np.flatnonzero(distances <= tree.radius + _WALL_MM)
             node = int(around[np.argmax(tree.share[around] + 1e-6 * tree.radius[around])])
             if (along := _course(tree, node)).any():
                 return _axes(along, centre - tree.points[node], float(tree.radius[node]))
