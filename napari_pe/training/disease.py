@@ -12,10 +12,11 @@ from napari_pe.segmentation.encoding import Floats
 CONTRAST_HU = 150
 
 
-def swell_nodes(hu: Floats, target: Floats, rng: np.random.Generator) -> Floats:
+def swell_nodes(hu: Floats, target: Floats, trunk_hu: float, rng: np.random.Generator) -> Floats:
     """Lay tissue against large vessels in place of lung and fat. It spares the lumen."""
-    reach = rng.uniform(3, 7)
-    near = ndimage.gaussian_filter((hu > CONTRAST_HU + 50).astype(np.float32), (0.7, reach, reach))
+    reach = rng.uniform(3, 9)
+    blood = hu > min(CONTRAST_HU + 50, 0.75 * trunk_hu)
+    near = ndimage.gaussian_filter(blood.astype(np.float32), (0.7, reach, reach), truncate=3)
     clear_of_clot = np.clip(1 - 12 * ndimage.gaussian_filter(target, (0, 2.5, 2.5)), 0, 1)
     swelling = near * np.maximum(cloud(hu.shape, 2, rng.integers(3, 7), rng) + 0.5, 0)
     filled = np.clip((swelling * clear_of_clot - 0.06) * 25, 0, 1) * (

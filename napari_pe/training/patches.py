@@ -28,18 +28,19 @@ def cut_patch(
     change, (offsets, plane_of) = recipe.augmentation, planes_of(recipe)
     points = _lattice(case, voxel, offsets, recipe, rng)
     hu, target = _sample(case.hu, points), _sample(case.truth, points[:, plane_of[:1]])
+    trunk_hu = case.trunk_hu or USUAL_TRUNK_HU
     if rng.random() < change.node_share:
-        hu = swell_nodes(hu, target, rng)
+        hu = swell_nodes(hu, target, trunk_hu, rng)
     if rng.random() < change.consolidation_share:
         hu = consolidate(hu, rng)
     maps = np.zeros((len(recipe.encoding.maps) + 1, *hu.shape[1:]), np.float32)
-    maps[-1] = case.trunk_hu or USUAL_TRUNK_HU
+    maps[-1] = trunk_hu
     if recipe.encoding.maps and rng.random() >= change.blind_share and (anatomy := case.anatomy):
         cells = np.stack(
             [anatomy.grid.cells_of(points[a, plane_of[:1]], a) for a in range(3)], dtype="f4"
         )
         chosen = [MAPS.index(name) for name in recipe.encoding.maps]
-        maps[:-1] = _sample(anatomy.maps, cells)[chosen] / 255
+        maps[:-1] = _sample(anatomy.maps[: max(chosen) + 1], cells)[chosen] / 255
     return np.concatenate([hu, maps]), target
 
 
