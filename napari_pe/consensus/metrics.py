@@ -134,18 +134,13 @@ class Scores:
         """Return the volume of the truth that lies over 2 mm from the fused mask."""
         return _beyond(self.truth, self.fusion.fuse(k), spacing) * self.fusion.voxel_mm3 / 1000
 
-    def iou_by_k(self, *, per_slice: bool = False) -> NDArray[np.float64] | None:
-        """Return the IoU for K from 1, or None without clot.
-
-        It is the whole scan's, so that false alarms on any slice count, unless `per_slice` asks
-        for the mean over the slices with clot.
-        """
+    def iou_by_k(self) -> NDArray[np.float64] | None:
+        """Return the mean IoU of the slices with clot for K from 1, or None without clot."""
         if not len(self.truth):
             return None
-        rows = self._clot > 0 if per_slice else slice(None)
+        rows = self._clot > 0
         hit = self._hit[rows, 1:-1]
-        union = self._marked[rows, 1:-1] + self._clot[rows, None] - hit
-        return np.asarray((hit / union).mean(0) if per_slice else hit.sum(0) / union.sum(0))
+        return np.asarray((hit / (self._marked[rows, 1:-1] + self._clot[rows, None] - hit)).mean(0))
 
     def by_slice(self, k: int) -> NDArray[np.int64]:
         """Return each slice's hit, missed and false voxels, as (3, slice)."""
@@ -169,7 +164,7 @@ class Scores:
 
 
 def best_k(curves: Sequence[NDArray[np.float64] | None], towards: int | None = None) -> int | None:
-    """Return the K with the best mean of the patients' `iou_by_k`. A tie goes to the lower K.
+    """Return the K with the best mean of the patients' IoU by K. A tie goes to the lower K.
 
     With few patients the best is mostly chance. So, given `towards`, return the K nearest to that
     among those within one standard error of the best.

@@ -82,7 +82,7 @@ class HeldOut(Record):
     false_lesions: int
     member_dice: dict[str, float | None]
     true_ml: float | None = None
-    marked_ml: float | None = None
+    mask_ml: float | None = None
     false_ml: float | None = None
     missed_ml: float | None = None
     """The volumes of the truth and of the mask, and of each that is over 2 mm from the other."""

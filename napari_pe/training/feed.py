@@ -78,7 +78,7 @@ class Feed:
         """Run the networks in turn on random slices, and add their false alarms to the centres."""
         rng, recipe = np.random.default_rng([self._seed, _MINING, step]), self._recipe
         encoding = recipe.encoding.model_copy(update={"plane_mm": 0})
-        # Real scans without clot are searched most. In one with clot, a mask may have left some out.
+        # Real scans without clot are searched most: a mask may have left some clot out.
         clot_free = [case for case in self.pools[0].cases if not len(case.clot)]
         for turn in range(recipe.mining_slices):
             pool = self.pools[0] if clot_free and turn % 4 else self._pool(rng)

@@ -11,6 +11,7 @@ from napari_pe.consensus.fusion import Fusion, majority, rescale_k
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.metrics import Detection, Scores, best_k
 from napari_pe.consensus.votes import Votes
+from napari_pe.training.k_star import Curve, choose_k
 
 CUBE = np.ones((3, 3, 3))
 
@@ -112,14 +113,15 @@ def test_votes_survive_saving(tmp_path_factory, masks):
         assert np.array_equal(loaded.of(f"m{i}"), mask)
 
 
-def test_k_star_weighs_false_alarms_on_clot_free_slices():
+def test_only_the_papers_k_star_overlooks_false_alarms_on_clot_free_slices():
     truth = np.zeros((3, 4, 4), bool)
     truth[0, :2] = True
     noisy, shy = truth.copy(), truth.copy()
     noisy[2] = True
     shy[0, 0] = False
     fusion = Fusion(votes_of([noisy, truth, shy]), voxel_mm3=100)
-    assert best_k([Scores(fusion, Mask.from_dense(truth)).iou_by_k()]) == 2
+    assert best_k([Scores(fusion, Mask.from_dense(truth)).iou_by_k()]) == 1
+    assert choose_k([Curve.of(Scores(fusion, Mask.from_dense(truth)))], 3) == 2
     assert best_k([Scores(fusion, Mask.from_dense(truth & False)).iou_by_k()]) is None
 
 

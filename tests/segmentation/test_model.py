@@ -33,7 +33,7 @@ def test_the_starter_knows_its_training_scans_and_not_the_sample(fumpe, sample):
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        (lambda card: card.update(format_version=2), "format_version 1 but found 2"),
+        (lambda card: card.update(format_version=3), "format_version 2 but found 3"),
         (lambda card: card.update(k_star=11), "k_star must be from 1 to 10"),
         (lambda card: card.pop("encoding"), "encoding: Field required"),
         (lambda card: card["members"][0].update(steps=0), "is untrained"),

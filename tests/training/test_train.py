@@ -17,16 +17,20 @@ import torch
 from scipy.io import savemat
 
 from napari_pe import InputError, Model, make_phantom, predict, train
+from napari_pe.io.volume_files import write_volume
 from napari_pe.segmentation.card import Card
 from napari_pe.segmentation.networks import Network
+from napari_pe.segmentation.runtimes.devices import choose_device
 from napari_pe.training import splits
 from napari_pe.training.appearance import inputs_of, vary
 from napari_pe.training.curves import Curves
 from napari_pe.training.feed import Feed
 from napari_pe.training.fit import Fit
+from napari_pe.training.jobs import Cases, Trainer
 from napari_pe.training.learner import Learner, clot_loss
-from napari_pe.training.pack import About, Case
+from napari_pe.training.pack import About, Case, cases_in, vessel_maps_of
 from napari_pe.training.patches import cut_patch
+from napari_pe.training.plan import Plan
 from napari_pe.training.recipe import Recipe
 from tests.commands import documented, run
 from tests.files import cropped, write_dicom
@@ -59,6 +63,10 @@ SHORT = settings(
     batch=6,
     mining_slices=4,
     phantom_seeds=[],
+    planted_copies=0,
+    shared_training=0,
+    shared_optimiser=None,
+    anatomy=None,
 )
 SMALL = SHORT + settings(
     encoding={"pixel_mm": 2, "channels": [{"offset_mm": 0, "level": 100, "width": 700}]},
@@ -150,9 +158,66 @@ def test_fine_tuning_starts_from_the_model_and_holds_out_none_that_it_knew(model
     assert card.held_out[0].member_dice["Tiny-Adam"] > 0.1
 
 
+def test_vessel_maps_and_clot_free_scans_train_an_anatomy_that_no_fold_has_seen(home):
+    phantom = make_phantom(7, spacing=(3, 3, 3))
+    write_volume(home / "trees" / "one.nii.gz", phantom.anatomy, phantom.scan.geometry)
+    write_dicom(
+        home / "chests" / "C", cropped(make_phantom(8, spacing=(3, 2, 2)), slice(60, 72))[0]
+    )
+    stage = {"steps": 2, "phantom_share": 0.5, "mining_rounds": 0}
+    short = settings(
+        anatomy=Recipe.named("starter").anatomy.model_dump()
+        | {"widths": [8, 8], "patch_cells": [8, 16, 16], "warm_up": stage, "training": stage},
+        encoding__maps=["artery"],
+        planted_copies=1,
+        shared_training=0.5,
+        shared_optimiser={"kind": "muon", "rate": 0.01, "weight_decay": 0},
+        training__steps=4,
+        phantom_seeds=[],
+        max_folds=2,
+        triage=None,
+    )
+    more = {"clot_free": [home / "chests"], "vessel_maps": home / "trees"}
+    model = train(home / "FUMPE", home / "full", settings=[*SMALL, *short], **more)
+    card, work = model.card, home / "full-work"
+    assert (card.anatomy.widths, card.painted_scans) == ((8, 8), 1)
+    assert card.trained_on == "3 patients (2 with clot) and 1 synthetic scan"
+    (free,) = (row for row in card.held_out if row.patient == "C")
+    assert (free.true_ml, free.false_ml) == (0, free.mask_ml)
+    assert len(Case(work / "painted" / "one").clot.split()) > 3
+
+    cases = cases_in(work / "pack")
+    seen = {
+        work / f"fold-{i}": [c for c in cases if c not in f]
+        for i, f in enumerate(splits.folds(cases, 2))
+    }
+    trainer = Trainer(Recipe.named("default").changed([*SMALL, *short]), choose_device("cpu"), 1)
+    plan = Plan(trainer, work, cases, seen | {work / "final": cases}, vessel_maps_of(work / "pack"))
+    for fold, own in seen.items():
+        names = {case.folder.name for case in own}
+        for task in (*plan.anatomies([fold]), *plan.backbones([fold])):
+            (given,) = (part for part in task.run.args if isinstance(part, Cases))
+            assert {case.folder.name for case in given.patients} == names
+            assert {case.folder.name for case in given.planted} == {f"{n}-0" for n in names}
+        found = [
+            t.run.args[2].folder.name
+            for t in plan.found_anatomies()
+            if t.run.args[1].parent == fold
+        ]
+        assert {name.removesuffix("-0") for name in found} == {"P1", "P2", "C"} - names
+
+
+def test_a_vessel_map_with_other_labels_is_refused_by_name(home, tmp_path):
+    phantom = make_phantom(7, spacing=(6, 6, 6))
+    write_volume(tmp_path / "maps" / "odd.nii.gz", phantom.anatomy * 2, phantom.scan.geometry)
+    with pytest.raises(InputError, match=r"odd.nii.gz: not a vessel map.*2 pulmonary artery"):
+        train(home / "FUMPE", tmp_path / "out", vessel_maps=tmp_path / "maps", settings=SMALL)
+
+
 def test_the_docs_quick_trial_runs(home):
     shutil.copytree(home / "FUMPE", home / "studies")
     tiny = [text for text in SMALL if text.startswith(("encoding", "backbones", "patch"))]
+    tiny += settings(planted_copies=1)
     with chdir(home):
         run(documented("napari-pe train studies"), *options(tiny))
     assert [member.steps for member in Model.load(home / "trial").card.members] == [50, 50]
