@@ -17,12 +17,13 @@ and thin, over a fork."""
 # The radius of the artery in which each kind starts, and its length, in mm. These give volumes like
 # those of FUMPE's lesions, from under 100 mm3 to over 10 mL, with more of the smallest.
 _SIZES: dict[Kind, tuple[tuple[float, float], tuple[float, float]]] = {
-    "tiny": ((0.7, 3.2), (4, 16)),
+    "tiny": ((1.2, 4.5), (4, 14)),
     "blocking": ((2.0, 10.0), (10, 45)),
     "central": ((2.5, 14.0), (12, 70)),
     "mural": ((3.0, 14.0), (10, 45)),
     "strand": ((5.0, 30.0), (20, 60)),
 }
+_TRUNK_RADIUS_MM = 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,10 @@ def shape(
     fitting = free & (tree.radius >= narrowest) & (tree.radius <= widest)
     # Only a centreline supplies as much lung as a vessel of its width should.
     fitting &= tree.share > 7e-4 + 2e-4 * tree.radius**2
+    # The trunk's own wall may seem to supply the lung that lies against it.
+    centreline = tree.nearest_upstream(tree.radius > _TRUNK_RADIUS_MM)
+    apart = np.linalg.norm(tree.points - tree.points[centreline], axis=1)
+    fitting &= (apart == 0) | (apart > tree.radius[centreline] + 1)
     fitting[tree.trunk[:-1]] = False
     sites = np.flatnonzero(fitting)
     if kind == "strand":
@@ -56,7 +61,7 @@ def shape(
     if kind == "strand":
         one, other = (_walk(tree, n, steps, rng) for n in _branches(tree, start, 0.04)[:2])
         return _strand(tree, [*one[::-1], *other], rng)
-    blocked = kind == "blocking" or (kind == "tiny" and rng.random() < 0.55)
+    blocked = kind == "blocking" or (kind == "tiny" and tree.radius[start] < rng.uniform(1, 3))
     fill = rng.uniform(0.45, 0.85) if kind != "mural" else rng.uniform(0.6, 1.0)
     aside = rng.uniform(0.5, 0.95) if kind == "mural" else (1 - fill) * rng.random()
     direction, paths = rng.normal(size=3), [_walk(tree, start, steps, rng)]

@@ -24,16 +24,17 @@ from napari_pe.synthetic.noise import cloud
 _CLOT_HU = (25, 85)
 _LEAST_CONTRAST_HU = 55
 """A clot that differs less from the blood around it could not be seen by anyone."""
-_LEAST_FILLING = 0.45
-"""Nor could one in a vessel so thin that it shows less than this share of the trunk's contrast."""
+_LEAST_FILLING, _TISSUE_HU, _SEEN_MM3, _SEEN_SHARE = 0.55, -20, 10.0, 0.15
+"""Nor could one in a vessel that is thinner than a slice. So some of a clot's voxels must have lost
+this share of the trunk's contrast, and still be as dense as tissue."""
 _SMALLEST_MM3 = 15.0
 _APART_MM = 5.0
-_TRIES = 12
+_TRIES = 30
 _SHARES: dict[Kind, float] = {
-    "tiny": 0.42,
-    "blocking": 0.2,
-    "central": 0.18,
-    "mural": 0.14,
+    "tiny": 0.52,
+    "blocking": 0.14,
+    "central": 0.17,
+    "mural": 0.11,
     "strand": 0.06,
 }
 
@@ -115,6 +116,12 @@ class Planter:
         cover *= np.clip(2 - 2.5 * self._near("vein", box), 0, 1)
         before, clot_hu = self.hu[box].copy(), self._rng.uniform(*_CLOT_HU)
         clot = self._darken(box, cover, clot_hu)
+        after = self.hu[box]
+        drop = max(_LEAST_CONTRAST_HU, _LEAST_FILLING * (self._trunk_hu - clot_hu))
+        seen = (before - after > drop) & (after > _TISSUE_HU) & (clot > 0.4)
+        if seen.sum() < max(_SEEN_MM3 / math.prod(self._spacing), _SEEN_SHARE * (clot > 0.4).sum()):
+            self.hu[box] = before
+            return None
         if swollen and clot.any() and self._rng.random() < 0.4:
             # A fresh clot distends the artery that it blocks.
             swelling = ndimage.gaussian_filter(clot, np.divide(1.0, self._spacing))
@@ -139,8 +146,7 @@ class Planter:
         """
         smooth = ndimage.gaussian_filter(self.hu[box], np.divide(0.6, self._spacing), output="f4")
         under = smooth[(cover > 0.5) & (smooth > -100)]
-        contrast = max(_LEAST_CONTRAST_HU, _LEAST_FILLING * (self._trunk_hu - clot_hu))
-        if not len(under) or np.percentile(under, 85) < clot_hu + contrast:
+        if not len(under) or np.percentile(under, 85) < clot_hu + _LEAST_CONTRAST_HU:
             return np.zeros_like(cover)
         size = 2 * np.round(np.divide(2.0, self._spacing)).astype(int) + 1
         around = np.clip(ndimage.minimum_filter(smooth, size), -850, min(clot_hu, 30))

@@ -42,7 +42,10 @@ def vary(patches: torch.Tensor, recipe: Recipe, generator: torch.Generator) -> t
         padded = torch.cat([hu[:, :1], hu, hu[:, -1:]], 1)
         mixed = uniform(0, _MOST_FROM_NEIGHBOUR, change.scanner_share)
         hu = hu + mixed * (padded[:, 2:] + padded[:, :-2] - 2 * hu)
-        hu = hu + uniform(*_SHARPENING, change.scanner_share) * (hu - _blurred(hu))
+        # A lung kernel's overshoot gives a small artery a bright rim and a dark middle.
+        blurred = _blurred(hu)
+        blurred = blurred.lerp(_blurred(_blurred(blurred)), uniform(0, 1, 0.5))
+        hu = hu + uniform(*_SHARPENING, change.scanner_share) * (hu - blurred)
     noise = torch.randn(hu.shape, generator=generator, device=hu.device)
     noise = noise.lerp(2 * _blurred(noise), uniform(0, 1))
     hu = hu + noise * uniform(0, change.noise_hu, 0.5)

@@ -29,10 +29,12 @@ class Centres:
             self.parts.append((case, voxels[np.searchsorted(weights.cumsum(), quantiles)], total))
 
     def add_by_section(self, case: int, mask: Mask, keep: int) -> None:
-        """Add a mask so that small cross-sections are drawn nearly as often as large ones."""
-        section = mask.components() * mask.shape[0] + mask.slice_numbers()
-        _, inverse, sizes = np.unique(section, return_inverse=True, return_counts=True)
-        self.add(case, mask.indices, sizes[inverse] ** -0.7, keep)
+        """Add a mask so that small lesions and sections are drawn nearly as often as large ones."""
+        lesion = mask.components()
+        section = lesion * mask.shape[0] + mask.slice_numbers()
+        sections, inverse, sizes = np.unique(section, return_inverse=True, return_counts=True)
+        lengths = np.bincount(sections // mask.shape[0])
+        self.add(case, mask.indices, sizes[inverse] ** -0.7 * lengths[lesion] ** -0.5, keep)
 
     def draw(self, rng: np.random.Generator) -> tuple[int, int]:
         totals = np.cumsum([total for _, _, total in self.parts])

@@ -14,7 +14,7 @@ from napari_pe.synthetic.phantom import make_phantom
 from napari_pe.synthetic.planting import Planter
 from napari_pe.training.pack import About, Case
 
-_CLOTS = (8, 50)
+_CLOTS = (20, 60)
 _LOOK_ALIKES = 24
 _LEAST_TRUNK_HU = 150
 """A weaker bolus is strengthened before clots are planted, which could not be seen otherwise."""
