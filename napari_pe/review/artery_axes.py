@@ -11,8 +11,8 @@ from napari_pe.imaging.geometry import Triple
 
 _NEAR_MM = 8.0
 """A lymph node lies against its artery, which is the one to look along."""
-_WALL_MM = 4.0
-"""Clot in the mouth of a branch is shown with the artery that the branch leaves."""
+_WALL_MM = 2.0
+"""An artery is seldom round, so its lumen reaches this far beyond its least radius."""
 _SHORTEST_STRETCH_MM = 6.0
 
 

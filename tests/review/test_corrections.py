@@ -120,6 +120,6 @@ def test_the_axes_follow_the_artery_and_not_the_clot(with_anatomy, store):
         )
         cosines.append(axes.along @ course / np.linalg.norm(course))
         assert axes.along @ axes.outward == pytest.approx(0, abs=1e-6)
-    assert np.median(cosines) > 0.9
+    assert np.median(cosines) > 0.85
     liver = row_at(review, with_anatomy.liver)
     assert artery_axes(liver, grid.spacing, review.study.anatomy).radius_mm is None

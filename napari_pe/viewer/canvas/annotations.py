@@ -105,7 +105,7 @@ def place_labels(lines: list[QLineF], sizes: list[QRectF], bounds: QRectF) -> li
         left, right = sorted((line.p1(), line.p2()), key=QPointF.x)
         starts = right + QPointF(8, 0), left - QPointF(8 + size.width(), 0)
         boxes = []
-        for rows in sorted(range(-len(lines) - 1, len(lines) + 2), key=abs):
+        for rows in sorted(range(-2 * len(lines) - 1, 2 * len(lines) + 2), key=abs):
             for start in starts:
                 top = start.y() + (rows - 0.5) * (size.height() + 1)
                 x = max(bounds.left(), min(start.x(), bounds.right() - size.width()))
@@ -130,7 +130,8 @@ def _paint_outlines(painter: QPainter, view: "ImageView", plane: Plane) -> None:
     for line in lines:
         painter.drawPolyline(line)
     for outline, line in zip(outlines, lines, strict=True):
-        painter.setPen(QPen(QColor(outline.colour), 1.4))
+        style = Qt.PenStyle.DashLine if outline.dashed else Qt.PenStyle.SolidLine
+        painter.setPen(QPen(QColor(outline.colour), 1.4, style))
         painter.drawPolyline(line)
 
 

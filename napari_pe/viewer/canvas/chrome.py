@@ -1,5 +1,7 @@
 """Folding away napari's own controls, so that the images get their room."""
 
+from weakref import WeakSet
+
 from napari.settings import get_settings
 from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtWidgets import QDockWidget, QMainWindow, QWidget
@@ -10,8 +12,7 @@ class Chrome(QObject):
 
     def __init__(self, window: QMainWindow):
         super().__init__(window)
-        self._window = window
-        self._hidden: list[QWidget] = []
+        self._hidden: WeakSet[QWidget] = WeakSet()  # A closed window must not be kept alive.
         window.installEventFilter(self)
 
     @property
@@ -23,7 +24,7 @@ class Chrome(QObject):
         """Hide them, or bring back those that this hid."""
         for widget in self._hidden:
             widget.show()
-        self._hidden = [widget for widget in self._parts() if folded and not widget.isHidden()]
+        self._hidden = WeakSet(part for part in self._parts() if folded and not part.isHidden())
         for widget in self._hidden:
             widget.hide()
 
@@ -33,7 +34,7 @@ class Chrome(QObject):
         return False
 
     def _parts(self) -> list[QWidget]:
-        window, left = self._window, Qt.DockWidgetArea.LeftDockWidgetArea
+        window, left = self.parent(), Qt.DockWidgetArea.LeftDockWidgetArea
         docks = [d for d in window.findChildren(QDockWidget) if window.dockWidgetArea(d) == left]
         inner = window.centralWidget().findChildren(QWidget)
         sliders = [widget for widget in inner if type(widget).__name__ == "QtDims"]

@@ -23,6 +23,8 @@ class Outline:
 
     colour: str
     line: QPolygonF
+    dashed: bool
+    """A reference is, so that a mask which agrees with it shows through."""
 
 
 def outlines_of(styles: Iterable[OverlayStyle], raster: Raster) -> list[Outline]:
@@ -37,7 +39,9 @@ def outlines_of(styles: Iterable[OverlayStyle], raster: Raster) -> list[Outline]
                 corner = np.array([side.start for side in box])
                 for line in _contours(labels[box] == label, ring * _RING_MM, raster):
                     points = [QPointF(column, row) for row, column in (line + corner).tolist()]
-                    outlines.append(Outline(style.colours[label - 1], QPolygonF(points)))
+                    outlines.append(
+                        Outline(style.colours[label - 1], QPolygonF(points), style.opacity == 0)
+                    )
     return outlines
 
 

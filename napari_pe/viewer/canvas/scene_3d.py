@@ -3,8 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from napari.layers import Image, Points
+from napari.layers import Points, Surface
 from napari.utils import Colormap
+from skimage.measure import marching_cubes
 
 from napari_pe.anatomy.maps import ARTERY, CELL_MM, Anatomy
 from napari_pe.review.pictures import edge_letters
@@ -33,7 +34,7 @@ class Scene3D:
         if anatomy is not self._shown:
             self._shown = anatomy
             layers.drop(ARTERIES)
-            if anatomy:
+            if anatomy and anatomy.tree:
                 layers.annotation(ARTERIES, lambda **place: _arteries(anatomy, **place))
         if not self._session.view.in_3d:
             layers.drop(SIDES)
@@ -45,15 +46,16 @@ class Scene3D:
         layers.annotation(SIDES, lambda **place: Points(voxels, size=0, text=text, **place))
 
 
-def _arteries(anatomy: Anatomy, **place: Any) -> Image:
-    place |= {"scale": (CELL_MM,) * 3, "translate": np.add(place["translate"], anatomy.grid.origin)}
-    return Image(
-        anatomy.maps[ARTERY - 1],
-        rendering="iso",
-        iso_threshold=127,
-        contrast_limits=(0, 255),
+def _arteries(anatomy: Anatomy, **place: Any) -> Surface:
+    """Light adds up where vessels overlap, so the clots show through and no order matters."""
+    corners, faces, *_ = marching_cubes(anatomy.maps[ARTERY - 1], 127)
+    place["translate"] = np.add(place["translate"], anatomy.grid.origin)
+    place["scale"] = (1, 1, 1)
+    return Surface(
+        (corners * CELL_MM, faces[:, ::-1]),
         colormap=Colormap([colours.ARTERIES_3D] * 2, name="arteries"),
+        shading="smooth",
         opacity=0.3,
-        blending="translucent_no_depth",
+        blending="additive",
         **place,
     )

@@ -29,7 +29,9 @@ class KeyList(QDialog):
         self._keys = keys
         self.buttons: dict[str, QPushButton] = {}
         columns, grids = QHBoxLayout(), [QGridLayout() for _ in range(3)]
-        for category, group in groupby(keys.actions.items(), lambda item: item[1].category):
+        by_category = groupby(keys.actions.items(), lambda item: item[1].category)
+        groups = [(category, list(group)) for category, group in by_category]
+        for category, group in sorted(groups, key=lambda pair: -len(pair[1])):
             grid = min(grids, key=lambda grid: grid.rowCount())
             grid.addWidget(text(category or "", bold=True), grid.rowCount(), 0, 1, 2)
             for name, action in group:

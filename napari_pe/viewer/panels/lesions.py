@@ -20,17 +20,17 @@ class LesionsSection(Section):
         self._keys, session = keys, self.session
         self.details, self.own_k = lines(text(tone="faint"), 3), text(tone="faint")
         columns = (
-            Column("#", 28, "Its number, which never changes", lambda row: row.number, "{}"),
+            Column("#", 24, "Its number, which never changes", lambda row: row.number, "{}"),
             Column(
-                *("Verdict", 102, "A + marks what the vote adds to a lesion that has a verdict"),
+                *("Verdict", 99, "A + marks what the vote adds to a lesion that has a verdict"),
                 lambda row: row.verdict + "+" * row.adjoins,
                 colour=lambda row: VERDICT_COLOURS[row.verdict],
             ),
-            Column("Side", 40, "The patient's side; both for a saddle", lambda row: row.side),
+            Column("Side", 36, "The patient's side; both for a saddle", lambda row: row.side),
             Column("Level", 0, "The most proximal artery that it reaches", _level),
-            Column("mL", 42, "Volume", lambda row: row.volume_mm3 / 1000, "{:.2f}"),
-            Column("Im", 34, "The image of its largest section", self._image, "{}"),
-            Column("Votes", 42, "The most that any of its voxels has", lambda r: r.votes, "{}"),
+            Column("mL", 40, "Volume", lambda row: row.volume_mm3 / 1000, "{:.2f}"),
+            Column("Im", 31, "The image of its largest section", self._image, "{}"),
+            Column("Votes", 38, "The most that any of its voxels has", lambda r: r.votes, "{}"),
         )
         tip = "The most convincing come first. Ctrl or Shift and a click select several"
         self.table = RowTable(columns, tip, several=True)

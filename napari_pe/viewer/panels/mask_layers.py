@@ -28,12 +28,13 @@ class MaskLayersSection(Section):
         super().__init__(canvas)
         self.toggles = {key: self._toggle(key) for key in _TOGGLES}
         self.save_button = button(
-            "Save result…", "Save the mask, the vote map and the figures at this K", self._save
+            "Save…", "Save the result at this K, as `predict` does", self._save
         )
         self.column.addLayout(grid := QGridLayout())
         for place, toggle in enumerate(self.toggles.values()):
             grid.addWidget(toggle, *divmod(place, 2))
         grid.addWidget(self.save_button, 0, 2, 2, 1)
+        grid.setSpacing(2)
         observe(self.update_if_shown, canvas.layers_changed, self.session.view.restyled)
 
     def refresh(self) -> None:

@@ -11,7 +11,7 @@ from napari_pe.viewer.panels.parts import plain_tip
 from napari_pe.viewer.panels.plane_view import PlaneView
 from napari_pe.viewer.signals import observe
 
-_COLUMNS, _SPAN_MM, _TILE = 5, 50.0, 70
+_COLUMNS, _SPAN_MM, _TILE = 5, 50.0, 64
 
 
 class MemberGrid(QWidget):

@@ -14,7 +14,7 @@ _COLUMNS = {
     "Run and vote": "A ticked member runs and votes. Unticking one needs no new run.",
     "Show": "Show this member's own mask",
     "mL": "The volume of this member's own mask",
-    "Agreement": "This member's Dice with the fused mask at the current K",
+    "Agrees": "This member's Dice with the fused mask at the current K",
 }
 
 
@@ -42,7 +42,7 @@ class MemberTable(QWidget):
         }
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
-        grid.setVerticalSpacing(2)
+        grid.setSpacing(2)
         grid.setColumnStretch(0, 1)
         lines = [[text(title, tone="faint") for title in _COLUMNS]]
         lines += [list(vars(row).values()) for row in self.rows.values()]
@@ -50,7 +50,7 @@ class MemberTable(QWidget):
             for column, (widget, tip) in enumerate(zip(line, _COLUMNS.values(), strict=True)):
                 widget.setToolTip(tip)
                 grid.addWidget(widget, i, column)
-            for label, width in zip(line[2:], (48, 78), strict=True):
+            for label, width in zip(line[2:], (44, 48), strict=True):
                 label.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
                 label.setFixedSize(width, 18)
         for i, (member, row) in enumerate(self.rows.items()):

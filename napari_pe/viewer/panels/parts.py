@@ -100,9 +100,8 @@ class Picker(QComboBox):
 
 def lines(label: QLabel, count: int) -> QLabel:
     """Fix a label's height, so that the buttons under it stay still."""
-    label.setAlignment(Qt.AlignmentFlag.AlignTop)
     label.setWordWrap(count > 1)
-    label.setFixedHeight(count * label.fontMetrics().lineSpacing() + 2)
+    label.setFixedHeight(count * label.fontMetrics().lineSpacing() + 4)
     return label
 
 
@@ -149,7 +148,10 @@ def style_sheet(theme: str) -> str:
         "QPushButton { padding: 3px 6px; min-width: 24px; }",
         "QHeaderView::section { padding: 2px 0; }",
         "QTabBar::tab { padding: 4px 5px; min-width: 0; }",
-        "QComboBox { padding: 3px 2px 3px 5px; min-width: 0; }",
+        "QComboBox { padding: 2px 2px 2px 5px; }",
+        "Picker { padding: 3px 2px 3px 5px; min-width: 0; }",
+        f"QPlainTextEdit {{ border: 1px solid {get_theme(theme).primary.as_hex()}; }}",
+        "KeyList QPushButton { padding: 0 8px; }",
         "QComboBox::drop-down { width: 16px; }",
         "QToolButton { padding: 2px; border: none; border-radius: 3px; background: transparent; }",
         f"QToolButton:hover {{ background-color: {get_theme(theme).primary.as_hex()}; }}",

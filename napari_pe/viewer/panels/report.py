@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from qtpy.QtCore import QSize
 from qtpy.QtWidgets import QApplication, QCheckBox, QFileDialog, QPlainTextEdit
 from superqt.utils import signals_blocked
 
@@ -17,7 +18,7 @@ from napari_pe.viewer.panels.parts import Section, button, say, text
 from napari_pe.viewer.panels.rows import Column, RowTable
 from napari_pe.viewer.signals import observe
 
-_MOST_ROWS = 4
+_MOST_ROWS = 3
 
 
 class ReviewText(QPlainTextEdit):
@@ -47,6 +48,9 @@ class ReviewText(QPlainTextEdit):
             self._shown, typed = shown, self.toPlainText()
             if typed != shown[1] and not (self._saving and typed.strip() in ("", shown[1])):
                 self._put(shown[1])
+
+    def sizeHint(self) -> QSize:
+        return self.minimumSize()  # It takes what room is left, so that its page need not scroll.
 
     def _save(self) -> None:
         session, (review, saved) = self._session, self._shown
@@ -118,7 +122,7 @@ class ReportSection(Section):
         self.impression.setPlaceholderText(review.draft_impression if review else "")
         edited = bool(review and review.record.impression)
         signed = bool(review and review.record.signed)
-        state = "as signed" if signed else "in your words" if edited else "drafted for you to edit"
+        state = "as signed" if signed else "edited" if edited else "drafted"
         self.heading.setText(f"Impression, {state}")
         self.draft_button.setEnabled(edited and not signed)
         outdated = bool(review and review.impression_outdated)

@@ -9,6 +9,7 @@ from qtpy.QtCore import (
     QAbstractTableModel,
     QItemSelectionModel,
     QModelIndex,
+    QSize,
     QSortFilterProxyModel,
     Qt,
     Signal,
@@ -148,6 +149,9 @@ class RowTable(QTableView):
                 self.selectionModel().setCurrentIndex(index, flags.NoUpdate)
         if self.currentIndex().row() in (-1, before):
             self.verticalScrollBar().setValue(scrolled)
+
+    def sizeHint(self) -> QSize:
+        return self.minimumSize()  # It takes what room is left, so that its page need not scroll.
 
     def fit_rows(self, most: int) -> None:
         """Be as high as the rows, up to so many, and take no room without any."""

@@ -105,7 +105,7 @@ class TruthSection(Section):
                 (header, self.cells["slice", rate], self.cells["scan", rate])
             ):
                 label.setAlignment(Qt.AlignmentFlag.AlignRight)
-                label.setFixedSize(66, 17)
+                label.setFixedSize(68 if rate == "fpr" else 48, 17)
                 grid.addWidget(label, row, column)
         self.column.addWidget(self.heading)
         self.column.addLayout(grid)
