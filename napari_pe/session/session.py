@@ -19,8 +19,10 @@ from napari_pe.session.hunt import Hunt
 from napari_pe.session.inference import Inference
 from napari_pe.session.opening import MaskFile, Opening
 from napari_pe.session.outputs import Outputs
+from napari_pe.session.pacs import PacsAccess
 from napari_pe.session.searcher import Searcher
 from napari_pe.session.selection import Selection
+from napari_pe.session.sending import Sending
 from napari_pe.session.signing import Signing
 from napari_pe.session.tasks import BackgroundTask, BackgroundTasks
 from napari_pe.session.tools import Tools
@@ -88,9 +90,12 @@ class Session:
         self.outputs = Outputs(self)
         self.worklist = Worklist(self)
         self.hunt = Hunt(self)
+        self.pacs = PacsAccess(self)
+        self.sending = Sending(self)
 
     def close(self) -> None:
         """Stop all background work and the worker process."""
+        self.pacs.close()
         self.tasks.close()
         self.inference.searcher.close()
 

@@ -44,7 +44,7 @@ class BackgroundTasks:
         With several `threads`, a request need not wait for the cancelled one to return.
         """
         self._tasks.append(
-            BackgroundTask(self._executor(threads), self._post, on_error, on_busy_changed)
+            BackgroundTask(self._executor(threads), self.post, on_error, on_busy_changed)
         )
         return self._tasks[-1]
 
@@ -70,7 +70,8 @@ class BackgroundTasks:
         for task in self._tasks:
             task.close()
 
-    def _post(self, deliver: Callable[[], None]) -> None:
+    def post(self, deliver: Callable[[], None]) -> None:
+        """Have something called on the session's thread. Any thread may ask."""
         self._results.put(deliver)
         self.on_result()
 

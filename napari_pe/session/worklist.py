@@ -21,6 +21,8 @@ from napari_pe.session.opening import OpenRequest
 if TYPE_CHECKING:
     from napari_pe.session.session import Session
 
+_FROM_PACS = "PACS"
+
 
 @dataclass(frozen=True)
 class ReadingState:
@@ -82,12 +84,16 @@ class Worklist:
         hidden = self._session.blind and entry.state.blinding is Blinding.FULL
         return None if hidden else entry.state.candidates
 
+    def needs(self, files: StudyFiles) -> bool:
+        """Say whether a study is the one to open, or the one to prepare."""
+        return any(entry and entry.files == files for entry in (self._position, self.ahead))
+
     def start(self, studies: Sequence[StudyFiles], passed_over: Sequence[PassedOver] = ()) -> None:
         """List the studies, and open the first that the reader has not signed."""
         self.passed_over = passed_over
         names = Counter(study.name for study in studies)
         self.entries = [
-            Entry(s, i, s.name if names[s.name] == 1 else f"{s.path.parent.name}/{s.name}")
+            Entry(s, i, s.title or f"{s.path.parent.name}/" * (names[s.name] > 1) + s.name)
             for i, s in enumerate(studies, 1)
         ]
         self._position = self._read_ahead = None
@@ -192,11 +198,16 @@ class Worklist:
 
     # These run in the background.
 
-    def _read(self, files: StudyFiles) -> OpenedStudy:
+    def _read(self, listed: StudyFiles) -> OpenedStudy:
+        files = self._session.pacs.fetch(listed)
         stamp, ready = files.stamp(), self._read_ahead
         opened = ready[2] if ready and ready[:2] == (files, stamp) else open_study(files)
+        if listed.title and opened.scan.name != _FROM_PACS:  # Its folder's name is a hash.
+            opened = replace(opened, scan=replace(opened.scan, name=_FROM_PACS))
         with suppress(OSError):
-            self._session.store.remember(stamp, opened.scan.identity)
+            self._session.store.remember(
+                stamp if files is listed else listed.stamp(), opened.scan.identity
+            )
         self._read_ahead = files, stamp, opened
         return opened
 

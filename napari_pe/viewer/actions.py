@@ -208,6 +208,18 @@ def _study() -> Iterator[Action[..., None]]:
         lambda p: p.report.export(),
     )
     yield action(
+        *("review.send", "Ctrl+P", "Send…", "Send the signed read to a PACS"),
+        lambda p: p.session.sending.request(),
+    )
+    yield action(
+        *("pacs.search", "Ctrl+F", "PACS…", "Search a PACS, or set one up"),
+        lambda p: p.pacs.search(),
+    )
+    yield action(
+        *("pacs.series", "Ctrl+Shift+F", "Series…", "Open another series of this PACS study"),
+        lambda p: p.session.pacs.choose_series(),
+    )
+    yield action(
         *("review.compare", "V", "Next disagreement"),
         "Go to the next disagreement with another reader",
         lambda p: p.comparison.step(),

@@ -27,7 +27,8 @@ class ConclusionSection(Section):
             widget.setFixedHeight(28)
         self.add_row(*self._conclusions)
         self.add_row(self.next_button, self.sign, self._withdraw, stretch=0)
-        self.column.addWidget(self.state)
+        self.send = keys.button("review.send")
+        self.add_row(self.state, self.send, stretch=0)
         observe(self.update_if_shown, self.session.k_changed, self.session.worklist.changed)
 
     def refresh(self) -> None:
@@ -44,6 +45,8 @@ class ConclusionSection(Section):
             widget.setEnabled(review is not None)
         self.sign.setVisible(not signed)
         self._withdraw.setVisible(signed)
+        self.send.setVisible(signed)
+        self.send.setText("Sending…" if self.session.sending.task.busy else "Send…")
         say(self.state, _state(review) if review else "")
 
     def _next(self) -> tuple[str, str]:

@@ -30,6 +30,7 @@ from napari_pe.viewer.panels.keys import Keys
 from napari_pe.viewer.panels.lesions import LesionsSection
 from napari_pe.viewer.panels.mask_layers import MaskLayersSection
 from napari_pe.viewer.panels.members import MembersSection
+from napari_pe.viewer.panels.pacs import PacsWindows
 from napari_pe.viewer.panels.parts import set_icon, style_sheet
 from napari_pe.viewer.panels.report import ReportSection
 from napari_pe.viewer.panels.side_views import SideViews
@@ -63,6 +64,7 @@ class Panel(QWidget):
         self.conclusion = ConclusionSection(canvas, keys, self.toolbar.open_button.showMenu)
         self.comparison, self.hunt = ComparisonSection(canvas, keys), HuntSection(canvas, keys)
         self.worklist = WorklistSection(canvas, keys)
+        self.pacs = PacsWindows(self, session)
         self._pages = {
             "Read": _page(self.lesions, self.calipers),
             "Report": _page(self.report),

@@ -28,10 +28,12 @@ class Toolbar(Section):
 
     def __init__(self, canvas: ViewerCanvas, keys: Keys):
         super().__init__(canvas)
+        self._keys = keys
         self._opening, view = self.session.opening, self.session.view
         self.open_menu = menu = QMenu(self)
         menu.addAction("A DICOM folder, or a folder of studies…", self._ask_folder)
         menu.addAction("A file: NIfTI, NRRD, MHA, zip or DICOM…", self._ask_file)
+        menu.addAction("From a PACS…", self._search_pacs)
         menu.addAction("The synthetic sample", lambda: self._opening.open(OpenRequest(open_sample)))
         menu.addSeparator()
         self._truth = menu.addAction("This scan's ground truth…", self._ask_truth)
@@ -89,6 +91,9 @@ class Toolbar(Section):
         """Ask for a folder of results, and list its failures."""
         if folder := QFileDialog.getExistingDirectory(self, "Open a folder of results"):
             self.session.hunt.open_cohort(Path(folder))
+
+    def _search_pacs(self) -> None:
+        self._keys.run("pacs.search")
 
     def _ask_folder(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "Open a DICOM folder"):

@@ -27,7 +27,8 @@ class WorklistSection(Section):
         self.column.addWidget(self.heading)
         self.column.addWidget(self.passed_over)
         self.column.addWidget(self.table, 1)
-        self.add_row(keys.button("worklist.previous"), keys.button("worklist.next"))
+        self.series = keys.button("pacs.series")
+        self.add_row(keys.button("worklist.previous"), keys.button("worklist.next"), self.series)
         self.table.picked.connect(worklist.open)
         observe(self.update_if_shown, worklist.changed)
 
@@ -38,6 +39,7 @@ class WorklistSection(Section):
         count = f"{signed} of {len(entries)} signed by {self.session.reader}"
         self.heading.setText(count if entries else hint)
         say(self.passed_over, self._passed_over())
+        self.series.setVisible(self.session.pacs.current is not None)
         self.table.show_rows(entries, self.worklist.current)
 
     def _passed_over(self) -> str:
@@ -45,13 +47,18 @@ class WorklistSection(Section):
         named = [] if self.session.anonymous else [str(what) for what in skipped[:_NAMED]]
         if rest := len(skipped) - len(named):
             named.append(f"Passed over: {rest} {'more' if named else 'whose names are hidden'}.")
+        if self.session.pacs.has_more:
+            named.append("The server has more matches than these. Narrow the search.")
         return "\n".join(named)
 
     def _name(self, entry: Entry) -> str:
         return f"Study {entry.number}" if self.session.anonymous else entry.name
 
     def _status(self, entry: Entry) -> str:
+        if fetching := self.session.pacs.status(entry.files):
+            return fetching
         if problem := entry.state.problem:
             return f"Needs attention: {self.session.explain(problem)}"
         preparing = entry is self.worklist.ahead and self.worklist.preparing.busy
-        return "Preparing…" if preparing else entry.state.status
+        sent = self.session.sending.state(entry.state.identity)
+        return "Preparing…" if preparing else ", ".join(filter(None, (entry.state.status, sent)))
