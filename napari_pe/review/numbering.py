@@ -33,7 +33,7 @@ class Numbering:
         `anchor_of` chooses the voxel of a new lesion that is least likely to leave it.
         """
         numbers, taken = [0] * len(lesions), set()
-        places = _holders(lesions, [voxel for voxel, _ in self._anchors])
+        places = holders_of(lesions, [voxel for voxel, _ in self._anchors])
         for place, (_, number) in zip(places, self._anchors, strict=True):
             if place >= 0 and not numbers[place] and number not in taken:
                 numbers[place] = number
@@ -60,7 +60,7 @@ class Numbering:
         lost = {n: self._previous[n] for n in sorted(self._previous.keys() - listed)}
         if not lost:
             return {}
-        holders = _holders(new, np.concatenate([voxels.indices for voxels in lost.values()]))
+        holders = holders_of(new, np.concatenate([voxels.indices for voxels in lost.values()]))
         parts = np.split(holders, np.cumsum([len(voxels) for voxels in lost.values()]))
         inherited: dict[int, int] = {}
         for number, part in zip(lost, parts, strict=False):
@@ -69,7 +69,7 @@ class Numbering:
         return inherited
 
 
-def _holders(masks: Sequence[Mask], voxels: ArrayLike) -> NDArray[np.int64]:
+def holders_of(masks: Sequence[Mask], voxels: ArrayLike) -> NDArray[np.int64]:
     """Return, for each flat index, the place of the mask that holds it, or -1."""
     wanted = np.asarray(voxels, np.int64)
     if not masks:

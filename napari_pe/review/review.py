@@ -4,7 +4,6 @@ import copy
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from datetime import datetime
-from functools import reduce
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -192,8 +191,11 @@ class Review:
         if verdict == "unreviewed" and any(row.drawn and row.verdict != verdict for row in rows):
             raise ActionError("This lesion has painted parts. Reject it, or erase them.")
         if rows := [row for row in rows if row.verdict != verdict]:
-            voxels = reduce(Mask.union, (row.voxels for row in rows))
-            self._mark(f"{verdict}: {'; '.join(map(_where, rows))}", voxels, {"verdict": verdict})
+            indices = np.sort(np.concatenate([row.voxels.indices for row in rows]))
+            which = _where(rows[0]) if len(rows) == 1 else f"{len(rows)} lesions"
+            self._mark(
+                f"{verdict}: {which}", Mask(self.record.shape, indices), {"verdict": verdict}
+            )
 
     def split(self, start: Triple, end: Triple, normal: Triple) -> tuple[Mask, Mask]:
         """Cut the lesion under a stroke into two without verdicts, and return them.

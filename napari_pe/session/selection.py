@@ -8,8 +8,9 @@ from psygnal import Signal
 
 from napari_pe.imaging.geometry import Shape
 from napari_pe.review.artery_axes import ArteryAxes, artery_axes
-from napari_pe.review.lesions import Candidate
+from napari_pe.review.lesions import Candidate, Lesions
 from napari_pe.review.marks import Level, Side, Verdict
+from napari_pe.review.numbering import holders_of
 from napari_pe.review.review import Review
 
 if TYPE_CHECKING:
@@ -28,18 +29,28 @@ class Selection:
     def reset(self) -> None:
         """Select nothing."""
         self._voxels: list[Shape] = []
+        self._found: tuple[Lesions, list[Candidate]] | None = None
         self._axes: tuple[Candidate, ArteryAxes] | None = None
 
     @property
     def lesions(self) -> list[Candidate]:
         """The rows of the lesion list that are selected, with the one in view last."""
-        rows = filter(None, map(self._lesion_at, reversed(self._voxels)))
-        return list(dict.fromkeys(rows))[::-1]
+        if (review := self._session.review) is None or not self._voxels:
+            return []
+        if self._found is None or self._found[0] is not review.lesions:
+            rows = review.lesions.rows
+            indices = np.ravel_multi_index(tuple(np.transpose(self._voxels)), review.record.shape)
+            places = holders_of([row.voxels for row in rows], indices)[::-1].tolist()
+            self._found = (
+                review.lesions,
+                [rows[at] for at in dict.fromkeys(places) if at >= 0][::-1],
+            )
+        return self._found[1]
 
     @property
     def lesion(self) -> Candidate | None:
         """The selected row that the views are centred on."""
-        return self._lesion_at(self._voxels[-1]) if self._voxels else None
+        return chosen[-1] if (chosen := self.lesions) else None
 
     @property
     def axes(self) -> ArteryAxes | None:
@@ -58,7 +69,7 @@ class Selection:
 
     def select_at(self, *voxels: Shape) -> None:
         """Select whichever lesions hold these voxels."""
-        self._voxels = list(voxels)
+        self._voxels, self._found = list(voxels), None
         self._session.dismiss()
         self.changed.emit()
 
@@ -67,7 +78,7 @@ class Selection:
 
         `order` is the list as it is shown, if it has been sorted.
         """
-        review, chosen = self._session.review, self.lesions
+        review, chosen = self._session.review, set(self.lesions)
         rows = list(order or (review.lesions.rows if review else ()))
         after = max((place + 1 for place, row in enumerate(rows) if row in chosen), default=0)
         waiting = (row for row in rows[after:] + rows[:after] if row.verdict == "unreviewed")
@@ -119,12 +130,6 @@ class Selection:
             if review and self.lesion is None:  # The selected voxel was trimmed off.
                 rows = review.lesions.rows
                 self.select(*[row for row in rows if row.voxels.inside(before.voxels).any()][:1])
-
-    def _lesion_at(self, voxel: Shape) -> Candidate | None:
-        if (review := self._session.review) is None:
-            return None
-        index = int(np.ravel_multi_index(voxel, review.record.shape))
-        return next((row for row in review.lesions.rows if index in row.voxels), None)
 
     def _act(self, action: Callable[[Review, Candidate], None]) -> bool:
         if not self._session.check_input():

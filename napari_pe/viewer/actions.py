@@ -191,7 +191,7 @@ def _study() -> Iterator[Action[..., None]]:
         lambda p: p.report.add_key_image(),
     )
     yield report(
-        *("report.copy", "Ctrl+Shift+T", "Copy as text", "Copy the report as plain text"),
+        *("report.copy", "Ctrl+Shift+K", "Copy as text", "Copy the report as plain text"),
         lambda p: p.report.copy_text(),
     )
     yield action("note.leave", "Escape", "Leave", "Leave a text, or put the tool down", leave)

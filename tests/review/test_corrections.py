@@ -85,7 +85,7 @@ def test_a_lesions_own_k_changes_it_alone_and_outlasts_the_slider(review, made_u
     review.step_own_k(row_at(review, RIGHT), -1)
     assert np.array_equal(row_at(review, RIGHT).voxels, whole)
     for box, way in ((LEFT, 1), (SADDLE, -1)):
-        with pytest.raises(InputError, match="No (higher|lower) K"):
+        with pytest.raises(InputError, match=r"No (higher|lower) K"):
             review.step_own_k(row_at(review, box), way)
 
 

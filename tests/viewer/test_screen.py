@@ -139,7 +139,7 @@ def test_from_opening_to_a_signed_report_with_corrections_and_calipers(
     QTest.keyClicks(panel.report.impression, "A saddle.")
     user.press("Esc")
     user.sign()
-    user.press("Ctrl+Shift+T")
+    user.press("Ctrl+Shift+K")
     user.wait()
     assert review.record.signed.impression == "A saddle."
     assert all(words in QApplication.clipboard().text() for words in ("A saddle.", "<b>node"))

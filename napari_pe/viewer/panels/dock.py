@@ -227,7 +227,7 @@ def _page(*sections: QWidget | None) -> QScrollArea:
     """The first section takes the spare height, unless None stands for empty space to take it."""
     content = QWidget()
     column = QVBoxLayout(content)
-    column.setContentsMargins(0, 5, 0, 0)
+    column.setContentsMargins(0, 5, 2, 0)
     column.setSpacing(6)
     for i, section in enumerate(sections):
         if section is None:

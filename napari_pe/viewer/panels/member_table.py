@@ -50,7 +50,7 @@ class MemberTable(QWidget):
             for column, (widget, tip) in enumerate(zip(line, _COLUMNS.values(), strict=True)):
                 widget.setToolTip(tip)
                 grid.addWidget(widget, i, column)
-            for label, width in zip(line[2:], (44, 48), strict=True):
+            for label, width in zip(line[2:], (42, 54), strict=True):
                 label.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
                 label.setFixedSize(width, 18)
         for i, (member, row) in enumerate(self.rows.items()):
