@@ -90,6 +90,7 @@ class Review:
         self._undo: list[dict[str, Any]] = []
         self._redo: list[dict[str, Any]] = []
         self._lesions: dict[int, Lesions] = {}
+        self._figures: tuple[Lesions, AnatomyFigures | None] | None = None
         scan, owner = study.scan, owner or self.reader
         self._take(ReviewRecord(identity=scan.identity, reader=owner, shape=scan.geometry.shape))
         try:
@@ -116,7 +117,10 @@ class Review:
         """The trunk's figures and the share of the tree beyond clot: as signed, or else of now."""
         if signed := self.record.signed:
             return signed.anatomy
-        return anatomy_figures(self.study, self.lesions.having("accepted"))
+        lesions = self.lesions  # The figures are slow, and are asked for at each key that is typed.
+        if self._figures is None or self._figures[0] is not lesions:
+            self._figures = lesions, anatomy_figures(self.study, lesions.having("accepted"))
+        return self._figures[1]
 
     @property
     def cautions(self) -> list[str]:
