@@ -65,7 +65,7 @@ def corner_words(view: "ImageView", plane: Plane) -> dict[Qt.AlignmentFlag, str]
     if (axis := plane.axis) is not None:
         index, count = state.cursor[axis], study.scan.hu.shape[axis]
         above.append(f"{index + 1} of {count}" if axis else f"Im {study.scan.image_number(index)}")
-        above.append(f"MIP {state.mip_mm} mm" if state.mip else f"{plane.thickness:.2g} mm")
+        above.append(f"MIP {state.mip_mm} mm" if state.mip else f"{round(plane.thickness, 2):g} mm")
     below = [f"W {white - black:.0f}  L {(white + black) / 2:.0f}"] * (axis is not None)
     if view.hovered and state.pointer:
         below.insert(0, f"{study.scan.hu[state.pointer]} HU")
