@@ -37,5 +37,6 @@ def cut_in_two(
     lesion = np.zeros(np.ptp(points, axis=0) + 1, bool)
     markers = np.zeros(lesion.shape, np.int32)
     lesion[places], markers[places] = True, beside * (1 + (sideways > 0))
-    sides = watershed(np.zeros(lesion.shape), markers, connectivity=3, mask=lesion)[places]
-    return np.where(sides == 0, sideways > 0, sides == 2)
+    flat = np.zeros(lesion.shape)
+    sides = watershed(flat, markers, 3, mask=lesion)[places]  # type: ignore[no-untyped-call]
+    return np.asarray(np.where(sides == 0, sideways > 0, sides == 2))

@@ -22,5 +22,5 @@ def anatomy_figures(study: Study, clots: Sequence[Candidate]) -> AnatomyFigures 
         trunk_hu=anatomy.trunk_hu if phase else None,
         atrium_hu=anatomy.vein_hu if phase else None,
         phase=phase,
-        share_beyond=share_beyond(anatomy, voxels * study.scan.geometry.spacing),
+        share_beyond=share_beyond(anatomy, np.asarray(voxels * study.scan.geometry.spacing, float)),
     )

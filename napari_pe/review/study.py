@@ -59,6 +59,7 @@ class Study:
     fusion_changed = Signal()
     """The votes, the voters, the anatomy or the truth changed, and K may have."""
     k_changed = Signal()
+    _triage_score: float | None
 
     def __init__(
         self,
@@ -206,5 +207,5 @@ class Study:
         )
         self.scores = None if self.truth is None else Scores(self.fusion, self.truth)
         self._failures: dict[int, Failures] = {}
-        self._triage_score: float | None = None
+        self._triage_score = None
         self.fusion_changed.emit()

@@ -24,7 +24,8 @@ _SHORTEST_LINE_MM = 1
 def voxel_at(geometry: Geometry, position: ArrayLike) -> Shape | None:
     """Return the voxel at a position in patient space, or None if that is off the scan."""
     voxel = geometry.nearest(position)
-    return voxel if (abs(geometry.to_patient(voxel) - position) <= geometry.spacing).all() else None
+    apart = abs(geometry.to_patient(voxel) - np.asarray(position))
+    return voxel if (apart <= geometry.spacing).all() else None
 
 
 def stroke(geometry: Geometry, start: Shape, end: Shape, diameter_mm: float) -> Mask:

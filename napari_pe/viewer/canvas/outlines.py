@@ -56,4 +56,5 @@ def _contours(
         level = pixel / 2 + outside_mm
     elif raster.slice is None:  # Its pixels are finer than the voxels, whose steps would show.
         field, level = ndimage.gaussian_filter(field, 1), 0.4
-    return (line - margin for line in find_contours(field, level, fully_connected="high"))
+    lines = find_contours(field, level, fully_connected="high")  # type: ignore[no-untyped-call]
+    return (line - margin for line in lines)

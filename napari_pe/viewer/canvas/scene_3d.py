@@ -48,7 +48,7 @@ class Scene3D:
 
 def _arteries(anatomy: Anatomy, **place: Any) -> Surface:
     """Light adds up where vessels overlap, so the clots show through and no order matters."""
-    corners, faces, *_ = marching_cubes(anatomy.maps[ARTERY - 1], 127)
+    corners, faces, *_ = marching_cubes(anatomy.maps[ARTERY - 1], 127)  # type: ignore[no-untyped-call]
     place["translate"] = np.add(place["translate"], anatomy.grid.origin)
     place["scale"] = (1, 1, 1)
     return Surface(

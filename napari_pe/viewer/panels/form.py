@@ -1,6 +1,7 @@
 """A model's form, with a SHAP bar beside each field."""
 
 import math
+from collections.abc import Sequence
 
 from magicgui.widgets import ComboBox, Container, Label, LineEdit, Widget
 from qtpy.QtCore import QEvent, QObject, QRectF, Qt, Signal
@@ -116,7 +117,7 @@ def _label(content: str = "", *, bold: bool = False, tone: str = "") -> Label:
     return label
 
 
-def _row(widgets: list[Widget], last: QWidget) -> Container[Widget]:
+def _row(widgets: Sequence[Widget], last: QWidget) -> Container[Widget]:
     row = Container(widgets=widgets, layout="horizontal", labels=False)
     row.margins = (0, 0, 0, 0)
     row.native.layout().setSpacing(4)

@@ -28,7 +28,7 @@ class LesionsSection(Section):
             ),
             Column("Side", 36, "The patient's side; both for a saddle", lambda row: row.side),
             Column("Level", 0, "The most proximal artery that it reaches", _level),
-            Column("mL", 40, "Volume", lambda row: row.volume_mm3 / 1000, "{:.2f}"),
+            Column("mL", 44, "Volume", lambda row: row.volume_mm3 / 1000, "{:.2f}"),
             Column("Im", 31, "The image of its largest section", self._image, "{}"),
             Column("Votes", 38, "The most that any of its voxels has", lambda r: r.votes, "{}"),
         )
@@ -85,7 +85,7 @@ class LesionsSection(Section):
         return (
             f"Im {study.scan.image_range(*lesion.slices)}, {lesion.diameter_mm:.0f} mm long, "
             f"{lesion.mean_hu:.0f} HU, conviction {lesion.conviction:.2f}. "
-            + "It is outside the arteries that were found. " * (lesion.in_artery is False)
+            + "Outside the arteries found. " * (lesion.in_artery is False)
             + "Added by you. " * lesion.drawn
             + seen_by(lesion.seen_by, study.voters)
         )

@@ -98,7 +98,8 @@ class ArteryView(PaintedView):
         down, right = sorted((first, axes.outward), key=lambda way: abs(way[2]))
         down = down * (np.sign(down @ (-1, 0.5, 0)) or 1)
         right = right * (np.sign(right @ (0, 0.1, 1)) or 1)
-        return Plane(self.session.view.place, down, right, min(study.scan.geometry.spacing))
+        ways = np.array([down, right], float)
+        return Plane(self.session.view.place, ways[0], ways[1], min(study.scan.geometry.spacing))
 
     @property
     def title(self) -> str:
