@@ -52,6 +52,7 @@ def test_keys_that_come_before_the_next_patient_is_drawn_sign_nobody(user, workl
         "Patient": "p1  ·  number 2 of the worklist",
         "Conclusion": "Negative",
         "Lesions": "4 unreviewed",
+        "Impression": " ".join(session.review.impression.split()),
         "Vote": f"{session.study.model_info.name}, at K = 6 of 10",
         "Reader": session.reader,
     }
@@ -114,7 +115,7 @@ def test_a_mask_opened_by_file_is_asked_about_and_the_truths_file_is_named(
     assert np.array_equal(user.session.study.truth, made_up.truth)
     assert user.panel.study.details.text().endswith("Ground truth: p0-truth.nii. Mask 1: other.nii")
     assert np.array_equal(user.viewer.layers["Mask 1"].data, made_up.mask(LEFT))
-    user.click(file)
+    file.trigger()
     user.wait()
     as_truth = user.dialog().findChild(QAbstractButton)
     user.click(as_truth, QPoint(8, as_truth.height() // 2))
