@@ -12,9 +12,9 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
-from scipy.spatial import KDTree
 
 from napari_pe.imaging.geometry import Triple
+from napari_pe.imaging.nearest import PointIndex
 
 Fingerprint = tuple[int, ...]
 
@@ -122,17 +122,17 @@ def _coincide(one: NDArray[np.float64], other: NDArray[np.float64]) -> bool:
     alike &= np.abs(one[:, None, 4] - other[:, 4]) <= _NEAR_CONTRAST * np.abs(other[:, 4])
     i, j = np.nonzero(alike)
     apart = one[i] - other[j]
-    shifts = KDTree(apart[:, :3])
-    votes = np.bincount(shifts.query_pairs(_NEAR_MM, output_type="ndarray").ravel(), minlength=1)
+    shifts = PointIndex(apart[:, :3])
+    votes = np.bincount(shifts.pairs(_NEAR_MM).ravel(), minlength=1)
     if votes.max() + 1 < _FEWEST_MATCHES:
         return False
-    agreeing = shifts.query_ball_point(apart[votes.argmax(), :3], _NEAR_MM)
+    agreeing = shifts.around(apart[votes.argmax(), :3], _NEAR_MM)
     shift = np.median(apart[agreeing], axis=0)
     places, moved = one[:, :3], other[:, :3] + shift[:3]
     low, high = moved.min(axis=0) - _NEAR_MM, moved.max(axis=0) + _NEAR_MM
     # Beyond a slice that was lost, the shift is another.
     low[0], high[0] = np.percentile(places[i[agreeing], 0], [0, 100])
     shared = places[((places >= low) & (places <= high)).all(axis=1)]
-    distances, _ = KDTree(moved).query(shared[: max(_FEWEST_MATCHES, len(shared) // 2)])
+    distances, _ = PointIndex(moved).query(shared[: max(_FEWEST_MATCHES, len(shared) // 2)])
     paired = np.count_nonzero(distances <= _PAIRED_MM)
     return bool(paired > _PAIRED_SHARE * len(distances) and abs(shift[3]) <= _OFFSET_HU)

@@ -33,7 +33,7 @@ def _with_clot(rows: Sequence[HeldOut]) -> list[str]:
     if not rows:
         return []
     headings = "Left-out patient", "K", "Slice Dice", "Volume Dice", "Lesions hit", "False"
-    table = [(*headings, "True mL", "Marked mL", "False mL", "Missed mL")]
+    table: list[tuple[str, ...]] = [(*headings, "True mL", "Marked mL", "False mL", "Missed mL")]
     for row in rows:
         dice = map(figure, (row.clot_slice_dice, row.volume_dice))
         counts = f"{row.hit_lesions} of {row.true_lesions}", str(row.false_lesions)

@@ -44,7 +44,8 @@ def test_predict_carries_on_past_a_bad_scan_and_fails(slab, tmp_path):
     assert re.fullmatch(r"Error: .*bad\.nii: cannot be read.*\n", done.stderr)
     assert re.match(r"\[good\]: \d+ candidates?, [\d.]+ mL at K = 1 of 1", done.stdout)
     written = {path.name for path in (tmp_path / "out" / "[good]").iterdir()}
-    assert written == {"mask.nii.gz", "votes.nii.gz", "result.json", "run.json", "members.npz"}
+    volumes = {"mask.nii.gz", "votes.nii.gz", "anatomy.nii.gz"}
+    assert written == volumes | {"result.json", "run.json", "members.npz", "anatomy.npz"}
 
 
 @pytest.mark.parametrize(

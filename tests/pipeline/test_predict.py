@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from napari_pe import InputError, PEError, predict, read_scan
+from napari_pe import InputError, Model, PEError, predict, read_scan
 from napari_pe.imaging.geometry import Geometry
 from napari_pe.pipeline.opening import open_scan
 from napari_pe.pipeline.predictor import Predictor
@@ -109,11 +109,18 @@ def test_a_killed_worker_is_reported_and_the_next_run_works(slab, quick):
 class Bright:
     """A stand-in for the networks, which marks whatever is bright in the middle plane."""
 
+    edge = Model.load().card.thresholds.extend
+
     def load(self, members):
         pass
 
     def logits(self, members, inputs):
-        return [inputs[:, 2] * 20 - 2.5 for _ in members]
+        return [inputs[:, 2] * 20 + self.edge for _ in members]
+
+    def anatomy_logits(self, volume):
+        logits = np.zeros((1, 5, *volume.shape[2:]), np.float32)
+        logits[:, 0] = 20
+        return logits
 
 
 @settings(max_examples=30)

@@ -65,7 +65,7 @@ def test_a_cancelled_search_resumes_to_the_same_votes_and_repeats_nothing(slab):
             return pool.submit(function, model, device, members, slab, threads)
 
         *_, whole = Search.of(slab[0], model).run([first, second], pool.submit, CPU)
-        search = Search.of(slab[0], model)
+        search = Search.of(slab[0], model, anatomy=whole.anatomy)
         partial = next(p for p in search.run([first], submit, CPU, near=9) if p.share)
         assert asked[0] == (9, (first,))
         assert partial.searched[first] == pytest.approx(1 / 12)
