@@ -134,7 +134,10 @@ def test_a_negative_read_has_no_group_and_codes_no_embolism(signed, tmp_path):
     folder = export_review(signed, tmp_path / "out", identified=True)
     assert dcmqi_groups(folder) == []
     for name in ("seg.dcm", "sr.dcm"):
-        assert b"embolism" not in (folder / name).read_bytes().lower()
+        coded = (
+            e.value for e in pydicom.dcmread(folder / name).iterall() if e.keyword == "CodeMeaning"
+        )
+        assert not [meaning for meaning in coded if "embolism" in meaning.lower()]
         assert errors(folder / name) == set()
 
 

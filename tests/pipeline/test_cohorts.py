@@ -88,10 +88,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_masks_once_each(
 ):
     (address, workers), written, write_files = cluster, [], cohort._write
 
-    def write_and_kill(files, out):
+    def write_and_kill(*arguments):
         if not written:
             workers[0].kill()
-        written.append(write_files(files, out))
+        written.append(write_files(*arguments))
         return written[-1]
 
     monkeypatch.setattr(cohort, "_write", write_and_kill)

@@ -161,9 +161,7 @@ def test_fine_tuning_starts_from_the_model_and_holds_out_none_that_it_knew(model
 def test_vessel_maps_and_clot_free_scans_train_an_anatomy_that_no_fold_has_seen(home):
     phantom = make_phantom(7, spacing=(3, 3, 3))
     write_volume(home / "trees" / "one.nii.gz", phantom.anatomy, phantom.scan.geometry)
-    write_dicom(
-        home / "chests" / "C", cropped(make_phantom(8, spacing=(3, 2, 2)), slice(60, 72))[0]
-    )
+    write_dicom(home / "C", cropped(make_phantom(8, spacing=(3, 2, 2)), slice(60, 72))[0])
     stage = {"steps": 2, "phantom_share": 0.5, "mining_rounds": 0}
     short = settings(
         anatomy=Recipe.named("starter").anatomy.model_dump()
@@ -177,7 +175,7 @@ def test_vessel_maps_and_clot_free_scans_train_an_anatomy_that_no_fold_has_seen(
         max_folds=2,
         triage=None,
     )
-    more = {"clot_free": [home / "chests"], "vessel_maps": home / "trees"}
+    more = {"clot_free": [home / "C"], "vessel_maps": home / "trees"}
     model = train(home / "FUMPE", home / "full", settings=[*SMALL, *short], **more)
     card, work = model.card, home / "full-work"
     assert (card.anatomy.widths, card.painted_scans) == ((8, 8), 1)

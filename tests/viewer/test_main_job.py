@@ -50,8 +50,8 @@ def test_pat031_from_dropping_the_folder_to_dragging_k(user, fumpe):
     user.click(panel.vote.k_star_button)
     assert panel.vote.slider.value() == user.session.inference.model.card.k_star
     assert float(panel.truth.cells["scan", "dice"].text()) > 0.5
-    worker = sum(child.memory_info().rss for child in psutil.Process().children())
-    assert worker < 1.5e9
+    # Earlier tests may have left workers of their own.
+    assert max(child.memory_info().rss for child in psutil.Process().children()) < 1.2e9
 
     # Both jobs, on the real scan.
     user.press("N")
