@@ -32,7 +32,7 @@ def card_text(card: Card) -> str:
 def _with_clot(rows: Sequence[HeldOut]) -> list[str]:
     if not rows:
         return []
-    headings = "Left-out patient", "K", "Slice Dice", "Volume Dice", "Lesions hit", "False"
+    headings = "Left-out patient", "K", "Slice Dice", "Volume Dice", "Lesions hit", "False lesions"
     table: list[tuple[str, ...]] = [(*headings, "True mL", "Marked mL", "False mL", "Missed mL")]
     for row in rows:
         dice = map(figure, (row.clot_slice_dice, row.volume_dice))

@@ -6,7 +6,16 @@ from napari_pe.review.study import Blinding
 from napari_pe.session.session import Session
 
 Step = Literal[
-    "open", "wait", "run", "first impression", "judge", "conclude", "sign", "next study", "export"
+    "open",
+    "wait",
+    "run",
+    "first impression",
+    "judge",
+    "conclude",
+    "resolve",
+    "sign",
+    "next study",
+    "export",
 ]
 
 
@@ -23,4 +32,6 @@ def next_step(session: Session) -> Step:
         return "wait" if session.inference.task.busy else "run"
     if review.lesions.having("unreviewed"):
         return "judge"
-    return "sign" if review.record.conclusion else "conclude"
+    if not review.record.conclusion:
+        return "conclude"
+    return "resolve" if review.obstacle_to_signing() else "sign"

@@ -84,6 +84,9 @@ def test_every_export_marks_the_unreviewed_and_keeps_text_as_text(read, made_up,
     assert np.array_equal(read_mask(folder / "reviewed.nii.gz", scan), made_up.mask(SADDLE))
 
     table = pd.read_csv(folder / "lesions.csv")
+    assert list(table["last_image"] - table["first_image"]) == list(
+        table["last_slice"] - table["first_slice"]
+    )
     assert list(table["verdict"]) == ["accepted", "unsure", "unreviewed", "rejected"]
     assert list(table["volume_ml"]) == [4.8, 0.64, 0.64, 0.18]
     assert set(table["note"]) == {f"'{NOTE}"}

@@ -66,6 +66,7 @@ class ConclusionSection(Section):
             "first impression": ("Give your first impression above", ""),
             "judge": (f"{waiting} to judge: go to the next", "lesion.next-unreviewed"),
             "conclude": ("Choose your conclusion above", ""),
+            "resolve": ("Not ready: press Sign to see why", ""),
             "sign": ("Ready to sign", ""),
             "next study": ("Next study", "worklist.next"),
             "export": ("Export…", "review.export"),
