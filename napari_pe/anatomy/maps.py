@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_pe.anatomy.tree import ArterialTree, Points
-from napari_pe.base.errors import InputError
-from napari_pe.base.files import replacing
+from napari_pe.base.arrays import open_arrays, save_arrays
 from napari_pe.imaging.geometry import Box, Shape, Triple
 from napari_pe.imaging.resampling import Floats, interpolate, resample
 
@@ -147,31 +146,23 @@ class Anatomy:
 
     def save(self, path: Path) -> None:
         grid = self.grid
-        with replacing(path) as scratch:
-            np.savez_compressed(
-                scratch,
-                format_version=_FORMAT_VERSION,
-                box=[(side.start, side.stop) for side in grid.box],
-                spacing=grid.spacing,
-                scan_shape=grid.scan_shape,
-                maps=self.maps,
-                contrast=np.array([self.trunk_hu, self.vein_hu], float),
-            )
+        save_arrays(
+            path,
+            _FORMAT_VERSION,
+            box=[(side.start, side.stop) for side in grid.box],
+            spacing=grid.spacing,
+            scan_shape=grid.scan_shape,
+            maps=self.maps,
+            contrast=np.array([self.trunk_hu, self.vein_hu], float),
+        )
 
     @classmethod
     def load(cls, path: Path) -> "Anatomy":
-        try:
-            with path.open("rb") as file, np.load(file) as saved:
-                if saved["format_version"] != _FORMAT_VERSION:
-                    raise InputError(f"{path}: written by a newer napari-pe. Upgrade to open it.")
-                z, y, x = (slice(*ends) for ends in saved["box"].tolist())
-                spacing, shape = (tuple(saved[key].tolist()) for key in ("spacing", "scan_shape"))
-                contrast = (None if math.isnan(hu) else hu for hu in saved["contrast"].tolist())
-                return cls(Grid((z, y, x), spacing, shape), saved["maps"], *contrast)
-        except InputError:
-            raise
-        except Exception as error:  # NumPy, zipfile and zlib each have their own.
-            raise InputError(f"{path}: this anatomy is missing or damaged.") from error
+        with open_arrays(path, _FORMAT_VERSION, "this anatomy is missing or damaged") as saved:
+            z, y, x = (slice(*ends) for ends in saved["box"].tolist())
+            spacing, shape = (tuple(saved[key].tolist()) for key in ("spacing", "scan_shape"))
+            contrast = (None if math.isnan(hu) else hu for hu in saved["contrast"].tolist())
+            return cls(Grid((z, y, x), spacing, shape), saved["maps"], *contrast)
 
 
 def tree_of(

@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pe.base.errors import InputError
-from napari_pe.base.files import replacing
+from napari_pe.base.arrays import open_arrays, save_arrays
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Shape
 
@@ -36,27 +35,19 @@ class Votes:
 
     @classmethod
     def load(cls, path: Path) -> "Votes":
-        try:
-            with path.open("rb") as file, np.load(file) as saved:
-                if saved["format_version"] != _FORMAT_VERSION:
-                    raise InputError(f"{path}: written by a newer napari-pe. Upgrade to open it.")
-                voxels = Mask(tuple(saved["shape"].tolist()), saved["indices"])
-                return cls(tuple(saved["members"].tolist()), voxels, saved["bits"])
-        except InputError:
-            raise
-        except Exception as error:  # NumPy, zipfile and zlib each have their own.
-            raise InputError(f"{path}: these votes are missing or damaged.") from error
+        with open_arrays(path, _FORMAT_VERSION, "these votes are missing or damaged") as saved:
+            voxels = Mask(tuple(saved["shape"].tolist()), saved["indices"])
+            return cls(tuple(saved["members"].tolist()), voxels, saved["bits"])
 
     def save(self, path: Path) -> None:
-        with replacing(path) as scratch:
-            np.savez_compressed(
-                scratch,
-                format_version=_FORMAT_VERSION,
-                members=self.members,
-                shape=self.voxels.shape,
-                indices=self.voxels.indices,
-                bits=self.bits,
-            )
+        save_arrays(
+            path,
+            _FORMAT_VERSION,
+            members=self.members,
+            shape=self.voxels.shape,
+            indices=self.voxels.indices,
+            bits=self.bits,
+        )
 
     def adding(self, marks: Iterable[tuple[str, Mask]]) -> "Votes":
         """Return these votes plus each (member, voxels). Adding a mark twice changes nothing."""
