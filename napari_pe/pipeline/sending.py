@@ -14,8 +14,9 @@ from napari_pe.io.pacs.client import ServerError, connect
 from napari_pe.io.pacs.instances import is_whole
 from napari_pe.io.pacs.records import RemoteStudy
 from napari_pe.io.pacs.servers import Server
+from napari_pe.review.journal import ReviewStore
 from napari_pe.review.record import ReviewRecord
-from napari_pe.review.review import Review, ReviewStore
+from napari_pe.review.review import Review
 from napari_pe.storage.reviews import REVIEW
 
 _KINDS = {"SEG": "the SEG", "SR": "the SR", "DOC": "the PDF", "OT": "a key image"}

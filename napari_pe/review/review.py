@@ -1,10 +1,9 @@
 """A reader's actions on a study. Each is on the disk before it shows, or else is refused."""
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, suppress
-from datetime import datetime
-from typing import Any, Protocol, TypeVar
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import numpy as np
 from psygnal import Signal
@@ -15,18 +14,18 @@ from napari_pe.imaging.geometry import Triple
 from napari_pe.review.cautions import cautions
 from napari_pe.review.cutting import crossed, cut_in_two
 from napari_pe.review.figures import anatomy_figures
+from napari_pe.review.journal import Journal, ReviewStore
 from napari_pe.review.lesions import Candidate, FrozenLesions, Lesions, LiveLesions, from_the_head
 from napari_pe.review.marks import HELD, TRIMMED, Aspect, Level, Marks, Side, Verdict
 from napari_pe.review.numbering import Anchor, Numbering
 from napari_pe.review.proposed import location_by_midline
-from napari_pe.review.readers import reader_name, same_reader
+from napari_pe.review.readers import reader_name
 from napari_pe.review.record import (
     MAX_CAPTION,
     MAX_NAME,
     AnatomyFigures,
     Caliper,
     Conclusion,
-    Event,
     FindingValues,
     FirstImpression,
     Impression,
@@ -40,29 +39,7 @@ from napari_pe.review.wording import draft_impression
 
 MAX_NOTE = 20_000
 MAX_KEY_IMAGES = 24
-_UNDOABLE = {"marks", "calipers", "key_images", "impression"}
-_UNDO_STEPS = 200
-_EDITED_NOTE, _EDITED_FINDINGS = "edited the note", "edited the findings"
-_EDITED_IMPRESSION = "edited the impression"
-_TYPING = (_EDITED_NOTE, _EDITED_FINDINGS, _EDITED_IMPRESSION)
 T = TypeVar("T")
-Change = Callable[[], dict[str, Any]]
-"""Returns the new values of a record's fields, once the record is the one on the disk."""
-
-
-class ReviewStore(Protocol):
-    """What a review needs of the place where it is kept. `storage.reviews.Store` describes each."""
-
-    def lock(self, identity: str) -> AbstractContextManager[object]: ...
-    def review(self, identity: str, reader: str) -> ReviewRecord | None: ...
-    def save_review(self, record: ReviewRecord) -> None: ...
-    def anchors(self, identity: str, reader: str) -> Sequence[Anchor]: ...
-    def save_anchors(self, identity: str, reader: str, anchors: Sequence[Anchor]) -> None: ...
-    def revealed(self, identity: str, reader: str) -> bool: ...
-    def keep_votes(self, study: Study) -> None: ...
-    def restore_votes(
-        self, study: Study, model: str, ticked: Iterable[str] | None, k: int | None
-    ) -> bool: ...
 
 
 class Review:
@@ -83,27 +60,39 @@ class Review:
         owner: str | None = None,
     ):
         self.study, self.store, self.reader = study, store, reader_name(reader)
-        self.problem: InputError | None = None
-        """Why the stored review could not be read. Nothing is written over it."""
-        self.overtaken = False
-        """Whether the last action found changes from another window."""
-        self._undo: list[dict[str, Any]] = []
-        self._redo: list[dict[str, Any]] = []
         self._lesions: dict[int, Lesions] = {}
         self._figures: tuple[Lesions, AnatomyFigures | None] | None = None
-        scan, owner = study.scan, owner or self.reader
-        self._take(ReviewRecord(identity=scan.identity, reader=owner, shape=scan.geometry.shape))
-        try:
-            self._take(store.review(scan.identity, owner) or self.record)
-        except InputError as error:
-            self.problem = error
-        self._numbering = Numbering(store.anchors(scan.identity, owner), self._save_anchors)
+        self._journal = Journal(study, store, self.reader, owner or self.reader)
+        self._load_numbering()
+        self._journal.reloaded.connect(self._load_numbering)
+        self._journal.lesions_changed.connect(self._forget_lesions)
+        self._journal.attempted.connect(self._announce)
         study.fusion_changed.connect(self._forget_lesions, priority=1)
+
+    @property
+    def record(self) -> ReviewRecord:
+        """Everything that the reader has said, as it was last read from the disk or written."""
+        return self._journal.record
+
+    @property
+    def marks(self) -> Marks:
+        """The record's verdicts, sides, levels and strokes, by voxel."""
+        return self._journal.marks
+
+    @property
+    def problem(self) -> InputError | None:
+        """Why the stored review could not be read. Nothing is written over it."""
+        return self._journal.problem
+
+    @property
+    def overtaken(self) -> bool:
+        """Whether the last action found changes from another window."""
+        return self._journal.overtaken
 
     @property
     def is_own(self) -> bool:
         """Whether `reader` owns the review, and so may change it."""
-        return same_reader(self.reader, self.record.reader)
+        return self._journal.is_own
 
     @property
     def lesions(self) -> Lesions:
@@ -179,7 +168,7 @@ class Review:
         shown = self.study
         study = Study(shown.scan, shown.model_info, truth=shown.truth)
         review = Review(study, self.store, self.reader, owner=self.record.reader)
-        review._take(self.record)
+        review._journal.take(self.record)
         review.show_signed_vote()
         return review
 
@@ -187,6 +176,7 @@ class Review:
         """Return a copy for another thread to read, which later actions leave as it is."""
         frozen, _ = copy.copy(self), self.lesions.rows  # New numbers are given on this thread.
         frozen.study, frozen._lesions = copy.copy(self.study), dict(self._lesions)
+        frozen._journal = copy.copy(self._journal)
         return frozen
 
     def judge(self, lesions: Candidate | Sequence[Candidate], verdict: Verdict) -> None:
@@ -215,7 +205,7 @@ class Review:
         if side.all() or not side.any():
             raise ActionError("That stroke runs along the lesion's edge. Drag across it.")
         one, other = lesion.voxels.where(side), lesion.voxels.where(~side)
-        self._act(
+        self._journal.write(
             f"split: {_where(lesion)}",
             lambda: {"marks": self.marks.holding(one).holding(other).runs()},
         )
@@ -251,7 +241,7 @@ class Review:
                 return {"marks": marks.holding(voxels).runs()}
             return {"marks": marks.setting(voxels, {"verdict": lesion.verdict}).runs()}
 
-        self._act(f"own K = {k}: {_where(lesion)}", change)
+        self._journal.write(f"own K = {k}: {_where(lesion)}", change)
 
     def set_side(self, lesion: Candidate, side: Side | None) -> None:
         """Say which side a lesion is on. None returns to the proposed one."""
@@ -288,7 +278,7 @@ class Review:
             )
             return {"calipers": (*kept, caliper)}
 
-        self._act(f"measured {caliper.label}", change)
+        self._journal.write(f"measured {caliper.label}", change)
 
     def move_caliper(self, caliper: Caliper, start: Triple, end: Triple) -> None:
         """Give one of the record's calipers new ends, in patient space."""
@@ -308,7 +298,7 @@ class Review:
             ]
             return {"calipers": (*calipers[:place], named, *calipers[place + 1 :])}
 
-        self._act(f"renamed {caliper.label} to {named.label}", change)
+        self._journal.write(f"renamed {caliper.label} to {named.label}", change)
 
     def remove_caliper(self, caliper: Caliper) -> None:
         """Remove one of the record's calipers."""
@@ -316,7 +306,7 @@ class Review:
 
     def remove_last_caliper(self) -> None:
         """Remove the newest caliper."""
-        self._act("removed a caliper", lambda: {"calipers": self.record.calipers[:-1]})
+        self._journal.write("removed a caliper", lambda: {"calipers": self.record.calipers[:-1]})
 
     def add_key_image(self, image: KeyImage) -> None:
         """Put a view in the report. Until one is chosen, it shows the main accepted lesions."""
@@ -330,7 +320,7 @@ class Review:
                 raise ActionError(f"A report takes {MAX_KEY_IMAGES} key images. Remove one first.")
             return {"key_images": (*chosen, image)}
 
-        self._act("chose a key image", change)
+        self._journal.write("chose a key image", change)
 
     def caption_key_image(self, image: KeyImage, caption: str) -> None:
         """Give one of the record's key images the reader's own caption."""
@@ -347,7 +337,7 @@ class Review:
         _check_length("impression", text or "", MAX_NOTE)
         seen, draft = self.record.impression, self.draft_impression
         if text is None or text.strip() in ("", draft):
-            self._act("went back to the drafted impression", lambda: {"impression": None})
+            self._journal.write("went back to the drafted impression", lambda: {"impression": None})
             return
 
         def change() -> dict[str, Any]:
@@ -355,7 +345,7 @@ class Review:
             both = f"{stored.text}\n{text}" if stored and stored != seen else text
             return {"impression": Impression(text=both, draft=draft)}
 
-        self._act(_EDITED_IMPRESSION, change)
+        self._journal.write("edited the impression", change, typing=True)
 
     def conclude(self, conclusion: Conclusion) -> None:
         """Set the conclusion. Under full blinding it is also the first impression, for good."""
@@ -363,7 +353,7 @@ class Review:
         if first := self.study.blinding is Blinding.FULL:
             blind = not self.store.revealed(self.record.identity, self.record.reader)
             update["first_impression"] = FirstImpression(conclusion=conclusion, blind=blind)
-        self._act(
+        self._journal.write(
             f"{'first impression' if first else 'conclusion'}: {conclusion}",
             lambda: {"conclusion": conclusion} if self.record.first_impression else update,
         )
@@ -372,16 +362,18 @@ class Review:
         """Replace the note. If another window has changed it meanwhile, both texts are kept."""
         _check_length("note", note, MAX_NOTE)
         seen = self.record.note
-        self._act(
-            _EDITED_NOTE,
+        self._journal.write(
+            "edited the note",
             lambda: {"note": note if self.record.note == seen else f"{self.record.note}\n{note}"},
+            typing=True,
         )
 
     def set_findings(self, findings: FindingValues, *, checked: bool) -> None:
         """Change these of the form's fields, and say whether the reader has checked the form."""
-        self._act(
-            _EDITED_FINDINGS,
+        self._journal.write(
+            "edited the findings",
             lambda: {"findings": self.record.findings | findings, "findings_checked": checked},
+            typing=True,
         )
 
     def obstacle_to_signing(self, form: FindingValues | None = None) -> Obstacle | None:
@@ -405,24 +397,24 @@ class Review:
                 raise UnreviewedCandidates(len(unreviewed))
             self.store.keep_votes(self.study)
             vote = {"members": self.study.voters, "speck_mm3": self.study.speck_mm3}
-            signature = dict(self._event("signed")) | vote | {"lesions": self.lesions.frozen()}
+            signature = dict(self._journal.event("signed")) | vote
             signature |= {"anatomy": self.anatomy_figures, "impression": self.impression}
-            signature |= {"cautions": self.cautions}
+            signature |= {"lesions": self.lesions.frozen(), "cautions": self.cautions}
             return {"signed": Signature.model_validate(signature)}
 
-        self._act("signed", change)
+        self._journal.write("signed", change)
 
     def withdraw_signature(self) -> None:
         """Unlock the review."""
-        self._act("withdrew the signature", lambda: {"signed": None}, when_signed=True)
+        self._journal.write("withdrew the signature", lambda: {"signed": None}, when_signed=True)
 
     def undo(self) -> None:
         """Take back the last verdict, stroke, caliper, key image or change of the impression."""
-        self._step("undid", self._undo, self._redo)
+        self._journal.undo()
 
     def redo(self) -> None:
         """Undo the last `undo`."""
-        self._step("redid", self._redo, self._undo)
+        self._journal.redo()
 
     def _list_lesions(self) -> Lesions:
         study, marks, signed = self.study, self.marks, self.record.signed
@@ -434,18 +426,17 @@ class Review:
             return FrozenLesions(study, marks, signed.lesions)
         return LiveLesions(study, marks, self._numbering)
 
+    def _load_numbering(self) -> None:
+        anchors = self.store.anchors(self.record.identity, self.record.reader)
+        self._numbering = Numbering(anchors, self._save_anchors)
+
     def _save_anchors(self, anchors: Sequence[Anchor]) -> None:
         if self.is_own:
             with suppress(OSError):  # Looking needs no writable disk, and an action will say so.
                 self.store.save_anchors(self.record.identity, self.record.reader, anchors)
 
-    def _step(self, action: str, source: list[dict[str, Any]], sink: list[dict[str, Any]]) -> None:
-        before = self.record
-        if self._write(f"{action} a step", lambda: source[-1] if source else {}):
-            sink.append({field: getattr(before, field) for field in source.pop()})
-
     def _mark(self, action: str, voxels: Mask, values: dict[Aspect, Any]) -> None:
-        self._act(action, lambda: {"marks": self.marks.setting(voxels, values).runs()})
+        self._journal.write(action, lambda: {"marks": self.marks.setting(voxels, values).runs()})
 
     def _swap(self, action: str, field: str, old: T, *new: T) -> None:
         """Replace or remove one item of a field that holds several."""
@@ -454,66 +445,10 @@ class Review:
             place = _place(items := getattr(self.record, field), old)
             return {field: (*items[:place], *new, *items[place + 1 :])}
 
-        self._act(action, change)
+        self._journal.write(action, change)
 
-    def _act(self, action: str, change: Change, *, when_signed: bool = False) -> None:
-        events = len(self.record.history)
-        replaced = self._write(action, change, when_signed=when_signed)
-        still_typing = self._undo and len(self.record.history) == events
-        if _UNDOABLE & replaced.keys() and not still_typing:
-            self._undo.append(replaced)
-            del self._undo[:-_UNDO_STEPS], self._redo[:]
-
-    def _write(self, action: str, change: Change, *, when_signed: bool = False) -> dict[str, Any]:
-        """Store a change, and return the values that it replaced."""
-        if not self.is_own:
-            raise ActionError(f"This review is {self.record.reader}'s. Nobody else can change it.")
-        try:
-            with self.store.lock(self.record.identity):
-                self._catch_up()
-                if self.record.signed and not when_signed:
-                    raise ActionError(Obstacle.SIGNED.value)
-                update = {f: v for f, v in change().items() if v != getattr(self.record, f)}
-                replaced = {field: getattr(self.record, field) for field in update}
-                if update:
-                    history = (*self._history_before(action), self._event(action))
-                    record = self.record.model_copy(update=update | {"history": history}).sealed()
-                    self.store.save_review(record)
-                    self._take(record)
-                return replaced
-        finally:
-            self.changed.emit()
-
-    def _catch_up(self) -> None:
-        stored = self.store.review(self.record.identity, self.record.reader) or self.record
-        self.overtaken, self.problem = stored.checksum != self.record.checksum, None
-        if self.overtaken:
-            self._take(stored)
-            anchors = self.store.anchors(stored.identity, stored.reader)
-            self._numbering = Numbering(anchors, self._save_anchors)
-            del self._undo[:], self._redo[:]
-
-    def _history_before(self, action: str) -> tuple[Event, ...]:
-        """Typing is one event, not one for each key."""
-        history = self.record.history
-        last = [(event.action, event.reader) for event in history[-1:]]
-        typing = action in _TYPING and (action, self.reader) in last
-        return history[:-1] if typing else history
-
-    def _event(self, action: str) -> Event:
-        study = self.study
-        event = Event(action=action, reader=self.reader, time=datetime.now().astimezone())
-        if not study.voters:
-            return event
-        model = {"model": study.model_info.name, "model_identity": study.model_info.identity}
-        return event.model_copy(update=model | {"k": study.k, "voters": len(study.voters)})
-
-    def _take(self, record: ReviewRecord) -> None:
-        before: ReviewRecord | None = getattr(self, "record", None)
-        if before is None or (record.marks, record.signed) != (before.marks, before.signed):
-            self.marks = Marks.from_runs(record.shape, record.marks)
-            self._forget_lesions()
-        self.record: ReviewRecord = record
+    def _announce(self) -> None:
+        self.changed.emit()
 
     def _forget_lesions(self) -> None:
         self._lesions = {}
