@@ -1,7 +1,7 @@
 """Which members marked which voxels."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from napari_pe.base.arrays import open_arrays, save_arrays
 from napari_pe.consensus.mask import Mask
+from napari_pe.consensus.probabilities import STEPS, ProbabilityMap
 from napari_pe.imaging.geometry import Shape
 
 MAX_MEMBERS = 32
@@ -17,11 +18,16 @@ _FORMAT_VERSION = 1
 
 @dataclass(frozen=True, eq=False)
 class Votes:
-    """One bit per member, in the order of `members`, for each voxel that any of them marked."""
+    """One bit per member, in the order of `members`, for each voxel that any of them marked.
+
+    `probabilities` has an entry for each member whose probabilities were kept. They are stored in
+    a file of their own, so `save` and `load` leave them out.
+    """
 
     members: tuple[str, ...]
     voxels: Mask
     bits: NDArray[np.uint32]
+    probabilities: Mapping[str, ProbabilityMap] = field(default_factory=dict)
 
     @classmethod
     def empty(cls, members: Sequence[str], shape: Shape) -> "Votes":
@@ -59,7 +65,7 @@ class Votes:
         order = np.argsort(joined, kind="stable")
         firsts = np.flatnonzero(np.diff(joined[order], prepend=-1))
         merged = np.bitwise_or.reduceat(np.concatenate(bits)[order], firsts)
-        return Votes(self.members, Mask(self.voxels.shape, joined[order[firsts]]), merged)
+        return replace(self, voxels=Mask(self.voxels.shape, joined[order[firsts]]), bits=merged)
 
     def among(self, members: Sequence[str]) -> "Votes":
         """Return the votes of these members, in this order. One that is new has marked nothing."""
@@ -67,7 +73,26 @@ class Votes:
         for i, member in enumerate(members):
             if member in self.members:
                 bits |= (self.bits >> self.members.index(member) & 1) << i
-        return Votes(tuple(members), self.voxels.where(bits > 0), bits[bits > 0])
+        among = Votes(tuple(members), self.voxels.where(bits > 0), bits[bits > 0])
+        return among.with_probabilities(self.probabilities)
+
+    def with_probabilities(self, maps: Mapping[str, ProbabilityMap]) -> "Votes":
+        """Return these votes with more members' probabilities. Any of a non-member are left out."""
+        maps = {**self.probabilities, **maps}
+        return replace(self, probabilities={m: maps[m] for m in self.members if m in maps})
+
+    def threshold_steps(self, members: Iterable[str]) -> range:
+        """Return the steps that these members' probabilities allow: only 0 if they have none."""
+        lowest = [self.probabilities[m].lowest for m in members if m in self.probabilities]
+        return range(max(lowest), STEPS.stop) if lowest else range(1)
+
+    def at_threshold(self, step: int) -> "Votes":
+        """Return the votes at a step of the threshold. A member without probabilities stays."""
+        if not self.probabilities:
+            return self
+        bits = self.bits & ~self.flags(self.probabilities)
+        fixed = replace(self, voxels=self.voxels.where(bits > 0), bits=bits[bits > 0])
+        return fixed.adding((m, one.marked(step)) for m, one in self.probabilities.items())
 
     def counts(self, members: Iterable[str]) -> NDArray[np.uint8]:
         """Return how many of `members` marked each of `voxels`."""

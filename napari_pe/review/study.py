@@ -11,9 +11,10 @@ from napari_pe.anatomy.ranking import triage_score
 from napari_pe.base.errors import ActionError
 from napari_pe.base.files import Record
 from napari_pe.consensus.failures import Failures
-from napari_pe.consensus.fusion import SPECK_MM3, Fusion, check_k, rescale_k
+from napari_pe.consensus.fusion import SPECK_MM3, check_k, rescale_k
 from napari_pe.consensus.mask import Mask
-from napari_pe.consensus.metrics import Scores
+from napari_pe.consensus.probabilities import check_step, highest_probability
+from napari_pe.consensus.thresholds import VoteByThreshold
 from napari_pe.consensus.votes import MAX_MEMBERS, Votes
 from napari_pe.imaging.scan import Scan
 from napari_pe.imaging.suitability import why_unsuitable
@@ -57,7 +58,7 @@ class Study:
     """
 
     fusion_changed = Signal()
-    """The votes, the voters, the anatomy or the truth changed, and K may have."""
+    """The votes, the threshold, the voters, the anatomy or the truth changed, and K may have."""
     k_changed = Signal()
     _triage_score: float | None
 
@@ -80,9 +81,10 @@ class Study:
         ticked: Iterable[str] | None = None,
         k: int | None = None,
         anatomy: Anatomy | None = None,
+        threshold_step: int = 0,
     ) -> None:
-        """Start again, with no votes but those of the `finished` members."""
-        self.model_info, self.chosen_k = model_info, k
+        """Start again, with no votes but the `finished` members', as they are at step 0."""
+        self.model_info, self.chosen_k, self.chosen_step = model_info, k, threshold_step
         self.found_anatomy = anatomy
         """What the model found, blinded or not. Views use `anatomy`."""
         wanted = set(model_info.members if ticked is None else ticked)
@@ -127,6 +129,29 @@ class Study:
         self.chosen_k = k
         self.k_changed.emit()
 
+    def choose_threshold(self, step: int) -> None:
+        """Move every member's threshold by some steps from its own. A lower one marks more."""
+        if step != 0 and len(self.threshold_steps) == 1:
+            raise ActionError(
+                "The threshold cannot be moved, as these votes have no probabilities."
+            )
+        check_step(step, self.threshold_steps)
+        self.chosen_step = int(step)
+        self._show_threshold()
+
+    @property
+    def threshold_step(self) -> int:
+        """The step that `votes` are at: the chosen one, or the nearest that the voters allow."""
+        return min(max(self.chosen_step, self.threshold_steps[0]), self.threshold_steps[-1])
+
+    def highest_probability(self, voxels: Mask) -> float | None:
+        """Return the highest probability that any voter gives any of the voxels, if any has them.
+
+        It is a network's output, and not calibrated. 0 means that it was too low to keep.
+        """
+        maps = self.votes.probabilities
+        return highest_probability((maps[m] for m in self.voters if m in maps), voxels)
+
     @property
     def voters(self) -> tuple[str, ...]:
         """The members whose votes are in the fused mask."""
@@ -154,7 +179,7 @@ class Study:
 
     @property
     def finished(self) -> Votes:
-        """The votes of the members that have searched the whole scan, blinded or not."""
+        """The votes of the members that have searched the whole scan, at step 0, even blinded."""
         return self._votes.among([m for m, share in self._searched.items() if share == 1])
 
     @property
@@ -184,6 +209,8 @@ class Study:
         at = f"at K = {self.k} of {len(self.voters)}"
         if self.voters == self.model_info.triage:
             at = "by the triage model alone"
+        if self.threshold_step:
+            at += f", threshold {self.threshold_step:+}"
         if why_unsuitable(self.scan):
             at += ", on an unsuitable scan"
         if not count:
@@ -199,13 +226,18 @@ class Study:
             self.votes = Votes.empty(self.votes.members, self.scan.geometry.shape)
             self.searched = dict.fromkeys(self.searched, 0.0)
         ready = [member for member in self.ticked if self.searched[member] > 0]
-        self.fusion = Fusion(
-            self.votes,
-            [member for member in ready if member not in self.model_info.triage] or ready,
-            voxel_mm3=self.scan.geometry.voxel_mm3,
-            speck_mm3=self.speck_mm3,
+        voters = [member for member in ready if member not in self.model_info.triage] or ready
+        whole = all(self.searched[member] == 1 for member in voters)
+        self.threshold_steps = self.votes.threshold_steps(voters if whole else ())
+        """The steps that `choose_threshold` takes. Only 0, until every voter has finished."""
+        self.by_threshold = VoteByThreshold(
+            self.votes, voters, self.truth, self.scan.geometry.voxel_mm3, self.speck_mm3
         )
-        self.scores = None if self.truth is None else Scores(self.fusion, self.truth)
+        self._show_threshold()
+
+    def _show_threshold(self) -> None:
+        self.fusion, self.scores = self.by_threshold.at(self.threshold_step)
+        self.votes = self.fusion.votes
         self._failures: dict[int, Failures] = {}
         self._triage_score = None
         self.fusion_changed.emit()

@@ -122,6 +122,9 @@ class Search:
                 self.seconds[member] += new.seconds
             in_flight.extend(islice(started, 1))
             self.votes = self.votes.adding((m, self._hysteresis[m].add(z, new)) for m, new in marks)
+            for member in who:
+                if kept := self._hysteresis[member].take_probabilities(len(self.votes.members)):
+                    self.votes = self.votes.with_probabilities({member: kept})
             # The first slab also starts the worker, so the pace is taken from the later ones.
             if done == work[0]:
                 warm_at, left = time.monotonic(), None

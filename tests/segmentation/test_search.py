@@ -75,6 +75,12 @@ def test_a_cancelled_search_resumes_to_the_same_votes_and_repeats_nothing(slab):
     assert len(whole.votes.voxels)
     assert np.array_equal(resumed.votes.voxels.indices, whole.votes.voxels.indices)
     assert np.array_equal(resumed.votes.bits, whole.votes.bits)
+    assert not partial.votes.probabilities
+    assert list(resumed.votes.probabilities) == [first, second]
+    assert np.array_equal(resumed.votes.at_threshold(0).of(first), whole.votes.of(first))
+    lower = resumed.votes.at_threshold(-6).of(second)
+    assert np.array_equal(lower, whole.votes.at_threshold(-6).of(second))
+    assert len(lower) > len(whole.votes.of(second))
 
 
 def test_the_identity_of_a_scan_includes_its_geometry(coarse):
