@@ -52,6 +52,9 @@ def predict(
         list[str] | None, typer.Option(help="Run only this member of `card`; repeatable.")
     ] = None,
     k: KOption = None,
+    threshold_step: Annotated[
+        int, typer.Option(help="Move the members' thresholds: -6 marks most, and 6 least.")
+    ] = 0,
     truth: TruthOption = None,
     series: SeriesOption = None,
     device: DeviceOption = "auto",
@@ -74,6 +77,7 @@ def predict(
             model=model,
             members=member,
             k=k,
+            threshold_step=threshold_step,
             truth=truth,
             series=series,
             device=device,

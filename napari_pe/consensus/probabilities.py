@@ -36,6 +36,11 @@ def check_step(step: int, steps: range = STEPS) -> None:
         )
 
 
+def moved_threshold(step: int) -> str:
+    """Return the words that follow a K where the threshold was moved, as in ", threshold -2"."""
+    return f", threshold {step:+}" if step else ""
+
+
 def shifted(threshold: float, step: int) -> np.float32:
     """Return a threshold on logits, moved by some steps."""
     return np.float32(threshold + step * LOGITS_A_STEP)

@@ -63,7 +63,8 @@ class PredictionJob:
     def key(self) -> str:
         asked = self.predictor
         options = asked.members, asked.k, asked.speck_mm3, asked.anyway, self.dicom_seg
-        return _key(self.study, asked.model.identity, asked.device == "reference", options)
+        moved = [asked.threshold_step] if asked.threshold_step else []
+        return _key(self.study, asked.model.identity, asked.device == "reference", options, *moved)
 
     def run(self, key: str, progress: OnProgress = None, *, remote: bool = False) -> ResultFiles:
         if remote:

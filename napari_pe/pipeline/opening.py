@@ -40,6 +40,7 @@ class SavedVote:
     k: int
     speck_mm3: float
     anatomy: Anatomy | None = None
+    threshold_step: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,6 +201,12 @@ def open_result(folder: Path) -> OpenedStudy:
         raise FileError(provenance.path, "no longer the scan that this is the result of.")
     anatomy = stored.anatomy() if result.anatomy else None
     vote = SavedVote(
-        provenance.model_info, stored.votes(), result.members, result.k, result.speck_mm3, anatomy
+        provenance.model_info,
+        stored.movable_votes(),
+        result.members,
+        result.k,
+        result.speck_mm3,
+        anatomy,
+        result.threshold_step,
     )
     return OpenedStudy(scan, stored.truth() if result.truth else None, vote)

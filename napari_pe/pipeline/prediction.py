@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from napari_pe.base.errors import ActionError
 from napari_pe.base.software import SOFTWARE
+from napari_pe.consensus.heat import Heat
+from napari_pe.consensus.probabilities import save_probabilities
 from napari_pe.consensus.votes import Votes
 from napari_pe.export.dicom_sources import check_dicom
 from napari_pe.imaging.scan import Scan
@@ -30,6 +32,7 @@ from napari_pe.storage.results import (
     MASK,
     MASK_ON_SLICES,
     MEMBERS,
+    PROBABILITIES,
     PROVENANCE,
     RESULT,
     SEG,
@@ -58,7 +61,7 @@ def model_info_of(model: Model, scan: Scan) -> ModelInfo:
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """A model's answer for one scan. Choose K and the voting members through `study`.
+    """A model's answer for one scan. Choose K, the threshold and the voters through `study`.
 
     Arrays are (z, y, x) in the patient frame, like `study.scan.hu`. `seconds` is each member's
     share of the inference time.
@@ -77,6 +80,21 @@ class Prediction:
     def votes(self) -> NDArray[np.uint8]:
         """How many of the voting members marked each voxel."""
         return self.study.fusion.vote_map()
+
+    def probability(self, member: str | None = None) -> NDArray[np.float32]:
+        """Return a member's probabilities, or the voters' mean. They are not calibrated.
+
+        Whatever was far under a member's threshold was not kept, and counts as 0.
+        """
+        maps = self.study.votes.probabilities
+        names = [name for name in ([member] if member else self.study.voters) if name in maps]
+        if not names:
+            raise ActionError(
+                f"No probabilities were kept for {member or 'the voters'}. "
+                f"Members that have them: {', '.join(maps) or 'none'}."
+            )
+        heat = Heat([maps[name] for name in names])
+        return heat.voxels.paint(heat.mean)
 
     @property
     def anatomy(self) -> NDArray[np.uint8] | None:
@@ -100,6 +118,7 @@ class Prediction:
             device=self.device,
             members=study.voters,
             k=study.k,
+            threshold_step=study.threshold_step,
             finding=study.finding(),
             candidates=fusion.candidates(study.k),
             volume_ml=self.volume_ml,
@@ -157,7 +176,10 @@ class Prediction:
                 write_nifti(scratch / MASK_ON_SLICES, planes, slices.grid, placed=slices.are_even)
             self.result().save(scratch / RESULT)
             provenance.save(scratch / PROVENANCE)
-            study.finished.save(scratch / MEMBERS)
+            votes, step = study.finished, study.threshold_step
+            (votes.at_threshold(step) if step else votes).save(scratch / MEMBERS)
+            if maps := votes.probabilities:
+                writes.append(pool.submit(save_probabilities, scratch / PROBABILITIES, maps))
             if study.truth is not None:
                 Votes.from_masks({"truth": study.truth}).save(scratch / TRUTH)
             if dicom_seg:

@@ -10,6 +10,7 @@ from typing import Any
 from napari_pe.base.errors import InputError
 from napari_pe.base.workers import Workers, outcome
 from napari_pe.consensus.fusion import SPECK_MM3, check_k
+from napari_pe.consensus.probabilities import check_step
 from napari_pe.pipeline.opening import OpenedStudy
 from napari_pe.pipeline.prediction import Prediction, model_info_of
 from napari_pe.review.study import Study
@@ -33,6 +34,7 @@ class Predictor:
     device: str
     speck_mm3: float
     anyway: bool
+    threshold_step: int = 0
 
     @classmethod
     def of(
@@ -43,6 +45,8 @@ class Predictor:
         device: str = "auto",
         speck_mm3: float = SPECK_MM3,
         anyway: bool = False,
+        *,
+        threshold_step: int = 0,
     ) -> "Predictor":
         """Load the model if need be, and refuse options that it cannot be run with."""
         model = model if isinstance(model, Model) else Model.load(model)
@@ -51,8 +55,9 @@ class Predictor:
             check_k(k, len(set(chosen) & set(model.card.member_names)) or 1)
         if not speck_mm3 >= 0:
             raise InputError(f"The speck volume must be 0 or more, not {speck_mm3}.")
+        check_step(threshold_step)
         check_device(device)
-        return cls(model, chosen, k, device, speck_mm3, anyway)
+        return cls(model, chosen, k, device, speck_mm3, anyway, threshold_step)
 
     def predict(
         self,
@@ -77,4 +82,6 @@ class Predictor:
         study = Study(opened.scan, origin, truth=opened.truth, speck_mm3=self.speck_mm3)
         votes = search.votes.among(self.members)
         study.use_model(origin, votes, self.members, self.k, search.anatomy)
+        if self.threshold_step:
+            study.choose_threshold(self.threshold_step)
         return Prediction(study, ready.label, search.seconds)

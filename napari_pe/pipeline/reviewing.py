@@ -36,7 +36,14 @@ def load_review(
     review = Review(study, store, reader, owner=owner)
     try:
         if saved:
-            study.use_model(saved.origin, saved.votes, saved.ticked, saved.k, saved.anatomy)
+            study.use_model(
+                saved.origin,
+                saved.votes,
+                saved.ticked,
+                saved.k,
+                saved.anatomy,
+                saved.threshold_step,
+            )
         elif review.record.signed:
             review.show_signed_vote()
         elif not show_stored_votes(review, store):
@@ -59,4 +66,4 @@ def show_stored_votes(review: Review, store: Store, model: Model | None = None) 
             return True
         if model.weights_identity != view.model:
             return store.restore_votes(review.study, model.weights_identity)
-    return store.restore_votes(review.study, view.model, view.ticked, view.k)
+    return store.restore_votes(review.study, view.model, view.ticked, view.k, view.threshold_step)

@@ -33,7 +33,12 @@ class ReviewStore(Protocol):
     def revealed(self, identity: str, reader: str) -> bool: ...
     def keep_votes(self, study: Study) -> None: ...
     def restore_votes(
-        self, study: Study, model: str, ticked: Iterable[str] | None, k: int | None
+        self,
+        study: Study,
+        model: str,
+        ticked: Iterable[str] | None,
+        k: int | None,
+        threshold_step: int,
     ) -> bool: ...
 
 
@@ -98,7 +103,8 @@ class Journal:
         if not study.voters:
             return event
         model = {"model": study.model_info.name, "model_identity": study.model_info.identity}
-        return event.model_copy(update=model | {"k": study.k, "voters": len(study.voters)})
+        vote = {"k": study.k, "voters": len(study.voters), "threshold_step": study.threshold_step}
+        return event.model_copy(update=model | vote)
 
     def take(self, record: ReviewRecord) -> None:
         """Hold another version of the record, without storing it."""

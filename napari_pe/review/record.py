@@ -39,6 +39,7 @@ class Event(Record):
     model_identity: str = ""
     k: int = 0
     voters: int = 0
+    threshold_step: int = 0
 
     @property
     def when(self) -> str:

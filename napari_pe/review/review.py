@@ -138,15 +138,16 @@ class Review:
 
     @property
     def shows_signed_vote(self) -> bool:
-        """Whether the review is signed, and the study has the model, voters and K that it names."""
+        """Whether the review is signed, and the study has the very vote that it names."""
         signed, study = self.record.signed, self.study
         if signed is None or signed.members != study.voters:
             return False
-        vote = study.model_info.identity, study.k, study.speck_mm3
-        return not signed.members or vote == (signed.model_identity, signed.k, signed.speck_mm3)
+        shown = study.model_info.identity, study.k, study.speck_mm3, study.threshold_step
+        named = signed.model_identity, signed.k, signed.speck_mm3, signed.threshold_step
+        return not signed.members or shown == named
 
     def show_signed_vote(self) -> None:
-        """Give the study the model, the voters and the K that the review was signed with."""
+        """Give the study the model, the voters, the K and the threshold that were signed."""
         signed, study = self.record.signed, self.study
         if signed is None:
             return
@@ -154,7 +155,9 @@ class Review:
         if not signed.members:
             study.tick(())
             return
-        self.store.restore_votes(study, signed.model_identity, signed.members, signed.k)
+        self.store.restore_votes(
+            study, signed.model_identity, signed.members, signed.k, signed.threshold_step
+        )
         if not self.shows_signed_vote:
             raise ActionError(
                 "The votes that this review was signed with are gone. "

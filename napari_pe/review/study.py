@@ -13,7 +13,7 @@ from napari_pe.base.files import Record
 from napari_pe.consensus.failures import Failures
 from napari_pe.consensus.fusion import SPECK_MM3, check_k, rescale_k
 from napari_pe.consensus.mask import Mask
-from napari_pe.consensus.probabilities import check_step, highest_probability
+from napari_pe.consensus.probabilities import check_step, highest_probability, moved_threshold
 from napari_pe.consensus.thresholds import VoteByThreshold
 from napari_pe.consensus.votes import MAX_MEMBERS, Votes
 from napari_pe.imaging.scan import Scan
@@ -168,6 +168,11 @@ class Study:
         return max(1, min(self.chosen_k or self.k_star, len(self.voters)))
 
     @property
+    def usual_candidates(self) -> int:
+        """How many candidates there are at K* and the members' own thresholds."""
+        return self.by_threshold.at(0)[0].candidates(self.k_star)
+
+    @property
     def share_searched(self) -> float:
         """How much of the scan every voter has searched. Under 1, all figures are partial."""
         return min((self.searched[member] for member in self.voters), default=0.0)
@@ -209,8 +214,7 @@ class Study:
         at = f"at K = {self.k} of {len(self.voters)}"
         if self.voters == self.model_info.triage:
             at = "by the triage model alone"
-        if self.threshold_step:
-            at += f", threshold {self.threshold_step:+}"
+        at += moved_threshold(self.threshold_step)
         if why_unsuitable(self.scan):
             at += ", on an unsuitable scan"
         if not count:
@@ -227,9 +231,11 @@ class Study:
             self.searched = dict.fromkeys(self.searched, 0.0)
         ready = [member for member in self.ticked if self.searched[member] > 0]
         voters = [member for member in ready if member not in self.model_info.triage] or ready
-        whole = all(self.searched[member] == 1 for member in voters)
+        own = set(voters) & set(self.model_info.selectable)
+        whole = all(self.searched[m] == 1 for m in voters) and own <= set(self.votes.probabilities)
         self.threshold_steps = self.votes.threshold_steps(voters if whole else ())
-        """The steps that `choose_threshold` takes. Only 0, until every voter has finished."""
+        """The steps that `choose_threshold` takes. Only 0, until every voter has finished and
+        each of the model's own has its probabilities."""
         self.by_threshold = VoteByThreshold(
             self.votes, voters, self.truth, self.scan.geometry.voxel_mm3, self.speck_mm3
         )

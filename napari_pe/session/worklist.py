@@ -181,7 +181,7 @@ class Worklist:
             if review and entry.state.identity == review.record.identity:
                 study, count = review.study, entry.state.candidates
                 if study.share_searched == 1:
-                    count = study.fusion.candidates(study.k_star)
+                    count = study.usual_candidates
                 entry.state = replace(entry.state.with_record(review.record), candidates=count)
         if inference.task.busy or session.opening.task.busy or self._surveying.busy:
             if self.preparing.busy:

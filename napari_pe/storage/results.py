@@ -11,6 +11,7 @@ from napari_pe.base.errors import FileError, InputError
 from napari_pe.base.files import Migration, Record, VersionedFile, replacing_files
 from napari_pe.consensus.failures import Failure
 from napari_pe.consensus.mask import Mask
+from napari_pe.consensus.probabilities import ProbabilityMap, load_probabilities
 from napari_pe.consensus.votes import Votes
 from napari_pe.imaging.geometry import Shape
 from napari_pe.review.marks import Level, Side
@@ -21,9 +22,10 @@ RESULT, PROVENANCE = "result.json", "run.json"
 MASK, VOTE_MAP, ANATOMY, SEG = "mask.nii.gz", "votes.nii.gz", "anatomy.nii.gz", "seg.dcm"
 MASK_ON_SLICES = "mask-slices.nii.gz"
 MEMBERS, TRUTH, ANATOMY_MAPS = "members.npz", "truth.npz", "anatomy.npz"
+PROBABILITIES = "probabilities.npz"
 _FILES = (
     *(RESULT, MASK, MASK_ON_SLICES, VOTE_MAP, ANATOMY, SEG),
-    *(MEMBERS, TRUTH, ANATOMY_MAPS, PROVENANCE),
+    *(MEMBERS, TRUTH, ANATOMY_MAPS, PROBABILITIES, PROVENANCE),
 )
 """The result arrives last, and so vouches for the rest. The provenance claims the folder first."""
 _MOST_NAMESAKES = 100
@@ -62,6 +64,8 @@ class Result(VersionedFile):
     device: str
     members: tuple[str, ...]
     k: int
+    threshold_step: int = 0
+    """How far every member's threshold was moved from its own. K* was chosen at 0."""
     finding: str
     candidates: int
     volume_ml: float
@@ -165,6 +169,8 @@ class ResultFolder:
             names += [ANATOMY, ANATOMY_MAPS]
         if provenance.key:
             names += [MEMBERS, TRUTH] if result.truth else [MEMBERS]
+        if result.threshold_step:
+            names.append(PROBABILITIES)
         return all((self.path / name).is_file() for name in names)
 
     def result(self) -> Result:
@@ -178,8 +184,22 @@ class ResultFolder:
         return Provenance.implied_by(self.result())
 
     def votes(self) -> Votes:
-        """Read each member's mask, in the patient frame."""
+        """Read each member's mask at the result's threshold, in the patient frame."""
         return Votes.load(self.path / MEMBERS)
+
+    def probabilities(self) -> dict[str, ProbabilityMap]:
+        """Read each member's probabilities. An older result, or one from masks, has none."""
+        path = self.path / PROBABILITIES
+        return load_probabilities(path) if path.exists() else {}
+
+    def movable_votes(self) -> Votes:
+        """Read the votes as a `Study` takes them: at step 0, with their probabilities."""
+        if not self.result().threshold_step:
+            with suppress(InputError):  # The masks are whole without them.
+                return self.votes().with_probabilities(self.probabilities())
+            return self.votes()
+        maps = load_probabilities(self.path / PROBABILITIES)
+        return self.votes().with_probabilities(maps).at_threshold(0)
 
     def anatomy(self) -> Anatomy:
         """Read the anatomy that the model found, in the patient frame."""

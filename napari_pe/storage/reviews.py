@@ -11,6 +11,7 @@ from filelock import FileLock
 from napari_pe.anatomy.maps import Anatomy
 from napari_pe.base.errors import FileError, InputError
 from napari_pe.base.files import VersionedFile
+from napari_pe.consensus.probabilities import load_probabilities, save_probabilities
 from napari_pe.consensus.votes import Votes
 from napari_pe.review.numbering import Anchor
 from napari_pe.review.readers import reader_key, same_reader
@@ -30,6 +31,7 @@ class View(VersionedFile):
     model: str = ""
     ticked: tuple[str, ...] = ()
     k: int | None = None
+    threshold_step: int = 0
     candidates: int | None = None
     """At K*, once the search is whole."""
     revealed: bool = False
@@ -143,17 +145,24 @@ class Store:
                 "model": study.model_info.identity,
                 "ticked": study.ticked,
                 "k": study.chosen_k,
-                "candidates": study.fusion.candidates(study.k_star) if whole else None,
+                "threshold_step": study.chosen_step,
+                "candidates": study.usual_candidates if whole else None,
             }
         if (view := before.model_copy(update=update)) != before:
             view.save(self._writable(self._own(scan.identity, reader) / VIEW))
 
     def restore_votes(
-        self, study: Study, model: str, ticked: Iterable[str] | None = None, k: int | None = None
+        self,
+        study: Study,
+        model: str,
+        ticked: Iterable[str] | None = None,
+        k: int | None = None,
+        threshold_step: int = 0,
     ) -> bool:
         """Give a study the stored votes of the model with this identity. False if it has none."""
         if stored := self._votes(study.scan.identity, model):
-            study.use_model(*stored, ticked, k, self.anatomy(study.scan.identity, model))
+            anatomy = self.anatomy(study.scan.identity, model)
+            study.use_model(*stored, ticked, k, anatomy, threshold_step)
         return stored is not None
 
     def keep_votes(self, study: Study) -> None:
@@ -162,8 +171,10 @@ class Store:
         stored = votes.among(())
         with suppress(InputError):  # Damaged votes are replaced.
             _, stored = self._votes(identity, study.model_info.identity) or (None, stored)
-        if new := [member for member in votes.members if member not in stored.members]:
+        new = [member for member in votes.members if member not in stored.members]
+        if new or votes.probabilities.keys() - stored.probabilities.keys():
             merged = stored.among([*stored.members, *new]).adding((m, votes.of(m)) for m in new)
+            merged = merged.with_probabilities({**votes.probabilities, **stored.probabilities})
             if study.found_anatomy:
                 self.keep_anatomy(identity, study.model_info.identity, study.found_anatomy)
             self.save_votes(identity, study.model_info, merged)
@@ -193,6 +204,12 @@ class Store:
         """Replace a model's stored votes. Each of their members has searched the whole scan."""
         path = self._writable(self.root / identity / f"votes-{model.identity}.npz")
         _VotesOrigin(origin=model).save(path.with_suffix(".json"))
+        if votes.probabilities:
+            save_probabilities(
+                self._probabilities_path(identity, model.identity), votes.probabilities
+            )
+        else:
+            self._probabilities_path(identity, model.identity).unlink(missing_ok=True)
         votes.save(path)
 
     def preferences(self, reader: str) -> Preferences:
@@ -220,6 +237,9 @@ class Store:
     def _anatomy_path(self, identity: str, model: str) -> Path:
         return self.root / identity / f"anatomy-{model}.npz"
 
+    def _probabilities_path(self, identity: str, model: str) -> Path:
+        return self.root / identity / f"probabilities-{model}.npz"
+
     def _preferences_path(self, reader: str) -> Path:
         return self.root / "preferences" / f"{reader_key(reader)}.json"
 
@@ -233,7 +253,11 @@ class Store:
         path = self.root / identity / f"votes-{model}.npz"
         if not path.exists():
             return None
-        return _VotesOrigin.load(path.with_suffix(".json")).origin, Votes.load(path)
+        origin, votes = _VotesOrigin.load(path.with_suffix(".json")).origin, Votes.load(path)
+        with suppress(InputError):  # Older votes have none, and the masks are whole without them.
+            maps = load_probabilities(self._probabilities_path(identity, model))
+            votes = votes.with_probabilities(maps)
+        return origin, votes
 
     def _writable(self, path: Path) -> Path:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)

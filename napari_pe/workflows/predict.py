@@ -17,6 +17,7 @@ def predict(
     model: Model | str | Path | None = None,
     members: Iterable[str] | None = None,
     k: int | None = None,
+    threshold_step: int = 0,
     truth: TruthLike = None,
     series: str | None = None,
     device: str = "auto",
@@ -27,8 +28,11 @@ def predict(
     """Run a model's members on a scan, and fuse their masks.
 
     By default all of the starter's members run, on a GPU if there is one, and K is the model's K*.
+    `threshold_step`, from -6 to 6, moves every member's threshold; a lower one marks more.
     Components of at most `speck_mm3` are left out of the mask; 0 keeps them. A scan that is no
     chest CT angiogram is refused unless `anyway`, and its result is then marked.
     """
-    predictor = Predictor.of(model, members, k, device, speck_mm3, anyway)
+    predictor = Predictor.of(
+        model, members, k, device, speck_mm3, anyway, threshold_step=threshold_step
+    )
     return predictor.predict(lambda: open_scan(scan, truth, series=series), progress)

@@ -20,6 +20,7 @@ def predict_cohort(
     model: Model | str | Path | None = None,
     members: Iterable[str] | None = None,
     k: int | None = None,
+    threshold_step: int = 0,
     truth: Path | None = None,
     series: str | None = None,
     device: str = "auto",
@@ -35,7 +36,9 @@ def predict_cohort(
     A study that is finished for this model, these options and these files is skipped. One that
     fails is listed, and the rest carry on. `scheduler` is the address of a Dask cluster.
     """
-    predictor = Predictor.of(model, members, k, device, speck_mm3, anyway)
+    predictor = Predictor.of(
+        model, members, k, device, speck_mm3, anyway, threshold_step=threshold_step
+    )
     paths = [scans] if isinstance(scans, str | Path) else scans
     unused: list[PassedOver] = []
     studies = studies_at(paths, truth=truth, series=series, passed_over=unused.append)

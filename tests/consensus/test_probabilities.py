@@ -8,6 +8,7 @@ from scipy import ndimage
 from scipy.special import expit
 
 from napari_pe.base.errors import InputError
+from napari_pe.consensus.heat import Heat
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.probabilities import (
     FILE_BYTES,
@@ -98,3 +99,11 @@ def test_a_damaged_file_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:-40])
     with pytest.raises(InputError, match="probabilities are missing or damaged"):
         load_probabilities(path)
+
+
+def test_the_heat_is_the_mean_the_spread_and_the_highest_of_the_members():
+    maps, every = [map_of(random_logits(i)) for i in range(3)], Mask.from_dense(np.ones(SHAPE))
+    heat, dense = Heat(maps), np.array([one.at(every) for one in maps])
+    for name, expected in (("mean", np.mean), ("spread", np.std), ("highest", np.max)):
+        painted = heat.voxels.paint(getattr(heat, name)).ravel()
+        assert painted == pytest.approx(expected(dense, axis=0), abs=1e-6)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import get_args
 
+from napari_pe.consensus.probabilities import moved_threshold
 from napari_pe.review.record import Conclusion
 from napari_pe.review.review import Review
 from napari_pe.session.next_step import next_step
@@ -87,5 +88,6 @@ def _state(review: Review) -> str:
     state = f"{first}Signed by {signed.reader}, {signed.when}."
     if not review.shows_signed_vote and review.study.voters:
         vote = f"K = {signed.k} of {signed.voters}" if signed.members else "no vote"
+        vote += moved_threshold(signed.threshold_step)
         state += f"\nYou are looking at another vote. Exports keep the signed one: {vote}."
     return state

@@ -11,6 +11,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QKeyEvent
 from qtpy.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QVBoxLayout, QWidget
 
+from napari_pe.consensus.probabilities import moved_threshold
 from napari_pe.io.dicom.tags import read_tags
 from napari_pe.review.record import CALIPER_NAMES, Caliper, KeyImage
 from napari_pe.review.review import Review
@@ -190,6 +191,7 @@ def _facts(session: Session, request: SignatureRequest) -> dict[str, str]:
     named = (tags.patient, study.scan.name, tags.examination)
     about = (f"hidden; study {record.identity[:12]}",) if session.anonymous else named
     voted = f"{study.model_info.name}, at K = {study.k} of {len(study.voters)}"
+    voted += moved_threshold(study.threshold_step)
     facts = {
         "Patient": "  ·  ".join(filter(None, (*about, place))),
         "Conclusion": (record.conclusion or "").capitalize(),
