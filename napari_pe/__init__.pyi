@@ -16,6 +16,7 @@ from .workflows.export_review import export_review as export_review
 from .workflows.export_reviews import export_reviews as export_reviews
 from .workflows.failures import failures as failures
 from .workflows.fetch_from_pacs import fetch_from_pacs as fetch_from_pacs
+from .workflows.figure import figure as figure
 from .workflows.find_in_pacs import find_in_pacs as find_in_pacs
 from .workflows.open_review import open_review as open_review
 from .workflows.predict import predict as predict

@@ -190,15 +190,16 @@ def describe(scan: Scan) -> dict[str, Any]:
     }
 
 
-def open_result(folder: Path) -> OpenedStudy:
-    """Open a result's scan with that result's own votes, K and truth."""
+def open_result(folder: Path, scan: Scan | None = None) -> OpenedStudy:
+    """Open a result's scan, unless that is given, with the result's own votes, K and truth."""
     stored = ResultFolder(folder)
     result, provenance = stored.result(), stored.provenance()
-    if provenance.path is None:
+    if scan is None and provenance.path is not None:
+        scan = read_scan(provenance.path, provenance.series)
+    if scan is None:
         raise FileError(folder, "does not say where its scan is. Run `predict` on the scan's file.")
-    scan = read_scan(provenance.path, provenance.series)
     if scan.identity != provenance.identity:
-        raise FileError(provenance.path, "no longer the scan that this is the result of.")
+        raise FileError(scan.path or folder, "no longer the scan that this is the result of.")
     anatomy = stored.anatomy() if result.anatomy else None
     vote = SavedVote(
         provenance.model_info,

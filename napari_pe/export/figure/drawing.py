@@ -1,0 +1,103 @@
+"""Putting a figure together from its parts, with its labels and its caption."""
+
+import re
+from collections.abc import Sequence
+
+from napari_pe.base.errors import ActionError
+from napari_pe.export.figure.montage import draw_montage
+from napari_pe.export.figure.page import LETTER_MM, Page, new_page
+from napari_pe.export.figure.place import Place
+from napari_pe.export.figure.plots import CURVES_MM, STRIP_MM, draw_curves, draw_strip
+from napari_pe.export.figure.request import FigureRequest
+from napari_pe.imaging.scan import Scan
+from napari_pe.imaging.suitability import why_unsuitable
+from napari_pe.io.dicom.tags import read_tags
+from napari_pe.review.pictures import WINDOWS
+from napari_pe.review.study import Study
+
+_TALLEST_MM = 225.0
+"""A journal's page, less some room for the caption."""
+_LEGENDS_MM, _BETWEEN_MM = 20.0, 2.5
+
+
+def write_figure(
+    study: Study, place: Place, request: FigureRequest, *, voter_tiles: bool = True
+) -> str:
+    """Draw a study at its K, write the file, and return a caption for it.
+
+    Nothing in the picture, its metadata or the caption names the patient or a file.
+    """
+    if not study.voters:
+        raise ActionError("No member has voted, so there is nothing to draw.")
+    if study.share_searched < 1:
+        raise ActionError("The search is not finished, so there is no figure to draw yet.")
+    parts = list(dict.fromkeys(request.parts))
+    tiled = study.voters if voter_tiles and "montage" in parts else ()
+    names, lettered = _titles(tiled, study.scan), len(parts) > 1
+    left = LETTER_MM if lettered else 0.0
+    others = CURVES_MM * ("curves" in parts) + STRIP_MM * ("strip" in parts) + _LEGENDS_MM
+    caption = [
+        f"The fused mask holds the voxels that at least K = {study.k} of {len(study.voters)} "
+        f"voters marked{f', less specks of up to {study.speck_mm3:g} mm³' * bool(study.speck_mm3)}."
+    ]
+
+    def draw(page: Page, part: str) -> str:
+        if part == "curves":
+            return draw_curves(page, left, study)
+        if part == "strip":
+            return draw_strip(page, left, study, place.z if "montage" in parts else None)
+        draw_montage(page, left, _TALLEST_MM - others, study, place, names)
+        return _montage_caption(study, place, bool(names))
+
+    with new_page(request.width, names.values()) as page:
+        for i, part in enumerate(parts):
+            page.top += _BETWEEN_MM * bool(i)
+            if lettered:
+                page.letter(0, "ABC"[i])
+            caption.append(f"({'ABC'[i]}) " * lettered + draw(page, part))
+        if labels := " ".join(_labels(study)):
+            page.top += 1
+            page.paragraph(left, labels)
+            caption.append(labels)
+        page.save(request.out, " ".join(caption))
+    return " ".join(caption)
+
+
+def _montage_caption(study: Study, place: Place, has_voters: bool) -> str:
+    image = ", ".join(
+        filter(None, (f"Axial image {study.scan.image_number(place.z)}", place.reason))
+    )
+    has_truth = study.truth is not None
+    tiles = ["the CT", *["the ground truth"] * has_truth, "the number of votes", "the fused mask"]
+    tiles += ["each voter's own mask"] * has_voters
+    has_clot = study.truth is not None and place.z in study.truth.slice_numbers()
+    return (
+        "{} (window level {} HU, width {} HU), and close-ups of ".format(image, *WINDOWS["PE"])
+        + f"{', '.join(tiles[:-1])} and {tiles[-1]}. "
+        + "Dice is that of the whole slice. " * has_clot
+        + "R and L are the patient's right and left."
+    )
+
+
+def _labels(study: Study) -> list[str]:
+    """What a reader of the paper must not be left to guess."""
+    step = study.threshold_step
+    labels = {
+        "Synthetic scan, not a patient's own.": study.scan.synthetic,
+        "The model was trained on this scan.": study.model_info.knows_scan,
+        f"The members' thresholds were moved by {step:+} steps from their own.": step,
+        "The scan is unsuitable for the model.": why_unsuitable(study.scan),
+    }
+    return [label for label, applies in labels.items() if applies]
+
+
+def _titles(voters: Sequence[str], scan: Scan) -> dict[str, str]:
+    """A voter may be named after its file, and that after the patient. Then it gets a number."""
+    tags = read_tags(scan)
+    private = {scan.name, tags.own_id, *re.findall(r"\w{2,}", tags.patient_name)} - {""}
+    words = "|".join(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])" for word in private)
+    telling = re.compile(rf"[/\\]|{words}" if words else r"[/\\]", re.IGNORECASE)
+    return {
+        voter: f"Voter {number}" if telling.search(voter) else voter
+        for number, voter in enumerate(voters, 1)
+    }
