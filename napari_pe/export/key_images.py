@@ -1,7 +1,7 @@
 """The report's pictures: key images, and the planes that the heart and vessels were measured on."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +16,7 @@ from napari_pe.review.lesions import Candidate
 from napari_pe.review.pictures import PLANES, VERDICT_COLOURS, cut, cut_mask, edge_letters, limits
 from napari_pe.review.record import Caliper, CaliperKind, KeyImage
 from napari_pe.review.review import Review
-from napari_pe.review.wording import proximal_first, site
+from napari_pe.review.wording import finding_numbers, site
 
 _AUTOMATIC_IMAGES = 6
 _LESION_FIELD_MM, _HEART_FIELD_MM = 110.0, 180.0
@@ -50,9 +50,10 @@ def key_images(review: Review) -> list[Picture]:
 
     Only accepted lesions are outlined.
     """
-    scan, accepted = review.study.scan, proximal_first(review.lesions.having("accepted"))
+    scan, numbers = review.study.scan, finding_numbers(review.lesions)
+    accepted = {row: number for row, number in numbers.items() if row.verdict == "accepted"}
     views = review.record.key_images or [
-        _view_of(row, scan) for row in accepted[:_AUTOMATIC_IMAGES]
+        _view_of(row, number, scan) for row, number in list(accepted.items())[:_AUTOMATIC_IMAGES]
     ]
     return [_draw(scan, view, accepted, ()) for view in views]
 
@@ -73,7 +74,7 @@ def caliper_images(review: Review) -> list[Picture]:
                 field_mm=max(_HEART_FIELD_MM, 1.5 * np.ptp(ends, axis=0).max()),
                 caption=", ".join(one.label for one in calipers),
             )
-            pictures.append(_draw(scan, view, (), calipers))
+            pictures.append(_draw(scan, view, {}, calipers))
     return pictures
 
 
@@ -84,19 +85,19 @@ def plane_of(caliper: Caliper, scan: Scan) -> tuple[int, int]:
     return axis, scan.geometry.nearest(np.add(caliper.start, caliper.end) / 2)[axis]
 
 
-def _view_of(row: Candidate, scan: Scan) -> KeyImage:
+def _view_of(row: Candidate, number: int, scan: Scan) -> KeyImage:
     low, high = row.widest.min(axis=0), row.widest.max(axis=0)
     return KeyImage(
         axis=0,
         centre=((low + high) // 2).tolist(),
         window=limits("PE"),
         field_mm=max(_LESION_FIELD_MM, 1.6 * ((high - low) * scan.geometry.spacing).max()),
-        caption=f"No. {row.number}: embolus {site(row)}",
+        caption=f"No. {number}: embolus {site(row)}",
     )
 
 
 def _draw(
-    scan: Scan, view: KeyImage, lesions: Sequence[Candidate], calipers: Sequence[Caliper]
+    scan: Scan, view: KeyImage, lesions: Mapping[Candidate, int], calipers: Sequence[Caliper]
 ) -> Picture:
     """The axes are in mm from the first voxel, so that pixels of any shape come out true."""
     spacing, index = np.array(scan.geometry.spacing), view.centre[view.axis]
@@ -123,11 +124,11 @@ def _draw(
     left, low = middle - field / 2
     axes.set_xlim(left, left + field)
     axes.set_ylim((low, low + field) if down == 0 else (low + field, low))
-    for row in lesions:
+    for row, number in lesions.items():
         if (np.abs(row.points[:, view.axis] - index) <= reach).any():
             slab = range(index - reach, index + reach + 1)
             section = np.any([cut_mask(row.voxels, None, view.axis, at) for at in slab], axis=0)
-            _outline(axes, section, step, row.number)
+            _outline(axes, section, step, number)
     for caliper in calipers:
         ends = scan.geometry.to_indices([caliper.start, caliper.end])[:, [across, down]] * step
         _caliper(axes, ends, caliper, field)

@@ -14,6 +14,9 @@ _NEAR_MM = 8.0
 _WALL_MM = 2.0
 """An artery is seldom round, so its lumen reaches this far beyond its least radius."""
 _SHORTEST_STRETCH_MM = 6.0
+_CAST_MM, _CAST_RATIO = 20.0, 2.0
+"""A clot in the lumen that is this long, and so many times as long as wide, runs with its artery.
+At a fork, where several centrelines meet, it alone says which to follow."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,7 @@ class ArteryAxes:
 def artery_axes(lesion: Lesion, spacing: Triple, anatomy: Anatomy | None) -> ArteryAxes:
     """Return the axes of the artery that holds a lesion's centre, or lies beside it."""
     centre, tree = np.multiply(lesion.centre, spacing), anatomy.tree if anatomy else None
+    own_axis, is_cast = _long_axis(lesion.points * spacing - centre)
     if tree:
         (apart,), (nearest,) = tree.index.query(centre[None])
         if apart <= _NEAR_MM:
@@ -38,12 +42,19 @@ def artery_axes(lesion: Lesion, spacing: Triple, anatomy: Anatomy | None) -> Art
             distances = np.linalg.norm(tree.points - tree.points[nearest], axis=1)
             around = np.flatnonzero(distances <= tree.radius + _WALL_MM)
             node = int(around[np.argmax(tree.share[around] + 1e-6 * tree.radius[around])])
-            if (along := _course(tree, node)).any():
+            along = own_axis if is_cast and apart <= _WALL_MM else _course(tree, node)
+            if along.any():
                 return _axes(along, centre - tree.points[node], float(tree.radius[node]))
-    offsets = lesion.points * spacing - centre
+    return _axes(own_axis, np.zeros(3), None)
+
+
+def _long_axis(offsets: Points) -> tuple[Points, bool]:
+    """Return a lesion's direction around its centre, and whether it is long and thin there."""
     near = offsets[np.linalg.norm(offsets, axis=1) <= 2 * _NEAR_MM]
     near = near - near.mean(axis=0)
-    return _axes(np.linalg.eigh(near.T @ near)[1][:, -1], np.zeros(3), None)
+    spread, ways = np.linalg.eigh(near.T @ near)
+    long = np.ptp(near @ ways[:, -1]) >= _CAST_MM
+    return ways[:, -1], bool(long and spread[-1] >= _CAST_RATIO**2 * spread[-2])
 
 
 def _course(tree: ArterialTree, node: int) -> Points:

@@ -20,7 +20,7 @@ VERDICT_COLOURS: dict[Verdict, str] = {
     "accepted": "#ff3df0",
     "unsure": "#f0e442",
     "unreviewed": "#ff8c00",
-    "rejected": "#4d6b8a",
+    "rejected": "#b03a48",
 }
 
 

@@ -35,6 +35,12 @@ def proximal_first(rows: Sequence[Candidate]) -> list[Candidate]:
     return sorted(rows, key=lambda row: (not row.level, levels.index(row.level), -row.volume_mm3))
 
 
+def finding_numbers(lesions: Lesions) -> dict[Candidate, int]:
+    """Count a report's findings from 1: the accepted lesions, and then the unsure ones."""
+    rows = proximal_first(lesions.having("accepted")) + proximal_first(lesions.having("unsure"))
+    return {row: number for number, row in enumerate(rows, 1)}
+
+
 def most_proximal(rows: Sequence[Candidate]) -> Level | None:
     """Return the most central level that any of the lesions has."""
     return proximal_first(rows)[0].level if rows else None

@@ -83,7 +83,10 @@ def test_a_positive_read_is_in_a_radiologists_order_and_words(review):
     assert (
         "Embolus in the central arteries of both sides, images 31-32: 61 mm long, 4.8 mL" in saddle
     )
-    assert right.startswith(f"No. {row_at(review, RIGHT).number}: Embolus in a right segmental")
+    assert right.startswith("No. 2: Embolus in a right segmental")
+    assert said["EQUIVOCAL, NOT COUNTED AS EMBOLISM"].startswith("No. 3: Possible")
+    assert f"no. 3 is #{row_at(review, LEFT).number}." in said["THE MODEL'S PART"]
+    assert [one.caption[:5] for one in key_images(review)] == ["No. 1", "No. 2"]
     assert said["RIGHT HEART AND GREAT VESSELS"].splitlines() == [
         "RV/LV ratio: 1.25 (normal: under 1.0)",
         "RV: 50.0 mm (image 21)",
@@ -254,3 +257,11 @@ def test_whatever_is_typed_stays_text(review, typed):
     if typed.isascii() and typed.isprintable():
         assert [text.count(" ".join(f"<{typed}>".split())) for text in said] == [2, 2]
     assert all("this is a draft" in text and "\u202e" not in text for text in said)
+
+
+@pytest.mark.skipif(not shutil.which("pdfinfo"), reason="needs poppler")
+def test_poppler_reads_the_pdf_as_tagged_and_without_a_warning(review):
+    pdf = to_pdf(report_html(review, identified=False))
+    info = subprocess.run(["pdfinfo", "-"], input=pdf, capture_output=True, check=True)
+    assert info.stderr == b""
+    assert re.search(rb"Tagged: +yes", info.stdout)

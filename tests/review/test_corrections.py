@@ -123,3 +123,15 @@ def test_the_axes_follow_the_artery_and_not_the_clot(with_anatomy, store):
     assert np.median(cosines) > 0.85
     liver = row_at(review, with_anatomy.liver)
     assert artery_axes(liver, grid.spacing, review.study.anatomy).radius_mm is None
+
+
+def test_at_the_fork_the_axes_follow_a_saddle_from_side_to_side(with_anatomy, store):
+    review, grid = with_anatomy.review(store), with_anatomy.scan.geometry
+    tree = review.study.anatomy.tree
+    z, y, x = np.rint(tree.points[tree.trunk[-3]] / grid.spacing).astype(int)
+    bar = Mask.from_dense(with_anatomy.mask(np.s_[z : z + 2, y - 1 : y + 2, x - 12 : x + 13]))
+    axes = artery_axes(
+        Candidate(bar, "unreviewed", review.lesions), grid.spacing, review.study.anatomy
+    )
+    assert abs(axes.along[2]) > 0.99
+    assert axes.radius_mm > 5

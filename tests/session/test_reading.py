@@ -4,6 +4,7 @@ import pytest
 
 from napari_pe.io.studies import StudyFiles
 from napari_pe.review.study import Blinding
+from napari_pe.session.next_step import next_step
 from napari_pe.session.session import STILL_OPENING
 from tests.session.rig import Rig
 
@@ -53,6 +54,24 @@ def test_signing_waits_for_the_first_slab_and_the_refusal_goes_with_its_cause(
     assert session.error == "No lesion is selected."
     session.selection.select(session.review.lesions.rows[0])
     assert session.error == ""
+
+
+def test_the_next_step_leads_from_opening_to_the_export(rig, session, patients):
+    assert next_step(session) == "open"
+    rig.request(patients[0])
+    assert next_step(session) == "wait"
+    rig.settle()
+    assert next_step(session) == "judge"
+    session.act(lambda review: review.judge(review.lesions.rows, "accepted"))
+    assert next_step(session) == "conclude"
+    rig.conclude("negative")
+    assert next_step(session) == "resolve"
+    rig.sign()
+    assert "accepted" in session.error
+    rig.conclude("positive")
+    assert next_step(session) == "sign"
+    rig.sign()
+    assert next_step(session) == "export"
 
 
 @pytest.mark.parametrize("change", ["k", "voters", "study", "reader", "conclusion"])

@@ -26,7 +26,7 @@ def test_pat031_from_dropping_the_folder_to_dragging_k(user, fumpe):
     assert "Incomplete" in panel.vote.remark.text()
     user.wait()
     assert panel.members.status.text() == "Done"
-    assert panel.vote.remark.text().startswith("Triage score")
+    assert panel.vote.remark.text().startswith("Pulmonary trunk 5")
     assert [layer.name for layer in user.viewer.layers if layer.visible] == [
         *("PAT031 CT", FUSED, TRUTH)
     ]

@@ -77,6 +77,10 @@ def test_the_images_get_the_room_and_ten_candidates_take_ten_keys(user, made_up,
     assert verdicts(user) == "aaruaararr"
     user.press("Ctrl+Z")
     assert verdicts(user) == "aaruaa-a--"
+    user.session.selection.select(table.rows[-1])
+    table.setMaximumHeight(100)
+    user.wait()
+    assert table.viewport().rect().contains(table.visualRect(table.currentIndex()))
 
 
 def test_from_opening_to_a_signed_report_with_corrections_and_calipers(
@@ -112,12 +116,17 @@ def test_from_opening_to_a_signed_report_with_corrections_and_calipers(
     assert (grown.level, grown is user.session.selection.lesion) == ("central", True)
     assert grown.voxels.inside(saddle).sum() > 0.6 * len(saddle)
     assert panel.views.across.title == "Across the artery"
+    for view in (panel.views.along, panel.views.across):
+        places = scan.geometry.to_patient(grown.points)
+        pixels = view.to_pixels([place for place in places if view.plane.holds(place)])
+        assert ((pixels > 0) & (pixels < (view.width(), view.height()))).all()
     user.press("K", "D")
     assert (ARTERIES in user.viewer.layers, len(review.record.key_images)) == (True, 1)
     user.press("D")
     assert ARTERIES not in user.viewer.layers
 
     proposed, main = user.session.calipers.proposed, user.canvas.main_view
+    user.click(panel.folds["calipers"].heading)
     assert user.cells(panel.calipers)[0][0] == "Pulmonary trunk (proposed)"
     click_cell(user, panel.calipers.table, 0)
     start, end = (main.to_point(at).toPoint() for at in (proposed.start, proposed.end))
@@ -134,6 +143,9 @@ def test_from_opening_to_a_signed_report_with_corrections_and_calipers(
         "Pulmonary trunk (proposed)",
     ]
 
+    assert panel.lesions.table.viewport().height() >= 6 * panel.lesions.table.rowHeight(0)
+    assert not panel.tabs.currentWidget().verticalScrollBar().isVisible()
+
     user.press("Ctrl+1", "Shift+T", "Ctrl+A", "Del")
     assert panel.report.impression.toPlainText() == ""
     QTest.keyClicks(panel.report.impression, "A saddle.")
@@ -144,3 +156,7 @@ def test_from_opening_to_a_signed_report_with_corrections_and_calipers(
     assert review.record.signed.impression == "A saddle."
     assert all(words in QApplication.clipboard().text() for words in ("A saddle.", "<b>node"))
     assert tabs(user)[-1] == "Compare"
+    user.press("N")
+    for name in ("lesion.accept", "conclude.negative", "tool.brush", "edit.undo"):
+        assert not panel.keys.buttons[name].isEnabled()
+    assert panel.calipers.table.isColumnHidden(3)

@@ -85,8 +85,10 @@ def test_from_the_first_candidate_to_the_report_and_back_again(
     assert (review.record.note, review.record.status) == ("a <i>rare</i> run", "Signed: positive")
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path / "out"))
     user.press("Ctrl+Shift+E")
+    user.answer("Space", "Return")
     user.wait()
     (folder,) = (tmp_path / "out").iterdir()
+    assert "4711" in (folder / "report.txt").read_text("utf-8")
     assert list(pd.read_csv(folder / "lesions.csv")["verdict"]).count("accepted") == 2
     assert {"report.pdf", "report.html", "seg.dcm", "sr.dcm"} < {f.name for f in folder.iterdir()}
 

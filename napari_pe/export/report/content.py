@@ -36,6 +36,7 @@ def report_content(review: Review, *, identified: bool, illustrated: bool) -> di
         "figures": review.anatomy_figures,
         "accepted": wording.proximal_first(having("accepted")),
         "unsure": wording.proximal_first(having("unsure")),
+        "numbers": wording.finding_numbers(review.lesions),
         "unreviewed": having("unreviewed"),
         "rejected": having("rejected"),
         "spacing": scan.geometry.spacing,

@@ -3,6 +3,7 @@
 `pages.typ` reads the page as data, so nothing that a user typed is ever Typst's markup.
 """
 
+import re
 import unicodedata
 from importlib.resources import files
 from pathlib import Path
@@ -18,6 +19,8 @@ _FAMILY, _FAMILY_FILE = "DejaVu Sans", "DejaVuSans.ttf"
 _PLACEHOLDER_FAMILIES = ("lastresort", "adobeblank")
 """These claim every character, and draw a box or nothing."""
 _UNDRAWN = ("Cc", "Cf", "Zs", "Zl", "Zp")
+_SUSPECTS = re.compile(rb"(?<=/Marked true)\s*/Suspects false")
+"""This only states the default, and poppler warns of it. Spaces in its place keep every offset."""
 
 
 def to_pdf(html: str, *, system_fonts: bool = True) -> bytes:
@@ -41,7 +44,8 @@ def to_pdf(html: str, *, system_fonts: bool = True) -> bytes:
         "lacking": str(len(lacking)),
     }
     layout = files(__package__).joinpath("pages.typ").read_bytes()
-    return typst.compile(layout, format="pdf", font_paths=fonts, sys_inputs=inputs)
+    pdf = typst.compile(layout, format="pdf", font_paths=fonts, sys_inputs=inputs)
+    return _SUSPECTS.sub(lambda entry: b" " * len(entry[0]), pdf)
 
 
 def _is_drawn(character: str) -> bool:

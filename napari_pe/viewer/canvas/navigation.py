@@ -10,6 +10,9 @@ from napari_pe.viewer.canvas.scene_3d import Scene3D
 if TYPE_CHECKING:
     from napari_pe.viewer.canvas.canvas import ViewerCanvas
 
+_FROM_THE_FRONT = 1
+"""3D looks along this axis with its camera unturned, as napari 0.9 turns a flipped one wrongly."""
+
 
 class Navigation:
     """napari's own slider, keys and controls are input like any other: they ask the session."""
@@ -77,7 +80,7 @@ class Navigation:
                 if in_3d:
                     self._scene.update()
                     dims.ndisplay = 2
-            if (axis := 0 if view.in_3d else view.axis) != self._axis:
+            if (axis := _FROM_THE_FRONT if view.in_3d else view.axis) != self._axis:
                 order = (axis, *(other for other in range(3) if other != axis))
                 dims.order = (*range(dims.ndim - 3), *(dims.ndim - 3 + one for one in order))
             if view.in_3d and not in_3d:
@@ -102,9 +105,9 @@ class Navigation:
             main.frame()
         elif self._canvas.session.study:
             middle, size = self._view.chest()
-            camera.set_view_direction((0, 1, 0), (1, 0, 0))
+            camera.angles = (0, 0, 0)
             camera.zoom = min(main.width() / size[2], main.height() / size[0])
-            camera.center = tuple(middle)
+            camera.center = tuple(middle[[1, 0, 2]])
 
     @property
     def _from_user(self) -> bool:

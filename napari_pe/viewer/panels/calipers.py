@@ -3,19 +3,18 @@
 from napari_pe.review.record import Caliper
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.dialogs import CaliperDialog
-from napari_pe.viewer.panels.parts import Section, say, text
+from napari_pe.viewer.panels.parts import Section
 from napari_pe.viewer.panels.rows import Column, RowTable
 
-_MOST_ROWS = 4
+_MOST_ROWS = 5
 
 
 class CalipersSection(Section):
-    """The foot of the Read tab. It takes no room while there are none."""
+    """The foot of the Read tab."""
 
     def __init__(self, canvas: ViewerCanvas):
         super().__init__(canvas)
         self._calipers = self.session.calipers
-        self.ratio = text(bold=True)
         columns = (
             Column("Caliper", 0, "Its name", self._name),
             Column("mm", 62, "Its length", lambda row: row.mm, "{:.1f} mm"),
@@ -25,14 +24,19 @@ class CalipersSection(Section):
         self.table = RowTable(columns, "Click a caliper to go there. Drag its ends in the view")
         self.table.horizontalHeader().hide()
         self.column.addWidget(self.table)
-        self.column.addWidget(self.ratio)
         self.table.picked.connect(self._calipers.go_to)
 
+    def title(self) -> str:
+        """Return its heading, with the RV/LV ratio, or nothing while there is no caliper."""
+        if not (review := self.session.review) or not self._calipers.listed:
+            return ""
+        count, ratio = len(review.record.calipers), review.record.rv_lv_ratio
+        parts = [f"{count} measured"] * bool(count) + ["1 proposed"] * bool(self._calipers.proposed)
+        return f"Calipers: {', '.join(parts)}" + (f"  ·  RV/LV {ratio:.2f}" if ratio else "")
+
     def refresh(self) -> None:
-        review, rows = self.session.review, self._calipers.listed
-        ratio = review.record.rv_lv_ratio if review else None
-        say(self.ratio, f"RV/LV {ratio:.2f}" if ratio else "")
-        self.table.show_rows(rows, None)
+        self.table.show_rows(self._calipers.listed, None)
+        self.table.show_links(self.editable)
         self.table.fit_rows(_MOST_ROWS)
 
     def _name(self, row: Caliper) -> str:

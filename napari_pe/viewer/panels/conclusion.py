@@ -43,7 +43,7 @@ class ConclusionSection(Section):
         )
         set_tone(self.sign, "next" * (step == "sign"))
         for widget in (*self._conclusions, self.sign):
-            widget.setEnabled(review is not None)
+            widget.setEnabled(self.editable)
         self.sign.setVisible(not signed)
         self._withdraw.setVisible(signed)
         self.send.setVisible(signed)

@@ -137,6 +137,23 @@ class CaptionDialog(FormDialog):
         super().__init__(parent, "Key image", "What does it show?", [self.caption], "Save", save)
 
 
+class ExportDialog(FormDialog):
+    """Whether an export names the patient. `on_accept` is told, and asks for the folder."""
+
+    def __init__(self, parent: QWidget, identified: bool, on_accept: Callable[[bool], None]):
+        self.identified = CheckBox(
+            value=identified,
+            text="With the patient's name and ID, as a PACS needs (Space)",
+            tooltip="Without it, no file names the patient",
+        )
+        prompt = "Export the report, the mask and the table of lesions."
+        super().__init__(
+            *(parent, "Export", prompt, [self.identified], "Choose a folder…"),
+            lambda: on_accept(self.identified.value),
+        )
+        self.identified.native.setFocus()
+
+
 def _on_same_review(session: Session, action: Callable[[Review], None]) -> Callable[[], object]:
     """Return a call that acts, unless another study has been opened meanwhile."""
     review = session.review

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import napari
 from qtpy.QtCore import QEvent, QObject, Qt, QTimer
-from qtpy.QtGui import QDragEnterEvent, QDropEvent, QShowEvent
+from qtpy.QtGui import QDragEnterEvent, QDropEvent, QResizeEvent, QShowEvent
 from qtpy.QtWidgets import (
     QDockWidget,
     QFrame,
@@ -24,6 +24,7 @@ from napari_pe.viewer.panels.comparison import ComparisonSection
 from napari_pe.viewer.panels.conclusion import ConclusionSection
 from napari_pe.viewer.panels.dialogs import MaskDialog, ReaderDialog, SeriesDialog, SignatureDialog
 from napari_pe.viewer.panels.findings import FindingsSection
+from napari_pe.viewer.panels.fold import Fold
 from napari_pe.viewer.panels.hunt import HuntSection
 from napari_pe.viewer.panels.key_list import KeyList
 from napari_pe.viewer.panels.keys import Keys
@@ -41,7 +42,9 @@ from napari_pe.viewer.panels.vote import VoteSection
 from napari_pe.viewer.panels.worklist import WorklistSection
 from napari_pe.viewer.signals import observe
 
-_WIDTH = 390
+_WIDTH = 408
+_LOW = 900
+"""In a panel of less height, a tab shows one of its long parts at a time."""
 _SIDE_SHARES = {"large": 0.33, "equal": 2 / 3, "single": 0.0, "artery": 0.36}
 """How much of the images' width each layout gives to the side views."""
 
@@ -65,11 +68,15 @@ class Panel(QWidget):
         self.comparison, self.hunt = ComparisonSection(canvas, keys), HuntSection(canvas, keys)
         self.worklist = WorklistSection(canvas, keys)
         self.pacs = PacsWindows(self, session)
+        self.folds = {
+            "calipers": Fold(self.calipers, self.calipers.title, self.lesions.selected),
+            "truth": Fold(self.truth, self.truth.title, self.members),
+        }
         self._pages = {
-            "Read": _page(self.lesions, self.calipers),
+            "Read": _page(self.lesions, self.folds["calipers"]),
             "Report": _page(self.report),
             "Findings": _page(self.findings, None),
-            "Masks": _page(self.mask_layers, self.members, self.truth, None),
+            "Masks": _page(self.mask_layers, self.members, self.folds["truth"], None),
             "Compare": _page(self.comparison),
             "Hunt": _page(self.hunt),
             "Worklist": _page(self.worklist),
@@ -97,7 +104,6 @@ class Panel(QWidget):
         row.setSpacing(0)
         row.addWidget(self.views, 1)
         row.addWidget(controls)
-        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         self.setAcceptDrops(True)
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
 
@@ -113,10 +119,8 @@ class Panel(QWidget):
         observe(self._ask_series, session.opening.series_needed)
         observe(self._ask_mask, session.opening.mask_read)
         observe(self._ask_signature, session.signing.changed)
-        observe(self.truth.show_if_needed, session.changed)
         self.tabs.currentChanged.connect(self._follow_tab)
         self.hunt.overlay.toggled.connect(self._follow_tab)
-        self.truth.show_if_needed()
         self._follow_layout()
         self._follow_theme()
         self._follow_tab()
@@ -141,7 +145,13 @@ class Panel(QWidget):
         ReaderDialog(self, self.session).open()
 
     def showEvent(self, event: QShowEvent) -> None:
+        # Not earlier: on docking a widget, napari 0.9.0 forbids it to grow taller.
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         self._sharing.start()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        for fold in self.folds.values():
+            fold.set_low(self.height() < _LOW)
 
     def eventFilter(self, window: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.Resize:

@@ -2,6 +2,8 @@
 
 from typing import get_args
 
+from qtpy.QtWidgets import QGridLayout, QWidget
+
 from napari_pe.review.lesions import Candidate
 from napari_pe.review.marks import Level, Side
 from napari_pe.review.pictures import VERDICT_COLOURS
@@ -29,7 +31,7 @@ class LesionsSection(Section):
             Column("Side", 36, "The patient's side; both for a saddle", lambda row: row.side),
             Column("Level", 0, "The most proximal artery that it reaches", _level),
             Column("mL", 44, "Volume", lambda row: row.volume_mm3 / 1000, "{:.2f}"),
-            Column("Im", 31, "The image of its largest section", self._image, "{}"),
+            Column("Im", 36, "The image of its largest section", self._image, "{}"),
             Column("Votes", 38, "The most that any of its voxels has", lambda r: r.votes, "{}"),
         )
         tip = "The most convincing come first. Ctrl or Shift and a click select several"
@@ -46,8 +48,16 @@ class LesionsSection(Section):
 
         self.add_row(*self._verdicts)
         self.column.addWidget(self.table, 1)
-        self.add_row(self.side, self.level, self.own_k, *self._own_k, stretch=1)
-        self.column.addWidget(self.details)
+        self.selected = QWidget()
+        """What is under the list: the selected lesion's controls and details."""
+        grid = QGridLayout(self.selected)
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setSpacing(4)
+        grid.setColumnStretch(1, 1)
+        for place, widget in enumerate((self.side, self.level, self.own_k, *self._own_k)):
+            grid.addWidget(widget, 0, place)
+        grid.addWidget(self.details, 1, 0, 1, -1)
+        self.column.addWidget(self.selected)
         self.table.picked.connect(session.selection.select)
         self.table.picked_several.connect(lambda rows: session.selection.select(*rows))
         self.side.picked.connect(session.selection.set_side)
@@ -67,7 +77,7 @@ class LesionsSection(Section):
         self.own_k.setText(f" Its own K: {(lesion and lesion.own_k) or '-'}")
         self.own_k.setWordWrap(False)
         for widget in (self.side, self.level, *self._own_k, *self._verdicts):
-            widget.setEnabled(lesion is not None)
+            widget.setEnabled(lesion is not None and self.editable)
 
     def _image(self, row: Candidate) -> int | None:
         return self.session.study.scan.image_number(row.centre[0]) if self.session.study else None
@@ -83,8 +93,8 @@ class LesionsSection(Section):
             return f"{len(chosen)} lesions of {volume:.2f} mL in all. They take one verdict."
         (lesion,), study = chosen, review.study
         return (
-            f"Im {study.scan.image_range(*lesion.slices)}, {lesion.diameter_mm:.0f} mm long, "
-            f"{lesion.mean_hu:.0f} HU, conviction {lesion.conviction:.2f}. "
+            f"Lesion #{lesion.number}: Im {study.scan.image_range(*lesion.slices)}, "
+            f"{lesion.diameter_mm:.0f} mm long, {lesion.mean_hu:.0f} HU. "
             + "Outside the arteries found. " * (lesion.in_artery is False)
             + "Added by you. " * lesion.drawn
             + seen_by(lesion.seen_by, study.voters)

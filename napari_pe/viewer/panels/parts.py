@@ -36,6 +36,11 @@ class Section(QWidget):
         self.column.setContentsMargins(0, 0, 0, 0)
         self.column.setSpacing(4)
 
+    @property
+    def editable(self) -> bool:
+        """Whether a review is open, and no signature locks it."""
+        return bool((review := self.session.review) and not review.record.signed)
+
     def refresh(self) -> None:
         """Show the session as it is now."""
         raise NotImplementedError
@@ -129,8 +134,13 @@ def set_tone(widget: QWidget, tone: str) -> None:
     """Colour a widget's text by one of the tones of `style_sheet`, or with "" as usual."""
     if widget.property("tone") != tone:
         widget.setProperty("tone", tone)
-        widget.style().unpolish(widget)
-        widget.style().polish(widget)
+        restyle(widget)
+
+
+def restyle(widget: QWidget) -> None:
+    """Apply the style sheet again, as Qt does not when a property that it names has changed."""
+    widget.style().unpolish(widget)
+    widget.style().polish(widget)
 
 
 def style_sheet(theme: str) -> str:
@@ -151,6 +161,9 @@ def style_sheet(theme: str) -> str:
         "QComboBox { padding: 2px 2px 2px 5px; }",
         "Picker { padding: 3px 2px 3px 5px; min-width: 0; }",
         f"QPlainTextEdit {{ border: 1px solid {get_theme(theme).primary.as_hex()}; }}",
+        'QPlainTextEdit[readOnly="true"] { border: none; background: transparent; }',
+        'QPushButton[heading="true"] { background: transparent; border: none; padding: 2px 0; '
+        "font-weight: bold; text-align: left; }",
         "KeyList QPushButton { padding: 0 8px; }",
         "QComboBox::drop-down { width: 16px; }",
         "QToolButton { padding: 2px; border: none; border-radius: 3px; background: transparent; }",

@@ -12,9 +12,9 @@ from napari_pe.review.record import KeyImage
 from napari_pe.review.review import Review
 from napari_pe.session.session import Session
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
-from napari_pe.viewer.panels.dialogs import CaptionDialog
+from napari_pe.viewer.panels.dialogs import CaptionDialog, ExportDialog
 from napari_pe.viewer.panels.keys import Keys
-from napari_pe.viewer.panels.parts import Section, button, say, text
+from napari_pe.viewer.panels.parts import Section, button, restyle, say, text
 from napari_pe.viewer.panels.rows import Column, RowTable
 from napari_pe.viewer.signals import observe
 
@@ -43,7 +43,9 @@ class ReviewText(QPlainTextEdit):
     def refresh(self) -> None:
         """Show the review's text if that has changed. A box that is being emptied stays empty."""
         review = self._session.review
-        self.setReadOnly(review is None or review.record.signed is not None)
+        if (locked := review is None or review.record.signed is not None) != self.isReadOnly():
+            self.setReadOnly(locked)
+            restyle(self)
         if (shown := (review, self._read(review) if review else "")) != self._shown:
             self._shown, typed = shown, self.toPlainText()
             if typed != shown[1] and not (self._saving and typed.strip() in ("", shown[1])):
@@ -116,9 +118,8 @@ class ReportSection(Section):
         self.setEnabled(review is not None)
         self.impression.refresh()
         self.note.refresh()
-        self.note.setPlaceholderText(
-            f"Note ({spelt('note.type')} to type, {spelt('note.leave')} to leave)"
-        )
+        hint = f"Note ({spelt('note.type')} to type, {spelt('note.leave')} to leave)"
+        self.note.setPlaceholderText(hint if self.editable else "No note")
         self.impression.setPlaceholderText(review.draft_impression if review else "")
         edited = bool(review and review.record.impression)
         signed = bool(review and review.record.signed)
@@ -134,6 +135,7 @@ class ReportSection(Section):
             + f"{spelt('report.key-image')} adds the main view." * (not signed)
         )
         self.table.show_rows(images, None)
+        self.table.show_links(self.editable)
         self.table.fit_rows(_MOST_ROWS)
         self._export.setText("Writing…" if self.session.outputs.task.busy else "Export…")
 
@@ -155,11 +157,20 @@ class ReportSection(Section):
         )
 
     def export(self) -> None:
-        """Ask for a folder, and export the review into it."""
-        if self.session.check_input() and (
-            out := QFileDialog.getExistingDirectory(self, "Export into")
-        ):
-            self.session.outputs.export_review(Path(out), identified=self.identified.isChecked())
+        """Ask whether to name the patient and for a folder, and export the review into it."""
+        session, review = self.session, self.session.review
+
+        def ask_folder(identified: bool) -> None:
+            self.identified.setChecked(identified)
+            if not (out := QFileDialog.getExistingDirectory(self, "Export into")):
+                return
+            if session.review is review:
+                session.outputs.export_review(Path(out), identified=identified)
+            else:
+                session.refuse("Nothing was exported, because another study has been opened.")
+
+        if session.check_input():
+            ExportDialog(self, self.identified.isChecked(), ask_folder).open()
 
     def _describe(self, image: KeyImage) -> str:
         study = self.session.study

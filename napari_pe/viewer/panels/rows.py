@@ -14,7 +14,7 @@ from qtpy.QtCore import (
     Qt,
     Signal,
 )
-from qtpy.QtGui import QColor, QMouseEvent
+from qtpy.QtGui import QColor, QMouseEvent, QResizeEvent
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
 
 from napari_pe.viewer import colours
@@ -149,6 +149,16 @@ class RowTable(QTableView):
                 self.selectionModel().setCurrentIndex(index, flags.NoUpdate)
         if self.currentIndex().row() in (-1, before):
             self.verticalScrollBar().setValue(scrolled)
+
+    def show_links(self, shown: bool) -> None:
+        """Show or hide the columns whose cells act on a click."""
+        for place, column in enumerate(self._model.columns):
+            self.setColumnHidden(place, bool(column.click) and not shown)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        if self.currentIndex().isValid():
+            self.scrollTo(self.currentIndex())
 
     def sizeHint(self) -> QSize:
         return self.minimumSize()  # It takes what room is left, so that its page need not scroll.

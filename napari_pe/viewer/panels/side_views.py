@@ -16,6 +16,7 @@ from napari_pe.viewer.panels.plane_view import to_image
 from napari_pe.viewer.signals import observe
 
 _NARROWEST_SPAN_MM, _SPAN_IN_RADII = 36.0, 6
+_NEAR_PLANE_MM, _MARGIN = 2.0, 1.2
 _CELLS = {
     "large": ((0, 0, 1, 2), (1, 0, 1, 2), (2, 0, 1, 1), (2, 1, 1, 1)),
     "equal": ((0, 0, 3, 1), (0, 1, 3, 1), None, None),
@@ -108,10 +109,18 @@ class ArteryView(PaintedView):
         return f"{'Across' if self._across else 'Along'} the {what}"
 
     def frame(self) -> None:
-        if axes := self.session.selection.axes:
-            span = max(_NARROWEST_SPAN_MM, _SPAN_IN_RADII * (axes.radius_mm or 0))
-            self.adjusted = False
-            self.look(self.session.view.place, min(self.width(), self.height()) / span)
+        """Show the artery's width, and all of the lesion that lies on the plane."""
+        selection, study, plane = self.session.selection, self.session.study, self.plane
+        if not (plane and study and selection.lesion and selection.axes):
+            return
+        span = max(_NARROWEST_SPAN_MM, _SPAN_IN_RADII * (selection.axes.radius_mm or 0))
+        offsets = study.scan.geometry.to_patient(selection.lesion.points) - plane.origin
+        ways, size = np.array([plane.right, plane.down]), np.array([self.width(), self.height()])
+        seen = offsets[abs(offsets @ plane.normal) <= _NEAR_PLANE_MM] @ ways.T
+        low, high = seen.min(axis=0, initial=0), seen.max(axis=0, initial=0)
+        scale = (size / np.maximum(span, _MARGIN * (high - low))).min()
+        self.adjusted = False
+        self.look(plane.origin + (low + high) / 2 @ ways, float(scale))
 
     def raster(self, plane: Plane) -> Raster:
         assert self.session.study is not None

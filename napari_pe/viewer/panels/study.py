@@ -47,7 +47,8 @@ class StudySection(Section):
     def _describe(self, study: Study) -> tuple[str, str]:
         session, tags = self.session, read_tags(study.scan)
         (depth, height, width), (z, y, x) = study.scan.hu.shape, study.scan.geometry.spacing
-        size = f"{depth} slices of {width} x {height}, {x:.2f} x {y:.2f} x {z:.2f} mm"
+        size = f"{depth} slices, {round(z, 2):g} mm apart"
+        self.details.setToolTip(f"{width} x {height} pixels of {x:.2f} x {y:.2f} mm")
         files = {"Ground truth": session.truth_file} if session.truth_file else {}
         files |= {f"Mask {number}": mask.path for number, mask in enumerate(session.masks, 1)}
         if session.anonymous:

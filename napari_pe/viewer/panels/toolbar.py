@@ -59,11 +59,12 @@ class Toolbar(Section):
 
         icon = keys.icon_button
         tools = map(icon, ("tool.grow", "tool.split", "tool.brush", "tool.eraser"))
-        self._needs_study: list[QWidget] = [
+        self._edits: list[QWidget] = [
             *(*tools, icon("tool.caliper"), self._named, icon("report.key-image")),
-            *(icon("edit.undo"), icon("edit.redo"), icon("view.overlays")),
+            *(icon("edit.undo"), icon("edit.redo")),
         ]
-        self.add_row(self.open_button, text(), *self._needs_study, stretch=1, spacing=2)
+        self._hide = icon("view.overlays")
+        self.add_row(self.open_button, text(), *self._edits, self._hide, stretch=1, spacing=2)
         self.add_row(
             *(self.window_picker, self.slab, self._layout, icon("view.fit"), icon("view.3d")),
             *(text(" Fill", tone="faint"), self.fill),
@@ -78,8 +79,9 @@ class Toolbar(Section):
     def refresh(self) -> None:
         view, is_open = self.session.view, self.session.study is not None
         self._truth.setEnabled(is_open)
-        for widget in self._needs_study:
-            widget.setEnabled(is_open)
+        self._hide.setEnabled(is_open)
+        for widget in self._edits:
+            widget.setEnabled(self.editable)
         self.window_picker.show_value(view.window_name)
         self.slab.show_value(view.slab_mm)
         with signals_blocked(self.fill):

@@ -88,7 +88,6 @@ class TruthSection(Section):
     def __init__(self, canvas: ViewerCanvas):
         super().__init__(canvas)
         session = canvas.session
-        self.heading = text(bold=True)
         self.slice_label = QLabel()
         self.cells: dict[tuple[str, str], QLabel] = {}
         self.plots = {"slice": Plot(), "scan": Plot()}
@@ -107,22 +106,19 @@ class TruthSection(Section):
                 label.setAlignment(Qt.AlignmentFlag.AlignRight)
                 label.setFixedSize(68 if rate == "fpr" else 48, 17)
                 grid.addWidget(label, row, column)
-        self.column.addWidget(self.heading)
         self.column.addLayout(grid)
         self.add_row(*self.plots.values())
         observe(self._show_k, session.k_changed)
         observe(self._follow_slice, session.view.moved)
 
-    def show_if_needed(self) -> None:
-        """Take room only while there are both a truth and a vote."""
-        study = self.session.study
-        self.setVisible(bool(study and study.scores and study.voters))
+    def title(self) -> str:
+        """Return its heading, or nothing unless there are both a truth and a vote."""
+        if not (study := self.session.study) or study.truth is None or not study.voters:
+            return ""
+        volume = len(study.truth) * study.scan.geometry.voxel_mm3 / 1000
+        return f"Against the ground truth of {volume:.2f} mL"
 
     def refresh(self) -> None:
-        study = self.session.study
-        if study and study.truth is not None:
-            volume = len(study.truth) * study.scan.geometry.voxel_mm3 / 1000
-            self.heading.setText(f"Against the ground truth of {volume:.2f} mL")
         self._plot("scan", None)
         self._plotted_slice = -1
         self._follow_slice()

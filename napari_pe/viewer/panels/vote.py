@@ -51,9 +51,6 @@ class VoteSection(Section):
     def __init__(self, canvas: ViewerCanvas):
         super().__init__(canvas)
         self.finding, self.remark = text(bold=True), lines(text(), 1)
-        self.remark.setToolTip(
-            "The triage score, 0 to 1, is how convincing the best mark is. It is no probability"
-        )
         self.slider = QSlider(Qt.Orientation.Horizontal, pageStep=1)
         self.slider.setToolTip("K: how many members must mark a voxel. A lower K finds more.")
         self.slider.setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -126,5 +123,5 @@ def _remark(study: Study) -> str:
     if (share := study.share_searched) < 1:
         return f"Incomplete: only {int(100 * share)}% of the scan has every vote."
     hu = study.anatomy.trunk_hu if study.anatomy and study.anatomy.tree else None
-    trunk = "" if hu is None else f"  ·  {hu:.0f} HU in the pulmonary trunk"
-    return f"Triage score {study.triage_score:.2f}{trunk}"
+    trunk = "" if hu is None else f"Pulmonary trunk {hu:.0f} HU. "
+    return f"{trunk}Votes are not probabilities."
