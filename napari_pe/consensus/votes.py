@@ -40,6 +40,15 @@ class Votes:
         return cls.empty(list(masks), next(iter(masks.values())).shape).adding(masks.items())
 
     @classmethod
+    def from_probabilities(
+        cls, member: str, probabilities: NDArray[np.float32], threshold: float = 0.5
+    ) -> "Votes":
+        """Return the votes of one member, who marks whatever in a dense map is over `threshold`."""
+        kept = ProbabilityMap.from_dense(probabilities, threshold)
+        votes = cls.from_masks({member: Mask.from_dense(probabilities > threshold)})
+        return votes.with_probabilities({member: kept} if kept else {})
+
+    @classmethod
     def load(cls, path: Path) -> "Votes":
         with open_arrays(path, _FORMAT_VERSION, "these votes are missing or damaged") as saved:
             voxels = Mask(tuple(saved["shape"].tolist()), saved["indices"])
@@ -66,6 +75,15 @@ class Votes:
         firsts = np.flatnonzero(np.diff(joined[order], prepend=-1))
         merged = np.bitwise_or.reduceat(np.concatenate(bits)[order], firsts)
         return replace(self, voxels=Mask(self.voxels.shape, joined[order[firsts]]), bits=merged)
+
+    def joined(self, others: Sequence["Votes"]) -> "Votes":
+        """Return these votes followed by those of other members."""
+        if not others:
+            return self
+        members = (*self.members, *(member for other in others for member in other.members))
+        maps = {m: one for votes in (self, *others) for m, one in votes.probabilities.items()}
+        marks = ((member, other.of(member)) for other in others for member in other.members)
+        return replace(self, members=members, probabilities=maps).adding(marks)
 
     def among(self, members: Sequence[str]) -> "Votes":
         """Return the votes of these members, in this order. One that is new has marked nothing."""

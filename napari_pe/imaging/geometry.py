@@ -105,7 +105,7 @@ class Geometry:
 
     def reoriented(self) -> "Geometry":
         """Return these voxels' grid after `reorient`."""
-        order, reverse = self._orientation()
+        order, reverse = self.orientation()
         shape = np.array(self.shape)[order]
         axes = self.axes[:, order]
         origin = self.origin + axes @ np.where(reverse, shape - 1, 0)
@@ -113,15 +113,16 @@ class Geometry:
 
     def reorient(self, array: NDArray[Any]) -> NDArray[Any]:
         """Swap and flip the axes of an array on this grid to the nearest to the patient frame."""
-        order, reverse = self._orientation()
+        order, reverse = self.orientation()
         return np.flip(array.transpose(order), tuple(np.flatnonzero(reverse)))
 
     def restore(self, array: NDArray[Any]) -> NDArray[Any]:
         """Undo `reorient`."""
-        order, reverse = self._orientation()
+        order, reverse = self.orientation()
         return np.flip(array, tuple(np.flatnonzero(reverse))).transpose(np.argsort(order))
 
-    def _orientation(self) -> tuple[list[int], NDArray[np.bool_]]:
+    def orientation(self) -> tuple[list[int], NDArray[np.bool_]]:
+        """Return the array axis along each of z, y and x, and whether it runs backwards."""
         cosines = self.axes / self.spacing
         orders = map(list, itertools.permutations(range(3)))
         order = max(orders, key=lambda order: np.abs(cosines[:, order].diagonal()).sum())

@@ -21,7 +21,8 @@ from napari_pe.io.masks.values import looks_like_mask
 from napari_pe.io.read import read_scan
 from napari_pe.io.studies import NO_CLOT, OnPassedOver, PassedOver, StudyFiles, find_truth
 from napari_pe.review.cautions import scan_notes
-from napari_pe.review.study import ModelInfo
+from napari_pe.review.outside import OutsideVote, VoterInfo
+from napari_pe.review.study import ModelInfo, Study
 from napari_pe.storage.results import ResultFolder
 from napari_pe.synthetic.phantom import make_phantom
 
@@ -41,6 +42,17 @@ class SavedVote:
     speck_mm3: float
     anatomy: Anatomy | None = None
     threshold_step: int = 0
+    outside: tuple[VoterInfo, ...] = ()
+    """Which members of `votes` are not the model's."""
+
+    def show_in(self, study: Study) -> None:
+        """Give a study this vote, with its voters, its K and its threshold."""
+        outside = [
+            OutsideVote.of(self.votes.among([one.name]), one.kind, one.network)
+            for one in self.outside
+        ]
+        choices = self.ticked, self.k, self.anatomy, self.threshold_step
+        study.use_model(self.origin, self.votes, *choices, outside)
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,5 +221,6 @@ def open_result(folder: Path, scan: Scan | None = None) -> OpenedStudy:
         result.speck_mm3,
         anatomy,
         result.threshold_step,
+        provenance.outside,
     )
     return OpenedStudy(scan, stored.truth() if result.truth else None, vote)

@@ -1,7 +1,7 @@
 """A model's finished answer for one scan, and saving it."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -64,12 +64,13 @@ class Prediction:
     """A model's answer for one scan. Choose K, the threshold and the voters through `study`.
 
     Arrays are (z, y, x) in the patient frame, like `study.scan.hu`. `seconds` is each member's
-    share of the inference time.
+    share of the inference time. `refused` says why an outside voter was left out, by its name.
     """
 
     study: Study
     device: str
     seconds: dict[str, float] | None = None
+    refused: dict[str, str] = field(default_factory=dict)
 
     @property
     def mask(self) -> NDArray[np.bool_]:
@@ -111,13 +112,17 @@ class Prediction:
         study, fusion = self.study, self.study.fusion
         unmarked = Marks.from_runs(study.scan.geometry.shape, ())
         rows = LiveLesions(study, unmarked, Numbering()).rows
+        model = study.model_info.model_dump(include={"name", "identity", "trained_on", "k_star"})
+        left_out = (f"The voter {name} was refused, and did not vote." for name in self.refused)
         return Result(
             software=SOFTWARE,
             study=describe(study.scan),
-            model=study.model_info.model_dump(include={"name", "identity", "trained_on", "k_star"}),
+            model=model | ({"k_star": None} if study.outside_voters else {}),
             device=self.device,
             members=study.voters,
+            outside_voters=study.outside_voters,
             k=study.k,
+            k_is_k_star=study.k == study.k_star,
             threshold_step=study.threshold_step,
             finding=study.finding(),
             candidates=fusion.candidates(study.k),
@@ -128,7 +133,7 @@ class Prediction:
             in_training_set=study.model_info.knows_scan,
             synthetic=study.scan.synthetic,
             truth=self._against_truth(),
-            notes=tuple(cautions(study)),
+            notes=(*cautions(study), *left_out),
             unsuitable=why_unsuitable(study.scan),
             failures=tuple(study.failures.lesions) if study.failures else None,
             anatomy=anatomy_figures(study, rows),
@@ -160,6 +165,8 @@ class Prediction:
             seconds=self.seconds or {},
             key=key,
             mask=str(mask) if mask else None,
+            outside=tuple(vote.info for vote in study.outside.values()),
+            refused=self.refused,
         )
         volumes = {MASK: self.mask.view(np.uint8), VOTE_MAP: self.votes}
         if (anatomy := self.anatomy) is not None:
@@ -176,7 +183,7 @@ class Prediction:
                 write_nifti(scratch / MASK_ON_SLICES, planes, slices.grid, placed=slices.are_even)
             self.result().save(scratch / RESULT)
             provenance.save(scratch / PROVENANCE)
-            votes, step = study.finished, study.threshold_step
+            votes, step = study.all_finished, study.threshold_step
             (votes.at_threshold(step) if step else votes).save(scratch / MEMBERS)
             if maps := votes.probabilities:
                 writes.append(pool.submit(save_probabilities, scratch / PROBABILITIES, maps))

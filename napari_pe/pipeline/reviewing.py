@@ -36,14 +36,7 @@ def load_review(
     review = Review(study, store, reader, owner=owner)
     try:
         if saved:
-            study.use_model(
-                saved.origin,
-                saved.votes,
-                saved.ticked,
-                saved.k,
-                saved.anatomy,
-                saved.threshold_step,
-            )
+            saved.show_in(study)
         elif review.record.signed:
             review.show_signed_vote()
         elif not show_stored_votes(review, store):
@@ -66,4 +59,5 @@ def show_stored_votes(review: Review, store: Store, model: Model | None = None) 
             return True
         if model.weights_identity != view.model:
             return store.restore_votes(review.study, model.weights_identity)
-    return store.restore_votes(review.study, view.model, view.ticked, view.k, view.threshold_step)
+    choices = view.ticked, view.k, view.threshold_step
+    return store.restore_votes(review.study, view.model, *choices, None if model else view.outside)

@@ -69,9 +69,7 @@ def _whole(folder: ResultFolder, scan: Scan) -> Study:
     saved = opened.saved_vote
     assert saved is not None
     study = Study(scan, saved.origin, truth=opened.truth, speck_mm3=saved.speck_mm3)
-    study.use_model(
-        saved.origin, saved.votes, saved.ticked, saved.k, saved.anatomy, saved.threshold_step
-    )
+    saved.show_in(study)
     return study
 
 

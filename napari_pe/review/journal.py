@@ -10,6 +10,7 @@ from psygnal import Signal
 from napari_pe.base.errors import ActionError, InputError
 from napari_pe.review.marks import Marks
 from napari_pe.review.numbering import Anchor
+from napari_pe.review.outside import VoterInfo
 from napari_pe.review.readers import same_reader
 from napari_pe.review.record import Event, ReviewRecord
 from napari_pe.review.signing import Obstacle
@@ -39,6 +40,7 @@ class ReviewStore(Protocol):
         ticked: Iterable[str] | None,
         k: int | None,
         threshold_step: int,
+        outside: Iterable[VoterInfo],
     ) -> bool: ...
 
 
@@ -104,7 +106,7 @@ class Journal:
             return event
         model = {"model": study.model_info.name, "model_identity": study.model_info.identity}
         vote = {"k": study.k, "voters": len(study.voters), "threshold_step": study.threshold_step}
-        return event.model_copy(update=model | vote)
+        return event.model_copy(update=model | vote | {"outside": study.outside_voters})
 
     def take(self, record: ReviewRecord) -> None:
         """Hold another version of the record, without storing it."""

@@ -12,6 +12,7 @@ from napari_pe.anatomy.contrast import Phase
 from napari_pe.base.files import Migration, Record, VersionedFile
 from napari_pe.imaging.geometry import Shape, Triple
 from napari_pe.review.marks import Level, MarkRun, Side, Verdict
+from napari_pe.review.outside import VoterInfo
 from napari_pe.review.study import Blinding
 
 Conclusion = Literal["positive", "negative", "indeterminate"]
@@ -40,6 +41,8 @@ class Event(Record):
     k: int = 0
     voters: int = 0
     threshold_step: int = 0
+    outside: tuple[VoterInfo, ...] = ()
+    """Those of the voters that were not the model's."""
 
     @property
     def when(self) -> str:

@@ -140,7 +140,10 @@ class Review:
     def shows_signed_vote(self) -> bool:
         """Whether the review is signed, and the study has the very vote that it names."""
         signed, study = self.record.signed, self.study
-        if signed is None or signed.members != study.voters:
+        if signed is None or (signed.members, signed.outside) != (
+            study.voters,
+            study.outside_voters,
+        ):
             return False
         shown = study.model_info.identity, study.k, study.speck_mm3, study.threshold_step
         named = signed.model_identity, signed.k, signed.speck_mm3, signed.threshold_step
@@ -156,7 +159,12 @@ class Review:
             study.tick(())
             return
         self.store.restore_votes(
-            study, signed.model_identity, signed.members, signed.k, signed.threshold_step
+            study,
+            signed.model_identity,
+            signed.members,
+            signed.k,
+            signed.threshold_step,
+            signed.outside,
         )
         if not self.shows_signed_vote:
             raise ActionError(

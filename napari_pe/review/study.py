@@ -18,6 +18,7 @@ from napari_pe.consensus.thresholds import VoteByThreshold
 from napari_pe.consensus.votes import MAX_MEMBERS, Votes
 from napari_pe.imaging.scan import Scan
 from napari_pe.imaging.suitability import why_unsuitable
+from napari_pe.review.outside import OutsideVote, VoterInfo, check_voter_name
 
 
 class ModelInfo(Record):
@@ -52,8 +53,9 @@ class Blinding(Enum):
 class Study:
     """A scan with its votes and its truth.
 
-    A member votes once it is ticked and has searched some of the scan. K follows K* until the
-    reader chooses one. What `blinding` hides is absent from `votes`, `fusion`, `anatomy`,
+    A member votes once it is ticked and has searched some of the scan. `outside` voters follow
+    the model's members in `votes`, and count as members in every other way. K follows `default_k`
+    until the reader chooses one. What `blinding` hides is absent from `votes`, `fusion`, `anatomy`,
     `truth` and `scores`, so no view can show it.
     """
 
@@ -72,6 +74,8 @@ class Study:
     ):
         self.scan, self.blinding = scan, Blinding.NONE
         self._truth, self.speck_mm3 = truth, speck_mm3
+        self.outside: Mapping[str, OutsideVote] = {}
+        self.ticked: tuple[str, ...] = ()
         self.use_model(model_info)
 
     def use_model(
@@ -82,13 +86,24 @@ class Study:
         k: int | None = None,
         anatomy: Anatomy | None = None,
         threshold_step: int = 0,
+        outside: Iterable[OutsideVote] | None = None,
     ) -> None:
-        """Start again, with no votes but the `finished` members', as they are at step 0."""
+        """Start again, with no votes but the `finished` members', as they are at step 0.
+
+        The outside voters stay, unless `outside` replaces them or the model needs their name.
+        """
+        if outside is not None:
+            self.outside = {vote.info.name: vote for vote in outside}
+            self.ticked = tuple(self.outside)
+        kept = [name for name in self.outside if name not in model_info.selectable]
+        kept = kept[: MAX_MEMBERS - len(model_info.selectable)]
+        self.outside = {name: self.outside[name] for name in kept}
         self.model_info, self.chosen_k, self.chosen_step = model_info, k, threshold_step
         self.found_anatomy = anatomy
         """What the model found, blinded or not. Views use `anatomy`."""
-        wanted = set(model_info.members if ticked is None else ticked)
-        self.ticked = tuple(member for member in model_info.selectable if member in wanted)
+        usual = (*model_info.members, *(name for name in kept if name in self.ticked))
+        wanted = set(usual if ticked is None else ticked)
+        self.ticked = tuple(name for name in (*model_info.selectable, *kept) if name in wanted)
         finished = finished or Votes.empty((), self.scan.geometry.shape)
         self.set_votes(finished.among(model_info.selectable), dict.fromkeys(finished.members, 1.0))
 
@@ -98,6 +113,26 @@ class Study:
         """Take the votes so far, the share that each member has searched, and any new anatomy."""
         self.found_anatomy = anatomy or self.found_anatomy
         self._votes, self._searched = votes, {m: searched.get(m, 0.0) for m in votes.members}
+        self._fuse()
+
+    def add_voter(self, vote: OutsideVote, *, tick: bool = True) -> None:
+        """Take an outside voter's answer, in place of any that has its name."""
+        name, members = vote.info.name, self.model_info.selectable
+        others = [*members, *(other for other in self.outside if other != name)]
+        check_voter_name(name, others)
+        if len(others) == MAX_MEMBERS:
+            raise ActionError(f"A vote has at most {MAX_MEMBERS} voters. Remove one first.")
+        if vote.votes.voxels.shape != self.scan.geometry.shape:
+            raise ActionError(f"The marks of the voter {name} do not lie on this scan.")
+        self.outside = {**self.outside, name: vote}
+        wanted = {*self.ticked, name} if tick else set(self.ticked)
+        self.ticked = tuple(one for one in (*members, *self.outside) if one in wanted)
+        self._fuse()
+
+    def remove_voter(self, name: str) -> None:
+        """Forget an outside voter."""
+        self.outside = {other: vote for other, vote in self.outside.items() if other != name}
+        self.ticked = tuple(m for m in self.ticked if m in (*self._searched, *self.outside))
         self._fuse()
 
     def set_truth(self, truth: Mask | None) -> None:
@@ -123,7 +158,7 @@ class Study:
         self._fuse()
 
     def choose_k(self, k: int | None) -> None:
-        """Set K, or with None let it follow K* again."""
+        """Set K, or with None let it follow `default_k` again."""
         if k is not None:
             check_k(k, len(self.voters))
         self.chosen_k = k
@@ -158,19 +193,30 @@ class Study:
         return self.fusion.members
 
     @property
-    def k_star(self) -> int:
-        """The model's K*, scaled to the number of voters."""
+    def outside_voters(self) -> tuple[VoterInfo, ...]:
+        """Those of `voters` that are not the model's."""
+        return tuple(self.outside[name].info for name in self.voters if name in self.outside)
+
+    @property
+    def k_star(self) -> int | None:
+        """The model's K*, if the voters and their thresholds are those that it was chosen for."""
+        chosen_for = self.voters == self.model_info.members and not self.threshold_step
+        return self.model_info.k_star if chosen_for else None
+
+    @property
+    def default_k(self) -> int:
+        """The K that asks the same share of the voters as K* asks of the model's members."""
         return rescale_k(self.model_info.k_star, len(self.model_info.members), len(self.voters))
 
     @property
     def k(self) -> int:
         """How many of the voters must mark a voxel."""
-        return max(1, min(self.chosen_k or self.k_star, len(self.voters)))
+        return max(1, min(self.chosen_k or self.default_k, len(self.voters)))
 
     @property
     def usual_candidates(self) -> int:
-        """How many candidates there are at K* and the members' own thresholds."""
-        return self.by_threshold.at(0)[0].candidates(self.k_star)
+        """How many candidates there are at `default_k` and the members' own thresholds."""
+        return self.by_threshold.at(0)[0].candidates(self.default_k)
 
     @property
     def share_searched(self) -> float:
@@ -180,12 +226,17 @@ class Study:
     @property
     def waiting(self) -> tuple[str, ...]:
         """The ticked members that have not finished."""
-        return tuple(member for member in self.ticked if self._searched[member] < 1)
+        return tuple(member for member in self.ticked if self._searched.get(member, 1) < 1)
 
     @property
     def finished(self) -> Votes:
-        """The votes of the members that have searched the whole scan, at step 0, even blinded."""
+        """The votes of the model's members that have searched it all, at step 0, even blinded."""
         return self._votes.among([m for m, share in self._searched.items() if share == 1])
+
+    @property
+    def all_finished(self) -> Votes:
+        """`finished`, followed by the outside voters."""
+        return self.finished.joined([vote.votes for vote in self.outside.values()])
 
     @property
     def shows_answers(self) -> bool:
@@ -223,14 +274,16 @@ class Study:
         return f"{count} candidate{'' if count == 1 else 's'}, {volume:.2f} mL {at}"
 
     def _fuse(self) -> None:
-        self.votes, self.searched = self._votes, self._searched
+        self.votes = self._votes.joined([vote.votes for vote in self.outside.values()])
+        self.searched = self._searched | dict.fromkeys(self.outside, 1.0)
         self.anatomy = None if self.blinding is Blinding.FULL else self.found_anatomy
         self.truth = self._truth if self.blinding is Blinding.NONE else None
         if self.blinding is Blinding.FULL:
             self.votes = Votes.empty(self.votes.members, self.scan.geometry.shape)
             self.searched = dict.fromkeys(self.searched, 0.0)
         ready = [member for member in self.ticked if self.searched[member] > 0]
-        voters = [member for member in ready if member not in self.model_info.triage] or ready
+        replaced = self.model_info.triage if set(ready) & set(self.model_info.members) else ()
+        voters = [member for member in ready if member not in replaced]
         own = set(voters) & set(self.model_info.selectable)
         whole = all(self.searched[m] == 1 for m in voters) and own <= set(self.votes.probabilities)
         self.threshold_steps = self.votes.threshold_steps(voters if whole else ())

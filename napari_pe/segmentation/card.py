@@ -10,6 +10,8 @@ from napari_pe.segmentation.encoding import Encoding
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$")]
 """Safe as part of a file name."""
+ENCODER_NAME = r"^[A-Za-z0-9_.-]+$"
+"""Without a colon or a slash, with which timm would fetch a model or open a folder."""
 
 
 class Architecture(Record):
@@ -21,7 +23,7 @@ class Architecture(Record):
     from the full resolution down.
     """
 
-    encoder: str = Field(pattern=r"^[A-Za-z0-9_.-]+$")
+    encoder: str = Field(pattern=ENCODER_NAME)
     widths: tuple[Annotated[int, Field(gt=0, le=2048)], ...] = Field(min_length=2, max_length=5)
     without: tuple[str, ...] = ()
     channel_share: float = Field(1, gt=0, le=1)

@@ -15,6 +15,7 @@ from napari_pe.consensus.probabilities import ProbabilityMap, load_probabilities
 from napari_pe.consensus.votes import Votes
 from napari_pe.imaging.geometry import Shape
 from napari_pe.review.marks import Level, Side
+from napari_pe.review.outside import VoterInfo
 from napari_pe.review.record import AnatomyFigures
 from napari_pe.review.study import ModelInfo
 
@@ -63,7 +64,11 @@ class Result(VersionedFile):
     model: dict[str, Any]
     device: str
     members: tuple[str, ...]
+    outside_voters: tuple[VoterInfo, ...] = ()
+    """Those of `members` that are not the model's."""
     k: int
+    k_is_k_star: bool | None = None
+    """Whether K is K*, on the voters and thresholds that it was chosen for. None if not noted."""
     threshold_step: int = 0
     """How far every member's threshold was moved from its own. K* was chosen at 0."""
     finding: str
@@ -109,17 +114,25 @@ class Provenance(VersionedFile):
     """A hash of a cohort job's inputs, by which it is known to be finished."""
     mask: str | None = None
     """The file of the truth, if a cohort named one."""
+    outside: tuple[VoterInfo, ...] = ()
+    """Each outside voter in `members.npz`, ticked or not."""
+    refused: dict[str, str] = {}  # noqa: RUF012
+    """Why an outside voter that was asked for is left out, by its name."""
 
     @classmethod
     def implied_by(cls, result: Result) -> "Provenance":
         """Return what a result alone tells. 0.1.0 wrote no `run.json`."""
         model = {"knows_scan": result.in_training_set, "members": result.members, **result.model}
+        if outside := [voter.name for voter in result.outside_voters]:
+            own = [member for member in result.members if member not in outside]
+            model |= {"members": own or outside, "k_star": result.k}
         return cls(
             identity=result.study["identity"],
             model_info=ModelInfo.model_validate(model),
             path=None,
             series=None,
             seconds={},
+            outside=result.outside_voters,
         )
 
 

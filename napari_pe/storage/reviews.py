@@ -9,11 +9,12 @@ import platformdirs
 from filelock import FileLock
 
 from napari_pe.anatomy.maps import Anatomy
-from napari_pe.base.errors import FileError, InputError
+from napari_pe.base.errors import ActionError, FileError, InputError
 from napari_pe.base.files import VersionedFile
 from napari_pe.consensus.probabilities import load_probabilities, save_probabilities
 from napari_pe.consensus.votes import Votes
 from napari_pe.review.numbering import Anchor
+from napari_pe.review.outside import OutsideVote, VoterInfo
 from napari_pe.review.readers import reader_key, same_reader
 from napari_pe.review.record import ReviewRecord
 from napari_pe.review.study import ModelInfo, Study
@@ -32,8 +33,9 @@ class View(VersionedFile):
     ticked: tuple[str, ...] = ()
     k: int | None = None
     threshold_step: int = 0
+    outside: tuple[VoterInfo, ...] = ()
     candidates: int | None = None
-    """At K*, once the search is whole."""
+    """At the default K, once the search is whole."""
     revealed: bool = False
     """Whether the reader has been shown its candidates or its truth."""
 
@@ -139,6 +141,8 @@ class Store:
             "series": scan.series,
             "revealed": before.revealed or (shown and study.shows_answers),
         }
+        if votes:
+            update["outside"] = tuple(vote.info for vote in study.outside.values())
         if votes and study.voters:
             whole = study.share_searched == 1
             update |= {
@@ -158,21 +162,37 @@ class Store:
         ticked: Iterable[str] | None = None,
         k: int | None = None,
         threshold_step: int = 0,
+        outside: Iterable[VoterInfo] | None = None,
     ) -> bool:
-        """Give a study the stored votes of the model with this identity. False if it has none."""
-        if stored := self._votes(study.scan.identity, model):
-            anatomy = self.anatomy(study.scan.identity, model)
-            study.use_model(*stored, ticked, k, anatomy, threshold_step)
-        return stored is not None
+        """Give a study the stored votes of the model with this identity. False if it has none.
+
+        `outside` voters replace the study's. One whose marks are lost is refused by name, once the
+        study has the rest.
+        """
+        identity = study.scan.identity
+        if not (stored := self._votes(identity, model)):
+            return False
+        found = {info.name: self._outside_vote(identity, info) for info in outside or ()}
+        voters = None if outside is None else filter(None, found.values())
+        study.use_model(*stored, ticked, k, self.anatomy(identity, model), threshold_step, voters)
+        if lost := [name for name, vote in found.items() if vote is None]:
+            raise ActionError(
+                f"The stored marks of the voter {lost[0]} are missing or damaged. Add it again."
+            )
+        return True
 
     def keep_votes(self, study: Study) -> None:
-        """Store the finished members' votes, together with any others' that are stored already."""
+        """Store the outside voters' votes, and the finished members' with any stored already."""
         identity, votes = study.scan.identity, study.finished
-        stored = votes.among(())
+        for vote in study.outside.values():
+            self._keep_outside_vote(identity, vote)
+        origin, stored = None, votes.among(())
         with suppress(InputError):  # Damaged votes are replaced.
-            _, stored = self._votes(identity, study.model_info.identity) or (None, stored)
+            origin, stored = self._votes(identity, study.model_info.identity) or (None, stored)
         new = [member for member in votes.members if member not in stored.members]
-        if new or votes.probabilities.keys() - stored.probabilities.keys():
+        # Outside voters are restored with a model's votes, even if no member has run.
+        unstored = study.outside and origin is None
+        if new or unstored or votes.probabilities.keys() - stored.probabilities.keys():
             merged = stored.among([*stored.members, *new]).adding((m, votes.of(m)) for m in new)
             merged = merged.with_probabilities({**votes.probabilities, **stored.probabilities})
             if study.found_anatomy:
@@ -258,6 +278,28 @@ class Store:
             maps = load_probabilities(self._probabilities_path(identity, model))
             votes = votes.with_probabilities(maps)
         return origin, votes
+
+    def _outside_paths(self, identity: str, voter: VoterInfo) -> tuple[Path, Path]:
+        """They are named by a hash of the marks, so what a signature names is never replaced."""
+        name = f"voter-{voter.identity}"
+        return self.root / identity / f"{name}.npz", self._probabilities_path(identity, name)
+
+    def _outside_vote(self, identity: str, voter: VoterInfo) -> OutsideVote | None:
+        marks, probabilities = self._outside_paths(identity, voter)
+        with suppress(InputError):
+            maps = load_probabilities(probabilities) if probabilities.exists() else {}
+            vote = OutsideVote.of(
+                Votes.load(marks).with_probabilities(maps), voter.kind, voter.network
+            )
+            return vote if vote.info == voter else None
+        return None
+
+    def _keep_outside_vote(self, identity: str, vote: OutsideVote) -> None:
+        if self._outside_vote(identity, vote.info) is None:
+            marks, probabilities = map(self._writable, self._outside_paths(identity, vote.info))
+            if vote.votes.probabilities:
+                save_probabilities(probabilities, vote.votes.probabilities)
+            vote.votes.save(marks)
 
     def _writable(self, path: Path) -> Path:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -20,8 +20,8 @@ from napari_pe.io.limits import describe_shape
 from napari_pe.io.masks.clot import Labels, clot_in
 from napari_pe.io.masks.dicom import read_dicom_labels
 from napari_pe.io.masks.fumpe import read_fumpe
-from napari_pe.io.masks.placement import onto_scan
-from napari_pe.io.masks.values import as_labels, merged
+from napari_pe.io.masks.placement import moved_onto, onto_scan
+from napari_pe.io.masks.values import as_grades, as_labels, merged
 from napari_pe.io.volume_files import read_volume, volume_suffix
 
 REVIEWED_LEGEND = "napari-pe review: 1 accepted, 2 unsure, 3 unreviewed candidate"
@@ -37,11 +37,33 @@ def read_mask(
     Where a file marks other things too, `labels` are the label values or segment numbers that are
     clot. Without them, the refusal lists what there is.
     """
-    path, wanted = existing(path), [labels] if isinstance(labels, int) else labels
+    return _read(existing(path), scan, [labels] if isinstance(labels, int) else labels)[0]
+
+
+def read_graded(
+    source: Path | NDArray[Any], scan: Scan, labels: Collection[int] | None = None
+) -> tuple[NDArray[np.bool_], NDArray[np.float32] | None]:
+    """Read a mask file, or an array like `scan.hu`, with its probabilities if it holds any.
+
+    They run from 0 to 1, and are over a half exactly where the mask is.
+    """
+    if isinstance(source, Path):
+        clot, grades = _read(existing(source), scan, labels, graded=True)
+    else:
+        clot = mask_from_array(source, scan, labels)
+        grades = None if labels else as_grades(source, clot)
+    if grades is None:
+        return clot, None
+    return clot, np.where(clot, grades.clip(128, 255), grades.clip(0, 127)) / np.float32(255)
+
+
+def _read(
+    path: Path, scan: Scan, wanted: Collection[int] | None, *, graded: bool = False
+) -> tuple[NDArray[np.bool_], NDArray[np.uint8] | None]:
     if path.suffix.lower() == ".mat":
         found = Labels(from_slices(as_labels(path, read_fumpe(path, scan), wanted), scan.slices))
     elif volume_suffix(path):
-        found = _read_volume(path, scan, wanted)
+        found = _read_volume(path, scan, wanted, graded=graded)
     elif _is_dicom_mask(path):
         found = read_dicom_labels(path, scan, wanted)
     else:
@@ -49,23 +71,26 @@ def read_mask(
         stack = place(path, frames)
         values = as_labels(path, decode(path, frames, stack), wanted)
         found = Labels(onto_scan(path, values, stack.grid, scan))
-    if absent := sorted(
-        set(wanted or ()) - {*found.names, *np.unique(found.values[found.values > 0])}
+    # A voter's label is absent wherever it found no clot.
+    if not graded and (
+        absent := set(wanted or ()) - {*found.names, *np.unique(found.values[found.values > 0])}
     ):
-        raise FileError(path, f"it has no label {absent[0]}.")
-    return clot_in(path, found, scan, chosen=wanted is not None)
+        raise FileError(path, f"it has no label {min(absent)}.")
+    return clot_in(path, found, scan, chosen=wanted is not None), found.grades
 
 
-def mask_from_array(values: NDArray[Any], scan: Scan) -> NDArray[np.bool_]:
+def mask_from_array(
+    values: NDArray[Any], scan: Scan, labels: Collection[int] | None = None
+) -> NDArray[np.bool_]:
     """Read an array like `scan.hu` by the same rules as a file."""
     name = Path("The array")
     if values.shape != scan.hu.shape:
         raise FileError(
             name,
-            f"expected a truth of shape {describe_shape(scan.hu.shape)} "
+            f"expected a mask of shape {describe_shape(scan.hu.shape)} "
             f"but got {describe_shape(values.shape)}.",
         )
-    return clot_in(name, Labels(as_labels(name, values)), scan)
+    return clot_in(name, Labels(as_labels(name, values, labels)), scan, chosen=labels is not None)
 
 
 def is_mask_format(path: Path) -> bool:
@@ -85,7 +110,7 @@ def _is_dicom_mask(path: Path) -> bool:
         return read_header(path, ["Modality"])[0].get("Modality") in MASK_MODALITIES
 
 
-def _read_volume(path: Path, scan: Scan, wanted: Collection[int] | None) -> Labels:
+def _read_volume(path: Path, scan: Scan, wanted: Collection[int] | None, *, graded: bool) -> Labels:
     values, grid, header = read_volume(path, layered=True)
     segments = dict(enumerate(header.segments, 1))
     if header.description == REVIEWED_LEGEND and wanted is None:
@@ -110,4 +135,9 @@ def _read_volume(path: Path, scan: Scan, wanted: Collection[int] | None) -> Labe
     else:
         labels = as_labels(path, values, wanted)
     placed = onto_scan(path, labels, grid, scan, drawn_on_it=bool(segments))
-    return Labels(placed, {number: segment.name for number, segment in segments.items()})
+    grades = as_grades(values, labels) if graded and not segments and wanted is None else None
+    return Labels(
+        placed,
+        {number: segment.name for number, segment in segments.items()},
+        None if grades is None else moved_onto(grades, grid, scan),
+    )

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_pe.base.errors import FileError
+from napari_pe.imaging.labels import CLOT_NAME, FULLEST_MASK
 from napari_pe.imaging.scan import Scan
-from napari_pe.io.masks.values import FULLEST_MASK, HOW_TO_CHOOSE, neighbours
+from napari_pe.io.masks.values import SeveralLabels, neighbours
 
-_CLOT = re.compile(r"clot|embol|thromb|filling.defect|(?<![a-z])p[et]e?(?![a-z])", re.I)
 _ANATOMY = re.compile(
     r"artery|arteries|vein|vessel|trunk|aorta|heart|ventricle|atrium|lung|lobe|airway|trachea"
     r"|bronch|lymph|nodule|tumou?r|infarct|effusion|body|bone",
@@ -34,6 +34,8 @@ class Labels:
 
     values: NDArray[Any]
     names: Mapping[int, str] = field(default_factory=dict)
+    grades: NDArray[np.uint8] | None = None
+    """The probabilities that they were cut from, from 0 to 255, if those were asked for."""
 
 
 def clot_in(path: Path, labels: Labels, scan: Scan, *, chosen: bool = False) -> NDArray[np.bool_]:
@@ -55,11 +57,11 @@ def _check_labels(path: Path, labels: Labels, scan: Scan, voxels: NDArray[np.int
         labels.values.take(voxels), return_inverse=True, return_counts=True
     )
     names = [labels.names.get(int(number), "") for number in numbers]
-    if all(map(_CLOT.search, names)):
+    if all(map(CLOT_NAME.search, names)):
         return
     ml = sizes * scan.geometry.voxel_mm3 / 1000
     # Only a word of ours is quoted, because a segment's name could be the patient's.
-    words = [_CLOT.search(name) or _ANATOMY.search(name) for name in names]
+    words = [CLOT_NAME.search(name) or _ANATOMY.search(name) for name in names]
     if any(word and word.re is _ANATOMY for word in words):
         reason = "a name is not that of clot"
     elif len(numbers) == 1:
@@ -72,15 +74,12 @@ def _check_labels(path: Path, labels: Labels, scan: Scan, voxels: NDArray[np.int
         reason = "one lies within another"
     else:
         return
-    listed = [
-        f"{number} ({f'{word[0].lower()}, ' if word else ''}{volume:.3g} mL)"
-        for number, word, volume in zip(numbers[:_LISTED], words, ml, strict=False)
-    ]
-    raise FileError(
-        path,
-        f"its labels are not all clot: {reason}. It has {', '.join(listed)}"
-        f"{', …' * (len(numbers) > _LISTED)}. {HOW_TO_CHOOSE}",
-    )
+    choices = {
+        int(number): f"{number} ({f'{word[0].lower()}, ' if word else ''}{volume:.3g} mL)"
+        for number, word, volume in zip(numbers, words, ml, strict=True)
+    }
+    listed = ", ".join(list(choices.values())[:_LISTED]) + ", …" * (len(choices) > _LISTED)
+    raise SeveralLabels(path, f"{reason}. It has {listed}", choices)
 
 
 def _differ_in_hu(hu: NDArray[np.int16], label_of: NDArray[np.intp], ml: NDArray[Any]) -> bool:

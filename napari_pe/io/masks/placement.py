@@ -23,12 +23,22 @@ def onto_scan(
 
     `drawn_on_it` is for the files of editors, which crop, widen and oversample a grid freely.
     """
-    for own in (scan.slices.grid, scan.geometry):
-        if grid.reoriented().matches(own.reoriented()):
-            return to_frame(grid.reorient(labels), own.reoriented())
-    check_same_scan(path, grid, scan, drawn_on_it=drawn_on_it)
-    check_inside(path, np.flatnonzero(labels), grid, scan)
+    if _own_grid(grid, scan) is None:
+        check_same_scan(path, grid, scan, drawn_on_it=drawn_on_it)
+        check_inside(path, np.flatnonzero(labels), grid, scan)
+    return moved_onto(labels, grid, scan)
+
+
+def moved_onto(labels: NDArray[Any], grid: Geometry, scan: Scan) -> NDArray[Any]:
+    """Move labels from a grid that is known to be of this scan to `scan.geometry`."""
+    if own := _own_grid(grid, scan):
+        return to_frame(grid.reorient(labels), own)
     return resample(labels, grid, scan.geometry)
+
+
+def _own_grid(grid: Geometry, scan: Scan) -> Geometry | None:
+    grids = (own.reoriented() for own in (scan.slices.grid, scan.geometry))
+    return next(filter(grid.reoriented().matches, grids), None)
 
 
 def check_same_scan(path: Path, grid: Geometry, scan: Scan, *, drawn_on_it: bool = False) -> None:

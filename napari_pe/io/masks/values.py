@@ -1,6 +1,7 @@
 """What a mask's numbers mean: labels, or probabilities from 0 to 1 or from 0 to 255."""
 
 from collections.abc import Collection, Iterator, Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +10,25 @@ from numpy.typing import NDArray
 
 from napari_pe.base.errors import FileError
 from napari_pe.imaging.geometry import Shape
+from napari_pe.imaging.labels import FULLEST_MASK
 from napari_pe.imaging.scan import AIR_HU
 
-FULLEST_MASK = 0.1
-"""The largest share of a scan that clot can fill."""
-HOW_TO_CHOOSE = (
-    "Save the clot alone, or choose with a cohort table's column clot_labels, "
-    "or with read_mask(labels=)."
+_HOW_TO_CHOOSE = (
+    "Save the clot alone, or choose its label: as in FILE@1 after --truth or --voter, "
+    "in a cohort table's column clot_labels, or with read_mask(labels=)."
 )
 _GRADED_SHARE = 0.4
 """In a map of probabilities, at least this share of neighbouring values differ."""
 _SAMPLED_VOXELS = 200_000
 _FEW_VALUES = 5
+
+
+class SeveralLabels(FileError):
+    """A mask marks more than clot. `choices` describes each of its labels, by its number."""
+
+    def __init__(self, subject: str | PathLike[str], problem: str, choices: Mapping[int, str]):
+        super().__init__(subject, f"its labels are not all clot: {problem}. {_HOW_TO_CHOOSE}")
+        self.args, self.choices = (subject, problem, choices), choices
 
 
 def looks_like_mask(hu: NDArray[np.int16]) -> bool:
@@ -57,10 +65,10 @@ def as_labels(
         return np.asarray(values >= 0.5).view(np.uint8)
     whole = values.dtype.kind != "f" or np.array_equal(values, np.rint(values))
     if whole and high == 255 and low == 0 and _few_others(values):
-        raise FileError(
+        raise SeveralLabels(
             path,
-            "its labels are not all clot: it has 255, which often means unlabelled, beside "
-            f"small numbers. {HOW_TO_CHOOSE}",
+            "it has 255, which often means unlabelled, beside small numbers",
+            {int(value): f"{value:g}" for value in np.unique(values[values > 0])},
         )
     if high < 256 and (high >= 128 or (whole and high < 50 and (low > 0 or _graded(values)))):
         return np.asarray(values >= 127.5).view(np.uint8)
@@ -69,6 +77,16 @@ def as_labels(
             path, f"{refusal}. Expected labels, or probabilities from 0 to 1 or from 0 to 255."
         )
     return values.astype(np.min_scalar_type(int(high)), copy=False)
+
+
+def as_grades(values: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.uint8] | None:
+    """Return the probabilities that `as_labels` cut into `labels`, from 0 to 255, if it did."""
+    whole = values.dtype.kind != "f" or np.array_equal(values, np.rint(values))
+    if whole and np.count_nonzero(values) == np.count_nonzero(labels):
+        return None
+    values = np.nan_to_num(values.astype(np.float32), copy=False)
+    values *= 255 if values.max() < 1.5 else 1
+    return np.asarray(np.rint(values.clip(0, 255, out=values), out=values), np.uint8)
 
 
 def _few_others(values: NDArray[Any]) -> bool:
