@@ -9,8 +9,8 @@ from napari_pe.base.errors import ActionError
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Box, Shape, Triple
 
-_REACHES_MM = (20.0, 64.0)
-"""A small box is tried first, and the large one only for a clot that reaches its side."""
+_FIRST_REACH_MM, _FURTHEST_MM = 20.0, 160.0
+"""The box starts small, and each side that the clot touches moves twice as far from the click."""
 _TRUSTED_IN_ARTERY_MM, _TRUSTED_ELSEWHERE_MM = 7.0, 16.0
 """The click says that an artery is here, which the anatomy may have missed for being blocked."""
 _NOISE_MM, _BULK_MM = 0.6, 1.0
@@ -25,12 +25,15 @@ def grow_clot(hu: NDArray[np.int16], spacing: Triple, seed: Shape, anatomy: Anat
 
     Where no artery was found there is no wall to stop at, so it goes about a centimetre.
     """
-    for reach in _REACHES_MM:
+    reach = np.full((2, 3), _FIRST_REACH_MM)
+    while True:
         box = _box_around(seed, reach, spacing, hu.shape)
         corner = np.array([side.start for side in box])
         clot = _grow_in(hu, spacing, box, tuple(seed - corner), anatomy)
-        if np.count_nonzero(clot[1:-1, 1:-1, 1:-1]) == np.count_nonzero(clot):
+        touched = np.array([[clot.take(end, axis).any() for axis in range(3)] for end in (0, -1)])
+        if not (touched := touched & (reach < _FURTHEST_MM)).any():
             break
+        reach[touched] *= 2
     depth, height, width = hu.shape
     indices = np.ravel_multi_index(tuple((np.argwhere(clot) + corner).T), hu.shape)
     return Mask((depth, height, width), np.asarray(indices))
@@ -66,7 +69,10 @@ def _grow_in(
     return np.asarray(ndimage.binary_dilation(core, iterations=2, mask=bulk > least / 2))
 
 
-def _box_around(voxel: Shape, mm: float, spacing: Triple, shape: tuple[int, ...]) -> Box:
-    reach = np.ceil(mm / np.array(spacing)).astype(int)
-    z, y, x = map(slice, np.maximum(voxel - reach, 0), np.minimum(voxel + reach + 1, shape))
+def _box_around(
+    voxel: Shape, mm: NDArray[np.float64], spacing: Triple, shape: tuple[int, ...]
+) -> Box:
+    """`mm` is how far it reaches down each axis, and then up each."""
+    down, up = np.ceil(mm / np.array(spacing)).astype(int)
+    z, y, x = map(slice, np.maximum(voxel - down, 0), np.minimum(voxel + up + 1, shape))
     return z, y, x

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_pe import InputError
+from napari_pe.anatomy.maps import ARTERY, Anatomy
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Geometry
 from napari_pe.review.artery_axes import artery_axes
@@ -135,3 +136,10 @@ def test_at_the_fork_the_axes_follow_a_saddle_from_side_to_side(with_anatomy, st
     )
     assert abs(axes.along[2]) > 0.99
     assert axes.radius_mm > 5
+
+
+def test_a_click_at_one_end_grows_all_of_a_saddle_of_12_cm():
+    hu, artery = np.full((30, 30, 160), 400, np.int16), np.full((30, 30, 160), ARTERY, np.uint8)
+    hu[11:19, 11:19, 20:140] = 50
+    grown = grow_clot(hu, (1, 1, 1), (15, 15, 25), Anatomy.from_labels(artery, hu, (1, 1, 1)))
+    assert np.asarray(grown)[15, 15].nonzero()[0][[0, -1]] == pytest.approx((20, 139), abs=1)
