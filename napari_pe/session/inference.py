@@ -119,6 +119,17 @@ class Inference:
         self._find_device()
         self.task.stream(steps, self._receive, latest_only=True)
 
+    def search_again(self) -> None:
+        """Run the ticked members afresh, as votes that were stored without probabilities need."""
+        if (study := self._session.study) and not self.shows_other_model:
+            self._reset()
+            study.use_model(
+                study.model_info, None, study.ticked, study.chosen_k, study.found_anatomy
+            )
+            self.run(anyway=True)
+        elif study:
+            self._session.refuse("These votes are another model's. Load that model first.")
+
     def run_unless_other_model(self) -> None:
         """Run, unless that would replace the votes of another model."""
         if not self.shows_other_model:

@@ -25,6 +25,7 @@ from napari_pe.session.selection import Selection
 from napari_pe.session.sending import Sending
 from napari_pe.session.signing import Signing
 from napari_pe.session.tasks import BackgroundTask, BackgroundTasks
+from napari_pe.session.threshold import Threshold
 from napari_pe.session.tools import Tools
 from napari_pe.session.view import ViewState
 from napari_pe.session.worklist import Worklist
@@ -84,6 +85,7 @@ class Session:
         self.calipers = Calipers(self)
         self.opening = Opening(self)
         self.inference = Inference(self, model or Model.load(), searcher or Searcher())
+        self.threshold = Threshold(self)
         self.findings = Findings(self)
         self.signing = Signing(self)
         self.comparison = ReadComparison(self)

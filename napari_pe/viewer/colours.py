@@ -37,7 +37,12 @@ RATES = {"dice": "#0f9d74", "iou": "#3b8bd0", "fnr": "#d96d1f", "fpr": "#c2609a"
 
 def vote_colour(votes: int, voters: int) -> str:
     """Dark for one vote, bright for all."""
-    red, green, blue, _ = AVAILABLE_COLORMAPS["plasma"].map(np.array([votes / voters]))[0]
+    return on_colormap("plasma", votes / voters)
+
+
+def on_colormap(name: str, share: float) -> str:
+    """Return the colour at a share, from 0 to 1, of one of napari's colormaps."""
+    red, green, blue, _ = AVAILABLE_COLORMAPS[name].map(np.array([share]))[0]
     return _hex(red, green, blue)
 
 

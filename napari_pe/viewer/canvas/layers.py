@@ -160,7 +160,7 @@ class StudyLayers:
             self._viewer.status = "Ready"  # It would keep the old name until the mouse moves.
         content = (
             *(review.study.fusion, review.marks, session.view.errors_shown, *session.masks),
-            *(session.comparison.other, session.tools.brush is None),
+            *(session.comparison.other, session.tools.brush is None, session.threshold.shaded),
         )
         if content != self._content:
             self._content = content

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,13 @@ from napari_pe.review.pictures import VERDICT_COLOURS
 from napari_pe.review.review import Review
 from napari_pe.review.study import Study
 from napari_pe.session.session import Session
+from napari_pe.session.threshold import SHADES, HeatMap
 from napari_pe.viewer import colours
 from napari_pe.viewer.canvas.lazy import AnatomyLabels, Content, SparseLabels
 
 ANATOMY, VOTE_MAP, FUSED, TRUTH = "Anatomy", "Vote map", "Fused mask", "Ground truth"
 REVIEWED, ERRORS, BRUSH, OTHER_READ = "Reviewed mask", "Hit, missed, false", "Brush", "Other read"
+PROBABILITY, DISAGREEMENT = "Probability", "Disagreement"
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,10 @@ def overlays_of(session: Session, review: Review) -> dict[str, OverlayStyle]:
         styles[VOTE_MAP] = OverlayStyle(
             partial(_votes, study), scale or (colours.FUSED,), 0.9, outline=False
         )
+    if heat := session.threshold.shaded:
+        shades, scale = partial(_labelled, heat.voxels, heat.shades), heat_colours(heat.heat_map)
+        style = OverlayStyle(shades, scale, 0.6, visible=True, outline=False)
+        styles = {heat_layer(heat.heat_map): style} | styles
     if study.anatomy:
         labels = partial(AnatomyLabels, study.anatomy)
         styles = {
@@ -79,6 +85,18 @@ def overlays_of(session: Session, review: Review) -> dict[str, OverlayStyle]:
             lambda: _labelled(session.tools.brush or nothing), (colours.BRUSH,), 0.35, visible=True
         )
     return styles
+
+
+def heat_layer(heat_map: HeatMap) -> str:
+    """Return the name of the overlay that shows a heat map."""
+    return DISAGREEMENT if heat_map.figure == "spread" else PROBABILITY
+
+
+@cache
+def heat_colours(heat_map: HeatMap) -> tuple[str, ...]:
+    """Return the colour of each of a heat map's shades. None is so dark that it looks like clot."""
+    name = "viridis" if heat_map.figure == "spread" else "inferno"
+    return tuple(colours.on_colormap(name, share) for share in np.linspace(0.2, 0.95, SHADES))
 
 
 def _outline(voxels: Mask, colour: str) -> OverlayStyle:

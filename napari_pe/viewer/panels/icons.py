@@ -25,6 +25,8 @@ PATHS = {
     "equal": f"{_FRAME} M7.5 3.5v13 M12.5 3.5v13",
     "single": _FRAME,
     "artery": f"{_FRAME} M10 3.5v13 M12 10a1.8 1.8 0 1 0 3.6 0a1.8 1.8 0 1 0-3.6 0",
+    "threshold": "M2.5 6h8 M15 6h2.5 M10.5 6a2.2 2.2 0 1 0 4.4 0a2.2 2.2 0 1 0-4.4 0 "
+    "M2.5 14h2.5 M9.5 14h8 M5 14a2.2 2.2 0 1 0 4.4 0a2.2 2.2 0 1 0-4.4 0",
     "view.fit": "M3 7v-4h4 M13 3h4v4 M17 13v4h-4 M7 17h-4v-4 M7.5 7.5h5v5h-5z",
     "view.3d": "M10 2l7 4v8l-7 4l-7-4v-8z M3 6l7 4l7-4 M10 10v8",
     "view.overlays": f"{_EYE} M4 17l12-14",

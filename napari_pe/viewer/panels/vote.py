@@ -9,7 +9,8 @@ from napari_pe.consensus.fusion import majority
 from napari_pe.review.study import Blinding, Study
 from napari_pe.viewer import colours
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
-from napari_pe.viewer.panels.parts import Section, button, lines, set_tone, text
+from napari_pe.viewer.panels.parts import Section, button, icon_button, lines, set_tone, text
+from napari_pe.viewer.panels.threshold import ThresholdSection
 from napari_pe.viewer.signals import observe
 
 _HANDLE = 16
@@ -65,6 +66,11 @@ class VoteSection(Section):
             "More than half of the voters",
             lambda: self._choose(majority(self.legend.voters)),
         )
+        self.threshold = ThresholdSection(canvas)
+        self.threshold.hide()
+        self.threshold_button = icon_button("threshold", "The members' threshold, and heat maps")
+        self.threshold_button.setCheckable(True)
+        self.threshold_button.clicked.connect(self.session.threshold.open_controls)
         self._track, grid = QHBoxLayout(), QGridLayout()
         self._track.addWidget(self.slider)
         grid.setVerticalSpacing(0)
@@ -74,10 +80,13 @@ class VoteSection(Section):
         grid.addWidget(self.legend, 1, 1)
         grid.addWidget(self.k_star_button, 0, 2, 2, 1)
         grid.addWidget(self.majority_button, 0, 3, 2, 1)
+        grid.addWidget(self.threshold_button, 0, 4, 2, 1)
+        grid.setHorizontalSpacing(4)
         self.column.setSpacing(2)
         self.column.addWidget(self.finding)
         self.column.addLayout(grid)
         self.column.addWidget(self.remark)
+        self.column.addWidget(self.threshold)
         self.slider.valueChanged.connect(self._choose)
         self.legend.picked.connect(self.slider.setValue)
         self.legend.resized.connect(self._align_slider)
@@ -97,6 +106,8 @@ class VoteSection(Section):
         # It keeps its room when empty, or the list would jump from under the mouse.
         self.remark.setText(_remark(study) if study and voters else "")
         set_tone(self.remark, "caution" if study and study.share_searched < 1 else "faint")
+        self.threshold_button.setChecked(opened := self.session.threshold.controls_open)
+        self.threshold.setVisible(opened)
         self._align_slider()
         self._show_k()
 
