@@ -24,6 +24,7 @@ _SIZES: dict[Kind, tuple[tuple[float, float], tuple[float, float]]] = {
     "strand": ((5.0, 30.0), (20, 60)),
 }
 _TRUNK_RADIUS_MM = 6.0
+_LONGEST_NODES = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +86,32 @@ def shape(
             radii = np.minimum(fill * waves * (radii + wedge * (radii[0] - radii)), radii + 1.2)
         parts.append((centres, np.maximum(radii, 1.1), path))
     return Beads(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def sized(tree: ArterialTree, place: Points, mm3: float, rng: np.random.Generator) -> Beads:
+    """Return an embolus of about this volume, which runs with the blood from a place in an artery.
+
+    It is twice as long as it is wide, or longer where it fills the artery.
+    """
+    vessel = np.flatnonzero(tree.share > 2e-4 * tree.radius**2)
+    apart = np.linalg.norm(tree.points[vessel] - place, axis=1)
+    # The middle of the vessel that the place is deepest in, and not a twig of its wall.
+    node = int(vessel[(apart / (tree.radius[vessel] + CELL_MM)).argmin()])
+    radius = (mm3 / (4 * np.pi)) ** (1 / 3)
+    path = _walk(tree, node, _LONGEST_NODES, rng)
+    while len(path) < _LONGEST_NODES and path[0]:  # Where the artery ends too soon, it backs up.
+        if np.pi * CELL_MM * (np.minimum(tree.radius[path] + 0.3, radius) ** 2).sum() >= mm3:
+            break
+        path.insert(0, int(tree.parent[path[0]]))
+    centres, radii = _smoothed(tree, path)
+    aside = place - centres[path.index(node)]
+    room = np.maximum(radii - radius, 0) / max(float(np.linalg.norm(aside)), 1e-9)
+    centres = centres + np.minimum(room, 1)[:, None] * aside
+    filled = np.minimum(radii, radius)
+    lengths = np.linalg.norm(np.diff(centres, axis=0, prepend=centres[:1]), axis=1)
+    volumes = 4 / 3 * np.pi * filled[0] ** 3 + np.cumsum(np.pi * filled**2 * lengths)
+    end = max(int(volumes.searchsorted(mm3)), path.index(node)) + 1
+    return Beads(centres[:end], np.minimum(radii + 1.2, radius)[:end], np.array(path[:end]))
 
 
 def beside(tree: ArterialTree, node: int, rng: np.random.Generator) -> Beads:

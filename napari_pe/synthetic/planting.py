@@ -13,6 +13,7 @@ from scipy import ndimage
 
 from napari_pe.anatomy.maps import Anatomy
 from napari_pe.anatomy.tree import ArterialTree, Points
+from napari_pe.base.errors import ActionError
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Box, Triple
 from napari_pe.imaging.nearest import PointIndex
@@ -29,7 +30,8 @@ _LEAST_FILLING, _TISSUE_HU, _SEEN_MM3, _SEEN_SHARE = 0.55, -20, 10.0, 0.15
 this share of the trunk's contrast, and still be as dense as tissue."""
 _SMALLEST_MM3 = 15.0
 _APART_MM = 5.0
-_TRIES = 30
+_TRIES, _SIZINGS = 30, 8
+_IN_ARTERY_MM = 2.5
 _SHARES: dict[Kind, float] = {
     "tiny": 0.52,
     "blocking": 0.14,
@@ -88,6 +90,31 @@ class Planter:
                 self._take(voxels.points()[::3] * self._spacing, _APART_MM)
                 return Planted(kind, voxels)
         return None
+
+    def clot_at(self, place: Points, mm3: float) -> Mask:
+        """Plant a clot of about this volume in an artery. `place` is in mm from voxel 0."""
+        if self._tree.index.query(place[None])[0][0] > _IN_ARTERY_MM:
+            raise ActionError("No pulmonary artery was found there. Click in the middle of one.")
+        asked, best = mm3, None
+        for _ in range(_SIZINGS):
+            beads = emboli.sized(self._tree, place, asked, self._rng)
+            box = self._cover(beads)[0]
+            before = self.hu[box].copy()
+            voxels = self._plant(beads, swollen=False)
+            share = len(voxels) * math.prod(self._spacing) / mm3 if voxels else 0
+            if voxels and (best is None or abs(math.log(share)) < abs(math.log(best[0]))):
+                best = share, voxels, box, self.hu[box].copy()
+            self.hu[box] = before
+            asked *= np.clip(1 / share, 0.7, 1.5) if share else 1.2
+        if best is None or not 0.5 < best[0] < 2:
+            raise ActionError(
+                f"No clot of {mm3:g} mm³ that could be seen fits there: the artery is too thin, "
+                "too faint or blocked already. Try a wider one, or another size."
+            )
+        _, voxels, box, after = best
+        self.hu[box] = after
+        self._take(voxels.points()[::3] * self._spacing, _APART_MM)
+        return voxels
 
     def look_alikes(self, count: int) -> None:
         """Add nodes and plugs beside the arteries, and unmixed blood in other vessels."""
