@@ -6,6 +6,7 @@ from qtpy.QtWidgets import QGridLayout, QHBoxLayout, QLabel, QSlider, QWidget
 from superqt.utils import signals_blocked
 
 from napari_pe.consensus.fusion import majority
+from napari_pe.consensus.probabilities import moved_threshold
 from napari_pe.review.study import Blinding, Study
 from napari_pe.viewer import colours
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
@@ -121,7 +122,8 @@ class VoteSection(Section):
         if study and study.blinding is Blinding.FULL:
             finding = "Blind: the vote is hidden until your first impression"
         elif study and study.voters:
-            finding = study.finding()
+            # The step has its own line. Here it would wrap, and move its slider under the mouse.
+            finding = study.finding().replace(moved_threshold(study.threshold_step), "")
         self.finding.setText(finding)
         with signals_blocked(self.slider):
             self.slider.setValue(study.k if study else 1)

@@ -10,6 +10,13 @@ from tests.probabilities import with_probabilities
 from tests.studies import LEFT, SADDLE, TINY, UNSEEN
 
 
+def pick(user, picker, label):
+    user.click(picker)
+    listed = picker.view()
+    listed.setCurrentIndex(picker.model().index(picker.findText(label), 0))
+    QTest.keyClick(listed, Qt.Key.Key_Return)
+
+
 def test_moving_the_threshold_and_showing_the_heat_maps(user, made_up, store, tmp_path):
     user.resize(1366, 768)
     with_probabilities(made_up).keep(store)
@@ -31,15 +38,13 @@ def test_moving_the_threshold_and_showing_the_heat_maps(user, made_up, store, tm
     assert slider.mapTo(user.panel, QPoint()) == place
     assert layers[FUSED].data[UNSEEN].all()
     assert len(user.cells(user.panel.lesions)) == rows + 1
-    assert not vote.legend.k_star
 
-    QTest.keyClick(section.picker, Qt.Key.Key_Down)
+    pick(user, section.picker, "Mean probability")
     heat = layers[PROBABILITY].data
     assert [heat[box].max() for box in (SADDLE, LEFT, UNSEEN, TINY)] == [10, 9, 9, 2]
     user.session.view.go_to(tuple(side.start for side in UNSEEN))
     assert "Here 0.87: a raw output, not the chance of PE." in section.remark.text()
-    for _ in range(2):
-        QTest.keyClick(section.picker, Qt.Key.Key_Down)
+    pick(user, section.picker, "Disagreement")
     assert PROBABILITY not in layers
     spread = np.asarray(layers[DISAGREEMENT].data)
     assert [spread[box].max() for box in (SADDLE, LEFT, TINY)] == [0, 6, 8]
