@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from napari_pe.anatomy.tree import ArterialTree, Points
 from napari_pe.base.arrays import open_arrays, save_arrays
 from napari_pe.imaging.geometry import Box, Shape, Triple
+from napari_pe.imaging.outline import Outline
 from napari_pe.imaging.resampling import Floats, interpolate, resample
 
 LUNG, ARTERY, VEIN, CLOT = 1, 2, 3, 4
@@ -20,6 +21,8 @@ MAPS = ("lung", "artery", "vein", "clot")
 CELL_MM = 1.5
 _FEWEST_ARTERY_ML = 10.0
 """An adult's pulmonary arteries hold 100 mL or more. Less than this is no tree."""
+_PLANES_AT_ONCE = 4
+"""So few stay in the CPU's cache, which is several times as quick as whole volumes."""
 _FORMAT_VERSION = 1
 Labels = NDArray[np.uint8]
 
@@ -54,12 +57,17 @@ class Grid:
 
     def coarsen(self, volume: NDArray[Any]) -> Floats:
         """Return a volume of the scan on this grid. Fine voxels are averaged, against noise."""
-        values: Any = volume[self.box]
-        for axis, (cells, mm) in enumerate(zip(self.shape, self.spacing, strict=True)):
-            at, reach = np.arange(cells) * CELL_MM / mm, (CELL_MM / mm - 1) / 4
-            shifts = (-reach, reach) if reach > 0.2 else (0,)
-            values = sum(interpolate(values, at + by, axis) for by in shifts) / len(shifts)
-        return np.asarray(values)
+        inside, coarse = volume[self.box], np.empty(self.shape, np.float32)
+        for first in range(0, len(coarse), _PLANES_AT_ONCE):
+            values: Any = inside
+            planes = slice(first, first + _PLANES_AT_ONCE)
+            z, y, x = map(np.arange, self.shape)
+            for axis, (cells, mm) in enumerate(zip((z[planes], y, x), self.spacing, strict=True)):
+                at, reach = cells * CELL_MM / mm, (CELL_MM / mm - 1) / 4
+                shifts = (-reach, reach) if reach > 0.2 else (0,)
+                values = sum(interpolate(values, at + by, axis) for by in shifts) / len(shifts)
+            coarse[planes] = values
+        return coarse
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +111,12 @@ class Anatomy:
         """The arterial tree, or None where too little artery was found."""
         return tree_of(self.cells == ARTERY, self.cells == LUNG, self.grid.origin)
 
+    def outline(self) -> Outline:
+        """Return the rectangle around the lungs and their vessels in each slice of the scan."""
+        grid = self.grid
+        first, voxels_a_cell = [side.start for side in grid.box], np.divide(CELL_MM, grid.spacing)
+        return Outline.around(self.cells > 0, first, voxels_a_cell, grid.scan_shape[0])
+
     def on_voxels(self, name: str, voxels: tuple[NDArray[Any], ...]) -> Floats:
         """Return a map, from 0 to 1, on the lattice of these fractional indices of the scan."""
         at = [self.grid.cells_of(along, axis) for axis, along in enumerate(voxels)]
@@ -134,8 +148,8 @@ class Anatomy:
     def label_map(self) -> Labels:
         """Return the labels on the scan's own grid: 1 lung, 2 artery with its clot, 3 vein."""
         labels, (depth, y, x) = np.zeros(self.grid.scan_shape, np.uint8), self.grid.box
-        for start in range(depth.start, depth.stop, 16):
-            z = slice(start, min(start + 16, depth.stop))
+        for start in range(depth.start, depth.stop, _PLANES_AT_ONCE):
+            z = slice(start, min(start + _PLANES_AT_ONCE, depth.stop))
             labels[z, y, x] = self.labels_in((z, y, x))
         return labels
 

@@ -15,14 +15,20 @@ def interpolate(array: NDArray[Any], positions: NDArray[Any], axis: int) -> Floa
     positions = np.clip(positions, 0, last)
     low = positions.astype(int)
     weight = (positions - low).astype(np.float32).reshape(-1, *[1] * (array.ndim - axis - 1))
-    below = array.take(low, axis).astype(np.float32, copy=False)
+    below = _take(array, low, axis)
     if not weight.any():
-        return np.asarray(below)
-    above = array.take(np.minimum(low + 1, last), axis).astype(np.float32, copy=False)
+        return below
+    above = _take(array, np.minimum(low + 1, last), axis)
     above -= below
     above *= weight
     above += below
-    return np.asarray(above)
+    return above
+
+
+def _take(array: NDArray[Any], indices: NDArray[Any], axis: int) -> Floats:
+    # `take` would first copy the whole of an array that is a crop of another.
+    taken = array[indices] if axis == 0 else array.take(indices, axis)
+    return np.asarray(taken, np.float32)
 
 
 def resample(volume: NDArray[Any], positions: Sequence[NDArray[Any]]) -> Floats:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from napari_pe.imaging.geometry import Box, Triple
+from napari_pe.imaging.outline import Outline
 
 _SAMPLE_MM = 3.0
 _AIR_BELOW_HU = -400
@@ -36,6 +37,19 @@ class Thorax:
     """Whether the first or the last slice still holds much lung."""
     cut_at_side: bool
     """Whether the first or the last column does, or lies too near the spine."""
+    lungs: Outline
+    """Of the air in both lungs."""
+
+    def outline(self, spacing: Triple, found: Outline | None = None) -> Outline:
+        """Return the part of each slice of the box to search: the lungs and what lies between.
+
+        `found` adds what else is known to be lung or vessel. For airless lung the outline is
+        mirrored, carried down below the bases, and left open at the back.
+        """
+        both = (self.lungs | found if found else self.lungs).mirrored(self.midline)
+        up, front, side = np.divide(_MARGIN_MM, spacing)
+        down = _AIRLESS_BASE_MM / spacing[0]
+        return both.grown(round(down), round(up), (front, self.box[1].stop, side, side))
 
 
 def find_thorax(hu: NDArray[np.int16], spacing: Triple) -> Thorax | None:
@@ -80,9 +94,8 @@ def find_thorax(hu: NDArray[np.int16], spacing: Triple) -> Thorax | None:
         ndimage.uniform_filter((lungs & ~tissue).astype(np.float32), window) > _SURROUNDED_SHARE
     )
     vessels = np.argwhere(within & (coarse > _VESSEL_ABOVE_HU)) * step
-    return Thorax(
-        (z, y, x), float(midline * step[2]), _brightness(hu, vessels), cut_off, cut_at_side
-    )
+    brightness, outline = _brightness(hu, vessels), Outline.around(lungs, (0, 0, 0), step, len(hu))
+    return Thorax((z, y, x), float(midline * step[2]), brightness, cut_off, cut_at_side, outline)
 
 
 def _spine(back: NDArray[np.int16], column_mm: float) -> int | None:

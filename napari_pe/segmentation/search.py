@@ -16,15 +16,17 @@ from napari_pe.base.errors import InputError
 from napari_pe.base.workers import outcome
 from napari_pe.consensus.votes import Votes
 from napari_pe.imaging.geometry import Box, Triple
+from napari_pe.imaging.outline import Outline
 from napari_pe.imaging.scan import Scan
 from napari_pe.imaging.suitability import why_unsuitable
+from napari_pe.imaging.thorax import Thorax
 from napari_pe.segmentation.hysteresis import Hysteresis
 from napari_pe.segmentation.model import Model
 from napari_pe.segmentation.runtimes import find_anatomy, mark_slab
 from napari_pe.segmentation.runtimes.devices import Device
 from napari_pe.segmentation.slabs import Slab
 
-_MOST_PLANES = {False: 12, True: 48}
+_MOST_PLANES = {False: 24, True: 48}
 """In one slab, on a CPU and on a GPU. The first slabs are thinner, for an early overlay."""
 _SLABS_IN_FLIGHT = 2
 
@@ -60,6 +62,8 @@ class Search:
     def __init__(self, hu: NDArray[np.int16], spacing: Triple, box: Box, model: Model):
         self.box = box
         self.anatomy: Anatomy | None = None
+        self.thorax: Thorax | None = None
+        """If given, only its outline is searched in each slice of the box."""
         self.seconds: dict[str, float] = defaultdict(float)
         self._hu, self._spacing, self._model = hu, spacing, model
         depth, height, width = hu.shape
@@ -82,7 +86,7 @@ class Search:
         `anatomy` is what this model found in this scan before, if that was kept.
         """
         search = cls(scan.hu, scan.geometry.spacing, searchable_box(scan, anyway), model)
-        search.anatomy = anatomy
+        search.anatomy, search.thorax = anatomy, scan.thorax
         if finished:
             search.votes = finished.among(model.card.selectable)
             for member in finished.members:
@@ -107,9 +111,11 @@ class Search:
                 submit(find_anatomy, self._model, device.kind, grid, hu, threads)
             )
         todo = self._plan(members, _MOST_PLANES[device.is_gpu], near)
+        outline = self._outline() if todo else None
+        slabs = ((z, who, self._cut(z, outline)) for z, who in todo)
         started = (
-            (z, who, submit(mark_slab, self._model, device.kind, who, self._cut(z), threads))
-            for z, who in todo
+            (z, who, submit(mark_slab, self._model, device.kind, who, slab, threads))
+            for z, who, slab in slabs
         )
         in_flight = deque(islice(started, _SLABS_IN_FLIGHT))
         work = np.cumsum([(z.stop - z.start) * len(who) for z, who in todo])
@@ -149,10 +155,15 @@ class Search:
         waiting = [(z, [m for m in members if self._hysteresis[m].pending[z].any()]) for z in slabs]
         return [(z, who) for z, who in waiting if who]
 
-    def _cut(self, z: slice) -> Slab:
-        card = self._model.card
+    def _outline(self) -> Outline | None:
+        if self.thorax is None:
+            return None
+        return self.thorax.outline(self._spacing, self.anatomy.outline() if self.anatomy else None)
+
+    def _cut(self, z: slice, outline: Outline | None) -> Slab:
+        card, box = self._model.card, (z, *self.box[1:])
         return Slab.cut(
-            self._hu, self._spacing, (z, *self.box[1:]), card.encoding, card.stride, self.anatomy
+            self._hu, self._spacing, box, card.encoding, card.stride, self.anatomy, outline
         )
 
     def _searched(self) -> dict[str, float]:

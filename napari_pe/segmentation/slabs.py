@@ -1,7 +1,9 @@
 """The unit of inference: a few slices of the thorax, on their way to the networks and back."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from scipy import ndimage
 from napari_pe.anatomy.maps import Anatomy
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Box, Shape, Triple
+from napari_pe.imaging.outline import Outline
 from napari_pe.imaging.resampling import interpolate
 from napari_pe.segmentation.encoding import USUAL_TRUNK_HU, Encoding, Floats
 
@@ -36,6 +39,8 @@ class Slab:
     encoding: Encoding
     anatomy: Anatomy | None = None
     """The part of the scan's anatomy that lies around these planes."""
+    outline: Outline | None = None
+    """What is to be searched of each slice, if not all of `box`."""
 
     @classmethod
     def cut(
@@ -46,6 +51,7 @@ class Slab:
         encoding: Encoding,
         stride: int,
         anatomy: Anatomy | None = None,
+        outline: Outline | None = None,
     ) -> "Slab":
         """`stride` is the networks', which the pixels' start and number are multiples of."""
         z, step = box[0], encoding.slices_per_plane(spacing)
@@ -63,7 +69,8 @@ class Slab:
         )
         grid, shape = (pixels[0], pixels[1]), (depth, height, width)
         near = anatomy.around(planes[0], planes[-1]) if anatomy and encoding.needs_anatomy else None
-        return cls(hu[tuple(needed)], corner, planes, grid, box, shape, spacing, encoding, near)
+        voxels_of = hu[tuple(needed)]
+        return cls(voxels_of, corner, planes, grid, box, shape, spacing, encoding, near, outline)
 
     def _voxels_a_pixel(self, axis: int) -> float:
         return self.encoding.pixel_size(self.scan_shape, self.spacing) / self.spacing[axis]
@@ -80,13 +87,36 @@ class Slab:
             voxels.append(np.array(pixels) * self._voxels_a_pixel(axis))
             planes = interpolate(planes, voxels[axis] - self.corner[axis], axis)
         inputs = np.zeros((len(wanted), self.encoding.inputs, *planes.shape[1:]), np.float32)
-        channels = wanted.shape[1]
-        inputs[:, :channels] = planes[level_of.reshape(wanted.shape)]
+        for (plane, channel), level in np.ndenumerate(level_of.reshape(wanted.shape)):
+            inputs[plane, channel] = planes[level]
         self.encoding.window(inputs, (self.anatomy and self.anatomy.trunk_hu) or USUAL_TRUNK_HU)
         if self.anatomy:
-            for i, name in enumerate(self.encoding.maps, channels):
+            for i, name in enumerate(self.encoding.maps, wanted.shape[1]):
                 inputs[:, i] = self.anatomy.on_voxels(name, tuple(voxels))
         return inputs
+
+    def crops(self, stride: int, most_planes: int) -> Iterator[tuple[Box, Floats]]:
+        """Yield the place and the input of each part of the slab that the outline takes in.
+
+        A plane's crop depends on that plane alone, so no cut of the slabs changes a result.
+        """
+        alike = groupby(range(len(self.planes)), lambda i: self._crop(self.planes[i], stride))
+        for (y, x), planes in ((crop, list(group)) for crop, group in alike if crop):
+            for first in planes[::most_planes]:
+                z = slice(first, min(first + most_planes, planes[-1] + 1))
+                pixels = self.pixels[0][y], self.pixels[1][x]
+                yield (z, y, x), replace(self, planes=self.planes[z], pixels=pixels).encode()
+
+    def _crop(self, z: int, stride: int) -> tuple[slice, slice] | None:
+        if self.outline is None:
+            return slice(0, len(self.pixels[0])), slice(0, len(self.pixels[1]))
+        if (rectangle := self.outline.rectangle(z)) is None:
+            return None
+        sides = []
+        for axis, (ends, pixels) in enumerate(zip(rectangle, self.pixels, strict=True), 1):
+            blocks = (ends / self._voxels_a_pixel(axis) - pixels.start) // stride + (0, 1)
+            sides.append(slice(*np.clip(blocks * stride, 0, len(pixels)).astype(int).tolist()))
+        return (sides[0], sides[1]) if all(side.start < side.stop for side in sides) else None
 
     def decode(self, logits: Floats, above: float) -> tuple[Mask, Floats]:
         """Return the scan's voxels whose `logits` (plane, y, x) exceed `above`, with these.

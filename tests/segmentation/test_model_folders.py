@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 from napari_pe import InputError, Model, open_review, read_scan
 from napari_pe.pipeline.prediction import model_info_of
 from napari_pe.segmentation.model import ANATOMY, STARTER, graph_path
-from napari_pe.segmentation.runtimes.onnx_cpu import OnnxRuntime
+from napari_pe.segmentation.runtimes.openvino_cpu import OpenVinoRuntime
 from tests.files import write
 
 
@@ -78,4 +78,4 @@ def test_a_graph_that_would_read_another_file_is_refused(folder, monkeypatch, ne
     change(graph.graph)
     path.write_bytes(graph.SerializeToString())
     with pytest.raises(InputError, match=r"data from another file|not ONNX's standard"):
-        OnnxRuntime(model, 1).load([name])
+        OpenVinoRuntime(model, 1).load([name])

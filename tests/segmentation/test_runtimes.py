@@ -1,10 +1,16 @@
+import os
+import platform
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
 
 from napari_pe import InputError, Model
-from napari_pe.segmentation.runtimes import devices
-from napari_pe.segmentation.runtimes.onnx_cpu import OnnxRuntime
+from napari_pe.anatomy.maps import Grid
+from napari_pe.segmentation.runtimes import devices, find_anatomy
+from napari_pe.segmentation.runtimes.openvino_cpu import OpenVinoRuntime
 from napari_pe.segmentation.runtimes.pytorch import TorchRuntime
 from napari_pe.segmentation.slabs import Slab
 
@@ -17,7 +23,10 @@ def model():
 @pytest.fixture(scope="module")
 def inputs(model, slab):
     box = (slice(4, 7), slice(110, 174), slice(170, 266))
-    return Slab.cut(slab[0].hu, slab[0].geometry.spacing, box, model.card.encoding, 16).encode()
+    hu, spacing = slab[0].hu, slab[0].geometry.spacing
+    grid = Grid(slab[0].thorax.box, spacing, hu.shape)
+    anatomy = find_anatomy(model, "cpu", grid, grid.coarsen(hu))
+    return Slab.cut(hu, spacing, box, model.card.encoding, 16, anatomy).encode()
 
 
 @pytest.fixture(scope="module")
@@ -30,10 +39,36 @@ def assert_same_masks(fast, plain):
         assert 2 * (a & b).sum() >= 0.98 * (a.sum() + b.sum()) > 0
 
 
-def test_the_cpu_runtime_computes_what_pytorch_does(model, inputs, plain):
-    fast = [*OnnxRuntime(model, 2).logits(model.card.selectable, inputs)]
-    assert np.abs(np.array(fast) - plain).max() < 0.01
+@pytest.mark.parametrize(("precision", "gap"), [("f32", 0.01), (None, 1)], ids=["fp32", "default"])
+def test_the_cpu_runtime_computes_what_pytorch_does(model, inputs, plain, precision, gap):
+    fast = np.array([*OpenVinoRuntime(model, 2, precision).logits(model.card.selectable, inputs)])
+    assert np.abs(fast - plain)[plain > -8].max() < gap
     assert_same_masks(fast, plain)
+
+
+def test_a_members_logits_do_not_depend_on_who_runs_beside_it(model, inputs):
+    runtime, pair = OpenVinoRuntime(model, 2), model.card.member_names[:2]
+    together = [*runtime.logits(pair, inputs)]
+    assert not np.array_equal(*together)
+    assert np.array_equal([*runtime.logits(pair[::-1], inputs)], together[::-1])
+    assert np.array_equal(next(runtime.logits(pair[1:], inputs)), together[1])
+
+
+@pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="needs x86")
+def test_a_cpu_with_only_avx2_gets_the_same_logits_and_no_telemetry_loads(inputs, plain, tmp_path):
+    np.save(tmp_path / "inputs.npy", inputs)
+    script = """
+import sys, numpy as np
+from napari_pe import Model
+from napari_pe.segmentation.runtimes.openvino_cpu import OpenVinoRuntime
+model = Model.load()
+logits = OpenVinoRuntime(model, 1, "f32").logits(model.card.selectable, np.load("inputs.npy"))
+np.save("logits.npy", [*logits])
+assert not [name for name in sys.modules if "telemetry" in name]
+"""
+    limited = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=limited, check=True)
+    assert np.abs(np.load(tmp_path / "logits.npy") - plain).max() < 0.01
 
 
 def test_the_gpus_half_precision_keeps_each_members_mask(model, inputs, plain):

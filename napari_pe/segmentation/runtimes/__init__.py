@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Protocol
 
+import numpy as np
+
 from napari_pe.anatomy.maps import Anatomy, Grid
 from napari_pe.base.workers import usable_cores
 from napari_pe.segmentation.anatomy_input import find_in
@@ -14,8 +16,12 @@ from napari_pe.segmentation.model import ANATOMY, Model
 from napari_pe.segmentation.runtimes.devices import Device, checked, choose_device
 from napari_pe.segmentation.slabs import Slab
 
+_UNSEARCHED_LOGIT = -20.0
+
 
 class Runtime(Protocol):
+    planes_at_once: int
+
     def load(self, members: Sequence[str]) -> None: ...
 
     def logits(self, members: Sequence[str], inputs: Floats) -> Iterator[Floats]:
@@ -35,13 +41,21 @@ def mark_slab(
 ) -> list[Thresholded]:
     """Return each member's marks on a slab."""
     runtime = _runtime(model, device, threads)
-    inputs, marks = slab.encode(), []
-    before = time.perf_counter()
-    for logits in runtime.logits(members, inputs):
-        now = time.perf_counter()
-        marks.append(Thresholded.from_logits(slab, logits, model.card.thresholds, now - before))
-        before = now
-    return marks
+    shape = len(slab.planes), *map(len, slab.pixels)
+    logits = [np.full(shape, _UNSEARCHED_LOGIT, np.float32) for _ in members]
+    backbones = [model.backbone_of(member) for member in members]
+    seconds = dict.fromkeys(backbones, 0.0)
+    for crop, inputs in slab.crops(model.card.stride, runtime.planes_at_once):
+        before = time.perf_counter()
+        for i, own in enumerate(runtime.logits(members, inputs)):
+            logits[i][crop], now = own, time.perf_counter()
+            # A backbone's members cost the same, and may have run as one.
+            seconds[backbones[i]] += (now - before) / backbones.count(backbones[i])
+            before = now
+    return [
+        Thresholded.from_logits(slab, own, model.card.thresholds, seconds[backbone])
+        for own, backbone in zip(logits, backbones, strict=True)
+    ]
 
 
 def find_anatomy(
@@ -90,9 +104,9 @@ def _runtime(model: Model, device: str, threads: int | None) -> Runtime:
 
 def _start(model: Model, device: str, threads: int) -> Runtime:
     if device == "cpu":
-        from napari_pe.segmentation.runtimes.onnx_cpu import OnnxRuntime
+        from napari_pe.segmentation.runtimes.openvino_cpu import OpenVinoRuntime
 
-        return OnnxRuntime(model, threads)
+        return OpenVinoRuntime(model, threads)
     from napari_pe.segmentation.runtimes.pytorch import TorchRuntime
 
     return TorchRuntime(model, "cpu" if device == "reference" else device)

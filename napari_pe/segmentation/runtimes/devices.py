@@ -28,7 +28,7 @@ class Device:
     @classmethod
     def cpu_because(cls, note: str) -> "Device":
         """Return the CPU, in place of a GPU that cannot be used."""
-        return cls("cpu", f"CPU, ONNX Runtime ({note})", note)
+        return cls("cpu", f"CPU, OpenVINO ({note})", note)
 
     def log_note(self) -> None:
         """Say once, on standard error unless logging is set up, why a GPU is not used."""
@@ -51,7 +51,7 @@ def choose_device(wanted: str = "auto") -> Device:
     if wanted == "reference":
         return Device("reference", "CPU, plain PyTorch")
     if wanted == "cpu" or (wanted == "auto" and not _may_have_gpu()):
-        return Device("cpu", "CPU, ONNX Runtime")
+        return Device("cpu", "CPU, OpenVINO")
     import torch
 
     if wanted in ("auto", "cuda") and torch.cuda.is_available():

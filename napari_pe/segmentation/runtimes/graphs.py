@@ -10,7 +10,7 @@ from napari_pe.base.errors import FileError
 
 
 def read_graph(path: Path) -> onnx.ModelProto:
-    """Parse a graph, refusing one that would make ONNX Runtime open another file."""
+    """Parse a graph, refusing one that would make the runtime open another file."""
     graph = onnx.load_model_from_string(path.read_bytes())
     for part in _parts(graph):
         if isinstance(part, onnx.TensorProto) and (part.data_location or part.external_data):

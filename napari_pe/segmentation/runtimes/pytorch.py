@@ -32,6 +32,7 @@ class TorchRuntime:
     def __init__(self, model: Model, device: str, *, half: bool | None = None):
         self._model = model
         self._device = device
+        self.planes_at_once = 8 if device == "cpu" else 64
         self._half = device != "cpu" if half is None else half
         self._networks: dict[str, nn.Module] = {}
 

@@ -1,0 +1,117 @@
+"""The CPU runtime: OpenVINO, in bfloat16 where the CPU computes that natively, and else in fp32."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import onnx
+from safetensors.numpy import load_file
+
+from napari_pe.base.errors import InputError
+from napari_pe.imaging.resampling import Floats
+from napari_pe.segmentation.model import ANATOMY, Model, graph_path, weights_path
+from napari_pe.segmentation.runtimes.graphs import read_graph
+
+# OpenVINO's model converter reports to Intel as soon as it is imported, and the package imports it
+# if it can. Nothing here needs the converter, so that import is made to fail.
+sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
+import openvino as ov  # noqa: E402
+
+_MOST_STREAMS = 4
+"""A stream runs one plane at a time in memory of its own. Further cores share these streams."""
+_core = ov.Core()
+
+
+def best_precision() -> str:
+    """Return `bf16` if this CPU has instructions for it, which double its speed, or else `f32`."""
+    return "bf16" if "BF16" in _core.get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "f32"
+
+
+def compile_graphs(
+    graphs: Sequence[bytes], threads: int, precision: str = "f32", streams: int = 1
+) -> Any:
+    """Compile ONNX graphs that take the same input into one network with all their outputs."""
+    parts = [_core.read_model(graph) for graph in graphs]
+    shared = parts[0].get_parameters()[0]
+    for part in parts[1:]:
+        part.get_parameters()[0].output(0).replace(shared.output(0))
+    settings = {
+        "INFERENCE_PRECISION_HINT": precision,
+        "INFERENCE_NUM_THREADS": threads,
+        "NUM_STREAMS": streams,
+        "ENABLE_CPU_PINNING": False,
+        "CPU_DENORMALS_OPTIMIZATION": True,
+    }
+    outputs = [result for part in parts for result in part.get_results()]
+    return _core.compile_model(ov.Model(outputs, [shared]), "CPU", settings)
+
+
+def run(network: Any, inputs: Floats) -> list[Floats]:
+    """Return a compiled network's outputs. Several threads may call this at once."""
+    request = network.create_infer_request()
+    request.start_async([np.ascontiguousarray(inputs)], share_inputs=True)
+    request.wait()
+    return [tensor.data for tensor in request.output_tensors]
+
+
+def assemble(model: Model, member: str) -> bytes:
+    """Return a member as an ONNX model: its weights in its backbone."""
+    network = read_graph(graph_path(model.folder, model.backbone_of(member)))
+    weights = load_file(weights_path(model.folder, member))
+    _, *parameters = network.graph.input
+    for parameter in parameters:
+        values = weights[parameter.name].astype(np.float32)
+        network.graph.initializer.append(onnx.numpy_helper.from_array(values, parameter.name))
+    del network.graph.input[1:]
+    return bytes(network.SerializeToString())
+
+
+class OpenVinoRuntime:
+    """Runs the members of a backbone as one network, as they share its kernels and its memory."""
+
+    def __init__(self, model: Model, threads: int, precision: str | None = None):
+        self._model, self._threads = model, threads
+        self._precision = precision or best_precision()
+        self._streams = min(threads, _MOST_STREAMS)
+        self.planes_at_once = 2 * self._streams
+        self._pool = ThreadPoolExecutor(self._streams)
+        self._networks: dict[tuple[str, ...], Any] = {}
+
+    def load(self, members: Sequence[str]) -> None:
+        wanted = self._by_backbone(members)
+        if new := [group for group in wanted if group not in self._networks]:
+            # A member is kept in one network only, or each new choice of members would add memory.
+            kept = {g: net for g, net in self._networks.items() if not set(g) & set(sum(new, ()))}
+            self._networks = kept | dict(zip(new, self._pool.map(self._compile, new), strict=True))
+
+    def logits(self, members: Sequence[str], inputs: Floats) -> Iterator[Floats]:
+        self.load(members)
+        running = [
+            [self._pool.submit(run, self._networks[group], plane[None]) for plane in inputs]
+            for group in self._by_backbone(members)
+        ]
+        while running:
+            planes = [plane.result() for plane in running.pop(0)]
+            yield from (np.concatenate(own)[:, 0] for own in zip(*planes, strict=True))
+
+    def anatomy_logits(self, volume: Floats) -> Floats:
+        # It runs once for each scan and needs much memory, so nothing of it is kept.
+        return run(self._compile((ANATOMY,)), volume)[0]
+
+    def _by_backbone(self, members: Sequence[str]) -> list[tuple[str, ...]]:
+        return [tuple(group) for _, group in groupby(members, self._model.backbone_of)]
+
+    def _compile(self, group: tuple[str, ...]) -> Any:
+        streams = 1 if group == (ANATOMY,) else self._streams
+        try:
+            graphs = [assemble(self._model, member) for member in group]
+            return compile_graphs(graphs, self._threads, self._precision, streams)
+        except InputError:
+            raise
+        except Exception as error:  # Protobuf and OpenVINO share no base class for these.
+            path = graph_path(self._model.folder, self._model.backbone_of(group[0]))
+            names = " and ".join(group)
+            raise InputError(f"{path}: missing, damaged, or not the graph of {names}.") from error
