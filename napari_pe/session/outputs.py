@@ -6,8 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from napari_pe.export.figure.place import Place
+from napari_pe.export.figure.request import FigureRequest
 from napari_pe.export.report import report_text
 from napari_pe.pipeline.prediction import Prediction
+from napari_pe.review.study import Study
 from napari_pe.workflows.export_review import export_review
 
 if TYPE_CHECKING:
@@ -29,6 +32,18 @@ class Outputs:
             ran_on = inference.device if inference.progress else None
             prediction = Prediction(copy.copy(study), ran_on.label if ran_on else "unknown")
             self._write(partial(prediction.save, out), "Saved")
+
+    def save_figure(self, place: Place, request: FigureRequest) -> None:
+        """Draw the vote at the current K for a paper."""
+
+        def draw(study: Study) -> Path:
+            from napari_pe.export.figure.drawing import write_figure  # Slow to import.
+
+            write_figure(study, place, request)
+            return request.out
+
+        if study := self._session.study:
+            self._write(partial(draw, copy.copy(study)), "Saved")
 
     def export_review(self, out: Path, *, identified: bool) -> None:
         """Write the review's exports. With `identified`, the reports name the patient."""

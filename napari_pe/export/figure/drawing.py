@@ -15,7 +15,7 @@ from napari_pe.io.dicom.tags import read_tags
 from napari_pe.review.pictures import WINDOWS
 from napari_pe.review.study import Study
 
-_TALLEST_MM = 225.0
+_TALLEST_MM = 228.0
 """A journal's page, less some room for the caption."""
 _LEGENDS_MM, _BETWEEN_MM = 20.0, 2.5
 
@@ -83,7 +83,7 @@ def _labels(study: Study) -> list[str]:
     """What a reader of the paper must not be left to guess."""
     step = study.threshold_step
     labels = {
-        "Synthetic scan, not a patient's own.": study.scan.synthetic,
+        "Synthetic: the scan or its clots are computer-made.": study.scan.synthetic,
         "The model was trained on this scan.": study.model_info.knows_scan,
         f"The members' thresholds were moved by {step:+} steps from their own.": step,
         "The scan is unsuitable for the model.": why_unsuitable(study.scan),

@@ -1,7 +1,7 @@
 """One slice as a grid of tiles: the CT, the truth, the votes, the fused mask and each voter."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,7 @@ from napari_pe.review.pictures import Overlay, cut_mask, edge_letters, limits, p
 from napari_pe.review.study import Study
 
 Field = tuple[slice, slice]
-_GAP_MM, _SMALLEST_TILE_MM, _LARGEST_TILE_MM = 1.0, 14.0, 45.0
+_GAP_MM, _SMALLEST_TILE_MM, _LARGEST_TILE_MM = 1.0, 17.0, 45.0
 _FEWEST_DPI, _OPACITY = 300, 0.85
 _BACKING = {"boxstyle": "square,pad=0.12", "facecolor": "black", "linewidth": 0, "alpha": 0.7}
 
@@ -62,6 +62,8 @@ def draw_montage(
                 columns_shown = (chest, close)[number][1]
                 mm = (columns_shown.stop - columns_shown.start) * scan.geometry.spacing[2]
                 _orient(page, x, y, side, mm)
+            if place.arrow and place.voxel and tile.title in ("CT", "Ground truth"):
+                _arrow(page, x, y, side, close, place.voxel[1:])
             if number == 0 and close != chest:
                 _frame(page, x, y, side, chest, close)
         page.top += side + _GAP_MM
@@ -161,6 +163,17 @@ def _frame(page: Page, x: float, y: float, side: float, whole: Field, part: Fiel
     )
     for colour, width in (("black", 1.3), ("white", 0.6)):
         page.box(x + left, y + top, right - left, bottom - top, fill=False, ec=colour, lw=width)
+
+
+def _arrow(page: Page, x: float, y: float, side: float, field: Field, at: Sequence[int]) -> None:
+    """Point at a pixel from the side that has more room, and stop short of it."""
+    down, across = (
+        (i + 0.5 - f.start) / (f.stop - f.start) for i, f in zip(at, field, strict=True)
+    )
+    way = side * np.array([1 if across > 0.5 else -1, 1 if down > 0.5 else -1])
+    tail, step = np.array([x + across * side, y + down * side]) - 0.22 * way, 0.15 * way
+    shape = {"width": side / 45, "head_width": side / 13, "head_length": side / 13}
+    page.sheet.arrow(*tail, *step, length_includes_head=True, fc="w", ec="k", lw=0.4, **shape)
 
 
 def _vote_scale(page: Page, left: float, voters: int) -> None:

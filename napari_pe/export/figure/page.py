@@ -1,5 +1,6 @@
 """A figure's page, laid out from the top in mm, at the size at which it will be printed."""
 
+import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ LINE_MM = 1.25 * POINTS * MM_A_POINT
 LETTER_MM = 4.0
 """The room on the left for a panel's letter."""
 _DPI = 600
+_CAPITAL = re.compile("(?<=[a-z])[A-Z][a-z]")
 _FAMILIES = ("Arial", "Liberation Sans")
 """What journals ask for, and its free twin. matplotlib's own DejaVu Sans stands behind them."""
 _STYLE = {
@@ -129,11 +131,13 @@ def text_width(text: str) -> float:
 
 
 def wrapped(text: str, width: float) -> list[str]:
-    """Break a text into lines of at most `width` mm, after a space or a hyphen if it has one."""
+    """Break a text into lines of at most `width` mm, between words or else before a capital."""
     lines = []
     while len(text) > 1 and text_width(text) > width:
         fits = next((n for n in range(1, len(text)) if text_width(text[: n + 1]) > width), 1)
-        end = max(text.rfind(" ", 0, fits + 1), *(text.rfind(c, 0, fits) for c in "-_")) + 1 or fits
+        between = max(text.rfind(" ", 0, fits + 1), *(text.rfind(c, 0, fits) for c in "-_")) + 1
+        capitals = [found.start() for found in _CAPITAL.finditer(text[: fits + 2])]
+        end = between or max(capitals, default=fits)
         lines.append(text[:end].rstrip())
         text = text[end:]
     return [*lines, text] if text else lines

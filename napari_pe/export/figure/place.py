@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_pe.base.errors import ActionError
 from napari_pe.consensus.mask import Mask
@@ -26,11 +27,13 @@ class Place:
     z: int
     reason: str = ""
     voxel: Shape | None = None
+    arrow: bool = False
+    """Whether an arrow points at the voxel."""
 
     @classmethod
-    def at(cls, voxel: Shape, reason: str = "") -> "Place":
+    def at(cls, voxel: Shape, reason: str = "", *, arrow: bool = False) -> "Place":
         """Return the place of the lesion at a voxel."""
-        return cls(voxel[0], reason, voxel)
+        return cls(voxel[0], reason, voxel, arrow)
 
 
 def choose_place(
@@ -54,7 +57,8 @@ def choose_place(
         _check_number("failure", failure, len(study.failures.lesions), study.k)
         failed = study.failures.lesions[failure - 1]
         kind = "missed clot" if failed.kind == "missed" else "a false mark"
-        return Place.at(failed.centre, f"through {kind} of {failed.volume_mm3:.0f} mm³")
+        reason = f"through {kind} of {failed.volume_mm3:.0f} mm³ at the arrow"
+        return Place.at(failed.centre, reason, arrow=True)
     for mask, reason in (
         (study.truth, "the one with the most clot in the ground truth"),
         (study.fusion.fuse(study.k), "the one with the largest fused mask"),
@@ -86,7 +90,7 @@ def close_field(study: Study, place: Place) -> tuple[slice, slice]:
     return chest_field(study.scan)
 
 
-def _square(scan: Scan, points: np.ndarray, margin_mm: float) -> tuple[slice, slice]:
+def _square(scan: Scan, points: NDArray[np.int64], margin_mm: float) -> tuple[slice, slice]:
     """It is moved to lie in the slice. Only if it is larger than that does it reach beyond."""
     step, shape = np.array(scan.geometry.spacing[1:]), np.array(scan.hu.shape[1:])
     low, high = points.min(axis=0), points.max(axis=0) + 1

@@ -12,7 +12,7 @@ from napari_pe.export.figure.page import LINE_MM, Page, text_width
 from napari_pe.imaging.scan import Scan
 from napari_pe.review.study import Study
 
-CURVES_MM, STRIP_MM = 46.0, 42.0
+CURVES_MM, STRIP_MM = 42.0, 40.0
 """About how tall each part is, with its labels."""
 _BESIDE_MM, _BELOW_MM = 10.0, 8.0
 """The room for an axis' ticks and label."""
@@ -72,7 +72,8 @@ def draw_strip(page: Page, left: float, study: Study, z: int | None) -> str:
     depth, mm2 = len(scan.hu), scan.geometry.spacing[1] * scan.geometry.spacing[2]
     if study.scores:
         hit, missed, false = study.scores.by_slice(study.k) * mm2
-        bars = {palette.MISSED: hit + missed, palette.HIT: hit, palette.FALSE: -false}
+        # Both kinds of error start at the axis, or the root would shrink one against the other.
+        bars = {palette.HIT: hit + missed, palette.MISSED: missed, palette.FALSE: -false}
         legend = palette.OUTCOMES
         shown = "The ground truth's area on each slice is above the axis, and the false area below"
     else:
@@ -107,7 +108,7 @@ def _plot_by_k(axes: Axes, label: str, curves: list[_Curve], k: int, width: floa
         axes.plot(range(1, voters + 1), points, marker=marker, c=colour, label=name, clip_on=False)
     axes.axvline(k, **_GUIDE)
     top = max(value or 0 for curve in curves for value in curve[1])
-    axes.set(xlim=(0.5, voters + 0.5), xlabel=f"K, of {voters} voters", ylabel=label)
+    axes.set(xlim=(0.5, voters + 0.5), xlabel=f"K (votes, of {voters})", ylabel=label)
     axes.set_ylim(0, 1 if label == "Overlap" else 1.05 * top or 1)
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5], integer=label == "Candidates"))
     every = next(n for n in (1, 2, 5, 10) if n * width / voters > 3.6 or n == 10)
@@ -123,11 +124,9 @@ def _area_axis(axes: Axes, areas: Any, height: float) -> None:
     low, high = 1.05 * _root(min(areas.min(), 0)), 1.05 * _root(max(areas.max(), 1))
     ticks, apart = [0], (high - low) * 1.25 * LINE_MM / height
     for sign in (1, -1):
-        last = 0.0
-        for area in (sign * n * 10**power for power in range(6) for n in (1, 2, 5)):
-            if low <= _root(area) <= high and abs(_root(area) - last) >= apart:
+        for area in (sign * n * 10**power for power in range(5, -1, -1) for n in (5, 2, 1)):
+            if low <= _root(area) <= high and np.abs(_root(area) - _root(ticks)).min() >= apart:
                 ticks.append(area)
-                last = _root(area)
     axes.set_yticks(_root(np.array(ticks)), [str(abs(area)) for area in ticks])
     axes.set(ylim=(low, high), ylabel="Area (mm²)")
 
@@ -135,7 +134,7 @@ def _area_axis(axes: Axes, areas: Any, height: float) -> None:
 def _image_axis(axes: Axes, scan: Scan, width: float) -> None:
     """The scanner's numbers may run either way, and need not be evenly spaced."""
     numbers = [scan.image_number(z) for z in range(len(scan.hu))]
-    locator = MaxNLocator(int(width / 12), steps=[1, 2, 5], integer=True)
+    locator = MaxNLocator(int(width / 9), steps=[1, 2, 5], integer=True)
     ticks = [int(n) for n in locator.tick_values(min(numbers), max(numbers)) if n in numbers]
     ticks = ticks or numbers[:1]
     axes.set_xticks([numbers.index(n) for n in ticks], list(map(str, ticks)))

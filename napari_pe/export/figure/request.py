@@ -8,7 +8,8 @@ from napari_pe.base.errors import ActionError, FileError
 PARTS = {"montage": "Montage", "curves": "K curves", "strip": "Slice strip"}
 SUFFIXES = (".pdf", ".png", ".svg")
 ONE_COLUMN_MM, TWO_COLUMNS_MM = 85.0, 180.0
-_NARROWEST_MM, _WIDEST_MM = 75, 400
+WIDTHS_MM = 75, 400
+"""The narrowest and the widest."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,8 @@ class FigureRequest:
             raise FileError(self.out, "a figure is a file that ends in .pdf, .png or .svg.")
         if not self.parts or not set(self.parts) <= set(PARTS):
             raise ActionError(f"Choose a figure's parts from: {', '.join(PARTS)}.")
-        if not _NARROWEST_MM <= self.width <= _WIDEST_MM:
+        if not WIDTHS_MM[0] <= self.width <= WIDTHS_MM[1]:
             raise ActionError(
-                f"A figure is {_NARROWEST_MM} to {_WIDEST_MM} mm wide, not {self.width:g}. "
+                f"A figure is {WIDTHS_MM[0]} to {WIDTHS_MM[1]} mm wide, not {self.width:g}. "
                 f"One column is about {ONE_COLUMN_MM:g}, and two are {TWO_COLUMNS_MM:g}."
             )

@@ -7,6 +7,7 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QGridLayout
 from napari_pe.viewer import colours
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.canvas.overlays import ANATOMY, FUSED, TRUTH, VOTE_MAP
+from napari_pe.viewer.panels.figure_dialog import FigureDialog
 from napari_pe.viewer.panels.parts import Section, button, swatch
 from napari_pe.viewer.signals import observe
 
@@ -30,16 +31,19 @@ class MaskLayersSection(Section):
         self.save_button = button(
             "Save…", "Save the result at this K, as `predict` does", self._save
         )
+        self.figure_button = button("Figure…", "Draw this vote for a paper", self._ask_figure)
         self.column.addLayout(grid := QGridLayout())
         for place, toggle in enumerate(self.toggles.values()):
             grid.addWidget(toggle, *divmod(place, 2))
-        grid.addWidget(self.save_button, 0, 2, 2, 1)
+        grid.addWidget(self.save_button, 0, 2)
+        grid.addWidget(self.figure_button, 1, 2)
         grid.setSpacing(2)
         observe(self.update_if_shown, canvas.layers_changed, self.session.view.restyled)
 
     def refresh(self) -> None:
         study, layers = self.session.study, self.canvas.layers
         self.save_button.setEnabled(study is not None and study.share_searched == 1)
+        self.figure_button.setEnabled(self.save_button.isEnabled())
         for key, toggle in self.toggles.items():
             toggle.setEnabled(bool(layers and layers.available(key)))
             toggle.setChecked(bool(layers and layers.shown(key)))
@@ -55,6 +59,10 @@ class MaskLayersSection(Section):
     def _show_layer(self, key: str, visible: bool) -> None:
         if self.canvas.layers:
             self.canvas.layers.show(key, visible)
+
+    def _ask_figure(self) -> None:
+        if study := self.session.study:
+            FigureDialog(self, self.session, study).open()
 
     def _save(self) -> None:
         if out := QFileDialog.getExistingDirectory(self, "Choose the folder for results"):
