@@ -19,6 +19,7 @@ from .workflows.fetch_from_pacs import fetch_from_pacs as fetch_from_pacs
 from .workflows.figure import figure as figure
 from .workflows.find_in_pacs import find_in_pacs as find_in_pacs
 from .workflows.open_review import open_review as open_review
+from .workflows.plant import plant as plant
 from .workflows.predict import predict as predict
 from .workflows.predict_cohort import predict_cohort as predict_cohort
 from .workflows.receive import receive as receive

@@ -8,7 +8,18 @@ from typing import Annotated
 import typer
 
 from napari_pe.base.errors import PEError
-from napari_pe.cli import doctor, evaluation, figure, models, pacs, reviews, scans, tabular, windows
+from napari_pe.cli import (
+    doctor,
+    evaluation,
+    figure,
+    models,
+    pacs,
+    planting,
+    reviews,
+    scans,
+    tabular,
+    windows,
+)
 from napari_pe.cli.output import refuse
 
 app = typer.Typer(
@@ -21,6 +32,7 @@ for command in (
     *(windows.demo, windows.view, scans.info, scans.predict, reviews.export, reviews.failures),
     *(models.train, models.card, evaluation.evaluate, evaluation.reproduce),
     figure.figure,
+    planting.plant,
     doctor.doctor,
 ):
     app.command()(command)

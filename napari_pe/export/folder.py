@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from napari_pe.base.errors import ActionError
 from napari_pe.base.files import replacing_files, write_file
 from napari_pe.base.tables import write_table
 from napari_pe.export.dicom import write_review
@@ -11,6 +12,7 @@ from napari_pe.export.report import report_html, report_text
 from napari_pe.export.report.pdf import to_pdf
 from napari_pe.export.table import lesion_table
 from napari_pe.review.review import Review
+from napari_pe.review.signing import Obstacle
 
 _RECORD, _MASK, _TABLE = "review.json", "reviewed.nii.gz", "lesions.csv"
 _HTML, _PDF, _TEXT = "report.html", "report.pdf", "report.txt"
@@ -18,6 +20,8 @@ _HTML, _PDF, _TEXT = "report.html", "report.pdf", "report.txt"
 
 def write_exports(folder: Path, review: Review, *, identified: bool) -> None:
     """Replace every file of an earlier export in `folder`. A failure leaves that one whole."""
+    if review.study.scan.planted:
+        raise ActionError(Obstacle.PLANTED.value)
     scan, html = review.study.scan, report_html(review, identified=identified)
     pdf = to_pdf(html)
     dicom = [SEG, SR, *(path.name for path in documents_in(folder))]

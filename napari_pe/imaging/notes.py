@@ -8,6 +8,7 @@ class NoteKind(Enum):
     """Each kind's wording, with a place for each of its numbers."""
 
     SYNTHETIC = "Synthetic phantom, not a patient."
+    PLANTED = "Synthetic: a made-up clot was planted in this copy. It cannot be signed or sent."
     DUPLICATE_SLICES = "Duplicate slices were ignored: {:.0f}."
     UNEVEN_SLICES = "Slices {:.2f} to {:.2f} mm apart were evened out."
     TILTED = "Tilted slices were resampled to an upright grid."

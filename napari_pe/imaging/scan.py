@@ -1,7 +1,7 @@
 """A CT volume in the patient frame."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -45,6 +45,8 @@ class Scan:
     """Which of the series at `path` was asked for."""
     image_numbers: tuple[int, ...] = ()
     """The scanner's number for each of `slices`, if its files give each a different one."""
+    planted: bool = False
+    """Whether it is a copy with a made-up clot, which takes no review and is never stored."""
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -55,6 +57,13 @@ class Scan:
     def slices(self) -> Slices:
         """Where the slices of the scan's own files lie."""
         return self.acquired or Slices.of(self.source)
+
+    def with_planted_clot(self, hu: NDArray[np.int16]) -> "Scan":
+        """Return a synthetic copy with other voxels, and no tie to this scan's files or headers."""
+        untied = replace(self, path=None, files=(), file_order=None, headers=(), series=None)
+        copy = replace(untied, hu=hu, name=f"{self.name}-planted", synthetic=True, planted=True)
+        vars(copy)["thorax"] = self.thorax  # The members must search the same box in both.
+        return copy
 
     def image_number(self, z: int) -> int:
         """Return what people call a slice of `hu`: the scanner's number, or else z + 1."""

@@ -11,7 +11,7 @@ def scan_notes(scan: Scan) -> list[str]:
     """Word what reading did to a scan, and whether it is a phantom or unsuitable."""
     notes = list(scan.notes)
     if scan.synthetic:
-        notes.insert(0, str(Note(NoteKind.SYNTHETIC)))
+        notes.insert(0, str(Note(NoteKind.PLANTED if scan.planted else NoteKind.SYNTHETIC)))
     if reason := why_unsuitable(scan):
         notes.append(f"Unsuitable for the models: {reason}.")
     return notes

@@ -124,6 +124,8 @@ class Journal:
         self, action: str, change: Change, *, typing: bool = False, when_signed: bool = False
     ) -> Fields:
         """Return the values that the change replaced."""
+        if self._study.scan.planted:
+            raise ActionError(Obstacle.PLANTED.value)
         if not self.is_own:
             raise ActionError(f"This review is {self.record.reader}'s. Nobody else can change it.")
         try:

@@ -442,7 +442,7 @@ class Review:
         self._numbering = Numbering(anchors, self._save_anchors)
 
     def _save_anchors(self, anchors: Sequence[Anchor]) -> None:
-        if self.is_own:
+        if self.is_own and not self.study.scan.planted:
             with suppress(OSError):  # Looking needs no writable disk, and an action will say so.
                 self.store.save_anchors(self.record.identity, self.record.reader, anchors)
 

@@ -14,6 +14,7 @@ class Obstacle(Enum):
     """Why a review cannot be signed. Each value is the sentence for the reader."""
 
     SIGNED = "This review is signed. Withdraw the signature to change it."
+    PLANTED = "A copy with a planted clot cannot be reviewed, signed or exported."
     NO_CONCLUSION = "Choose a conclusion before signing."
     ACCEPTED_BUT_NEGATIVE = "A negative conclusion cannot be signed with accepted lesions."
     BLINDED = "Blind mode hides this study's candidates. Give a first impression, then sign."
@@ -42,6 +43,8 @@ def find_obstacle(
     record: ReviewRecord, marks: Marks, study: Study, findings: FindingValues
 ) -> Obstacle | None:
     """Return the first reason why a review cannot be signed, if there is one."""
+    if study.scan.planted:
+        return Obstacle.PLANTED
     if record.signed:
         return Obstacle.SIGNED
     if record.conclusion is None:

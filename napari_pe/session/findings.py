@@ -192,6 +192,7 @@ class Findings:
             self.filling.cancel()
             return
         scan = study.scan
+        phantom = scan.synthetic and not scan.planted
 
         def job() -> Iterator[tuple[Forms, Remark]]:
             if with_tags and not np.isnan(tagged := fill_from_tags(model, scan)).all():
@@ -199,7 +200,7 @@ class Findings:
             if table and unblinded:
                 form, row = fill_from_table(model, scan, table)
                 yield form, Remark(f"Filled from {name}, {row}.", f"Filled from {_TABLE}.")
-            elif with_tags and unblinded and scan.synthetic and model.card.fields == rsna.SCHEMA:
+            elif with_tags and unblinded and phantom and model.card.fields == rsna.SCHEMA:
                 yield sample_form(model), Remark("Filled with made-up findings for the phantom.")
 
         self.problem, use = None, self._replace if asked else self._take

@@ -16,6 +16,7 @@ Step = Literal[
     "sign",
     "next study",
     "export",
+    "leave copy",
 ]
 
 
@@ -23,6 +24,8 @@ def next_step(session: Session) -> Step:
     """Return the first step of the read that has not been done."""
     if (review := session.review) is None or session.opening.task.busy:
         return "wait" if session.opening.task.busy else "open"
+    if session.planting.on_copy:
+        return "leave copy"
     if review.record.signed:
         unsigned = any(not entry.state.signed for entry in session.worklist.entries)
         return "next study" if unsigned else "export"

@@ -20,6 +20,7 @@ from napari_pe.session.inference import Inference
 from napari_pe.session.opening import MaskFile, Opening
 from napari_pe.session.outputs import Outputs
 from napari_pe.session.pacs import PacsAccess
+from napari_pe.session.planting import Planting
 from napari_pe.session.searcher import Searcher
 from napari_pe.session.selection import Selection
 from napari_pe.session.sending import Sending
@@ -86,6 +87,7 @@ class Session:
         self.opening = Opening(self)
         self.inference = Inference(self, model or Model.load(), searcher or Searcher())
         self.threshold = Threshold(self)
+        self.planting = Planting(self)
         self.findings = Findings(self)
         self.signing = Signing(self)
         self.comparison = ReadComparison(self)

@@ -1,4 +1,4 @@
-"""What the left button does with a tool in hand: paint, erase, grow, split or measure."""
+"""What the left button does with a tool in hand: paint, erase, grow, split, measure or plant."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, cast, get_args
@@ -16,7 +16,7 @@ from napari_pe.session.planes import Plane
 if TYPE_CHECKING:
     from napari_pe.session.session import Session
 
-Tool = Literal["aim", "brush", "eraser", "grow", "split"] | CaliperKind
+Tool = Literal["aim", "brush", "eraser", "grow", "split", "plant"] | CaliperKind
 _BRUSH_MM = (1, 2, 3, 4, 6, 8, 12, 16, 24)
 _SHORTEST_LINE_MM = 1
 
@@ -148,6 +148,8 @@ class Tools:
                 session.selection.select_at(drag.geometry.nearest(drag.start))
         elif self.tool == "grow":
             self._grow(drag.geometry.nearest(drag.start))
+        elif self.tool == "plant":
+            session.planting.plant(drag.geometry.nearest(drag.start))
         elif line is None or line.mm < _SHORTEST_LINE_MM:
             return
         elif self.tool == "split":
@@ -184,7 +186,7 @@ class Tools:
                 start = drag.last if same_plane or drag.plane.axis is None else here
                 self.brush = self.brush.union(stroke(geometry, start, here, self.brush_mm))
                 drag.last = here
-        elif self.tool != "grow":
+        elif self.tool not in ("grow", "plant"):
             corners = geometry.corners()
             end = np.clip(drag.plane.project(position), corners.min(axis=0), corners.max(axis=0))
             kind = self.tool if self.tool in get_args(CaliperKind) else "distance"

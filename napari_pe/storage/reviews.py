@@ -135,6 +135,8 @@ class Store:
 
     def save_view(self, study: Study, reader: str, *, shown: bool, votes: bool = True) -> None:
         """Note where the scan is, whether it was `shown`, and with `votes` its model and K."""
+        if study.scan.planted:
+            return
         scan, before = study.scan, self.view(study.scan.identity, reader)
         update: dict[str, object] = {
             "path": str(scan.path) if scan.path else None,
@@ -183,6 +185,8 @@ class Store:
 
     def keep_votes(self, study: Study) -> None:
         """Store the outside voters' votes, and the finished members' with any stored already."""
+        if study.scan.planted:
+            return
         identity, votes = study.scan.identity, study.finished
         for vote in study.outside.values():
             self._keep_outside_vote(identity, vote)

@@ -11,6 +11,7 @@ from napari_pe.imaging.scan import Scan
 from napari_pe.io.dicom.attributes import read_header
 from napari_pe.io.dicom.tags import read_tags
 from napari_pe.review import wording
+from napari_pe.review.cautions import scan_notes
 from napari_pe.review.pictures import PLANES
 from napari_pe.review.record import Caliper
 from napari_pe.review.review import Review
@@ -43,7 +44,7 @@ def report_content(review: Review, *, identified: bool, illustrated: bool) -> di
         "images": scan.slices.shape[0],
         "thickness_mm": _slice_thickness(scan),
         "thorax": scan.thorax,
-        "synthetic": scan.synthetic,
+        "synthetic": scan_notes(scan)[0] if scan.synthetic else "",
         "cautions": review.cautions,
         "image_range": scan.image_range,
         "model": study.model_info if study.voters else None,

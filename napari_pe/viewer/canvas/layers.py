@@ -161,6 +161,7 @@ class StudyLayers:
         content = (
             *(review.study.fusion, review.marks, session.view.errors_shown, *session.masks),
             *(session.comparison.other, session.tools.brush is None, session.threshold.shaded),
+            session.planting.clot,
         )
         if content != self._content:
             self._content = content

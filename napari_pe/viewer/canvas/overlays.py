@@ -20,7 +20,7 @@ from napari_pe.viewer.canvas.lazy import AnatomyLabels, Content, SparseLabels
 
 ANATOMY, VOTE_MAP, FUSED, TRUTH = "Anatomy", "Vote map", "Fused mask", "Ground truth"
 REVIEWED, ERRORS, BRUSH, OTHER_READ = "Reviewed mask", "Hit, missed, false", "Brush", "Other read"
-PROBABILITY, DISAGREEMENT = "Probability", "Disagreement"
+PROBABILITY, DISAGREEMENT, PLANTED = "Probability", "Disagreement", "Planted clot"
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +75,8 @@ def overlays_of(session: Session, review: Review) -> dict[str, OverlayStyle]:
         )
     if study.truth is not None:
         styles[TRUTH] = _outline(study.truth, colours.TRUTH)
+    elif planted := session.planting.clot:
+        styles[PLANTED] = _outline(planted, colours.TRUTH)
     for number, mask in enumerate(session.masks, 1):
         styles[f"Mask {number}"] = _outline(mask.voxels, colours.MASK)
     if other := session.comparison.other:

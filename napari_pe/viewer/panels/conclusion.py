@@ -70,6 +70,7 @@ class ConclusionSection(Section):
             "resolve": ("Not ready: press Sign to see why", ""),
             "sign": ("Ready to sign", ""),
             "next study": ("Next study", "worklist.next"),
+            "leave copy": ("A synthetic copy takes no review", ""),
             "export": ("Export…", "review.export"),
         }[step]
 

@@ -38,8 +38,9 @@ class Section(QWidget):
 
     @property
     def editable(self) -> bool:
-        """Whether a review is open, and no signature locks it."""
-        return bool((review := self.session.review) and not review.record.signed)
+        """Whether a review is open, and neither a signature nor a planted clot locks it."""
+        review = self.session.review
+        return bool(review and not review.record.signed and not review.study.scan.planted)
 
     def refresh(self) -> None:
         """Show the session as it is now."""

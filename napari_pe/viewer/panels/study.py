@@ -13,6 +13,7 @@ _HINTS = {
     "brush": "Drag to paint with a ball of {mm} mm. {smaller} and {larger} resize it.",
     "eraser": "Drag to erase with a ball of {mm} mm. {smaller} and {larger} resize it.",
     "grow": "Click in a missed clot, and it is grown within its artery.",
+    "plant": "Click in the middle of a pulmonary artery.",
     "split": "Drag across a lesion, where it is to be cut in two.",
     "distance": "Drag from one end to the other.",
     "RV": "Drag across the right ventricle, at its widest.",

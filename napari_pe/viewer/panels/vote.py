@@ -11,6 +11,7 @@ from napari_pe.review.study import Blinding, Study
 from napari_pe.viewer import colours
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.parts import Section, button, icon_button, lines, set_tone, text
+from napari_pe.viewer.panels.planting import PlantingSection
 from napari_pe.viewer.panels.threshold import ThresholdSection
 from napari_pe.viewer.signals import observe
 
@@ -68,8 +69,10 @@ class VoteSection(Section):
             lambda: self._choose(majority(self.legend.voters)),
         )
         self.threshold = ThresholdSection(canvas)
+        self.planting = PlantingSection(canvas)
         self.threshold.hide()
-        self.threshold_button = icon_button("threshold", "The members' threshold, and heat maps")
+        self.planting.hide()
+        self.threshold_button = icon_button("threshold", "Threshold, heat maps and planting")
         self.threshold_button.setCheckable(True)
         self.threshold_button.clicked.connect(self.session.threshold.open_controls)
         self._track, grid = QHBoxLayout(), QGridLayout()
@@ -88,6 +91,7 @@ class VoteSection(Section):
         self.column.addLayout(grid)
         self.column.addWidget(self.remark)
         self.column.addWidget(self.threshold)
+        self.column.addWidget(self.planting)
         self.slider.valueChanged.connect(self._choose)
         self.legend.picked.connect(self.slider.setValue)
         self.legend.resized.connect(self._align_slider)
@@ -109,6 +113,7 @@ class VoteSection(Section):
         set_tone(self.remark, "caution" if study and study.share_searched < 1 else "faint")
         self.threshold_button.setChecked(opened := self.session.threshold.controls_open)
         self.threshold.setVisible(opened)
+        self.planting.setVisible(opened or self.session.planting.on_copy)
         self._align_slider()
         self._show_k()
 

@@ -1,0 +1,183 @@
+"""Planting made-up clots in a copy of a scan, and seeing which members find them."""
+
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_pe.anatomy.maps import CELL_MM, CLOT, Anatomy
+from napari_pe.anatomy.measures import Level, Side, locate
+from napari_pe.base.errors import ActionError
+from napari_pe.consensus.fusion import Fusion, rescale_k
+from napari_pe.consensus.mask import Mask
+from napari_pe.consensus.metrics import HIT_SHARE
+from napari_pe.consensus.probabilities import ProbabilityMap, highest_probability
+from napari_pe.consensus.votes import Votes
+from napari_pe.imaging.geometry import Box, Shape
+from napari_pe.imaging.scan import Scan
+from napari_pe.pipeline.opening import OpenedStudy, SavedVote
+from napari_pe.review.study import Study
+from napari_pe.segmentation.model import Model
+from napari_pe.segmentation.runtimes.devices import Device
+from napari_pe.segmentation.search import Progress, Search, searchable_box
+from napari_pe.synthetic.emboli import Kind
+from napari_pe.synthetic.planting import Planter
+
+Run = Callable[[Search, Sequence[str]], Progress]
+"""Runs some members to the end of a search, and returns its last report."""
+NO_ANATOMY = "Clots are planted in the arteries that the model finds, and this model finds none."
+NO_ARTERIES = "No pulmonary arteries were found to plant a clot in."
+
+
+@dataclass(frozen=True)
+class Detection:
+    """How a vote did on a planted clot. A mask finds it by covering a tenth of it."""
+
+    volume_mm3: float
+    side: Side | None
+    level: Level | None
+    found_by: tuple[str, ...]
+    highest_k: int
+    """The highest K at which the fused mask finds it, or 0 if none does."""
+    highest_probability: float | None
+
+    @classmethod
+    def of(cls, clot: Mask, fusion: Fusion, anatomy: Anatomy) -> "Detection":
+        """`anatomy` is that of the scan before anything was planted."""
+        votes, place = fusion.votes, locate(anatomy, clot.points() * anatomy.grid.spacing)
+        levels, bits = (clot.take(votes.voxels, values) for values in (fusion.levels, votes.bits))
+        maps = (votes.probabilities[m] for m in fusion.members if m in votes.probabilities)
+        return cls(
+            volume_mm3=len(clot) * fusion.voxel_mm3,
+            side=place.side if place else None,
+            level=place.level if place else None,
+            found_by=tuple(m for m in fusion.members if _finds(bits & votes.flags([m]) > 0)),
+            highest_k=sum(_finds(levels > k) for k in range(len(fusion.members))),
+            highest_probability=highest_probability(maps, clot),
+        )
+
+
+def runner(submit: Callable[..., Future[Any]], device: Device) -> Run:
+    """Return a `Run` that works through `submit`."""
+
+    def run(search: Search, members: Sequence[str]) -> Progress:
+        for progress in search.run(members, submit, device):
+            last = progress
+        return last
+
+    return run
+
+
+def anatomy_of(scan: Scan, model: Model, run: Run) -> Anatomy:
+    """Return the anatomy that a model finds, without running any member."""
+    if (anatomy := run(Search.of(scan, model, anyway=True), ()).anatomy) is None:
+        raise ActionError(NO_ANATOMY)
+    return anatomy
+
+
+def plant_many(
+    hu: NDArray[np.int16],
+    anatomy: Anatomy,
+    box: Box,
+    model: Model,
+    run: Run,
+    rng: np.random.Generator,
+    count: int,
+    *,
+    truth: Mask | None = None,
+    threshold_step: int = 0,
+) -> list[tuple[Kind, Detection]]:
+    """Plant up to `count` clots as training does, in one copy of `hu`, and search `box` of that.
+
+    They keep away from the `truth`, and from whatever the anatomy takes for clot.
+    """
+    spacing, members = anatomy.grid.spacing, model.card.member_names
+    planter = _planter(hu, anatomy, rng, truth)
+    if not (clots := planter.clots(count)):
+        return []
+    votes = run(Search(planter.hu, spacing, box, model), members).votes
+    if threshold_step:
+        if len(steps := votes.threshold_steps(members)) == 1 or threshold_step not in steps:
+            raise ActionError(f"The members mark too much for a threshold of {threshold_step:+}.")
+        votes = votes.at_threshold(threshold_step)
+    fusion = Fusion(votes, members, voxel_mm3=math.prod(spacing))
+    return [(clot.kind, Detection.of(clot.voxels, fusion, anatomy)) for clot in clots]
+
+
+def plant_one(
+    study: Study, model: Model, run: Run, voxel: Shape, mm3: float
+) -> tuple[OpenedStudy, Mask]:
+    """Return a copy of a searched study with a clot at a voxel, and that clot.
+
+    The anatomy is found afresh, as a clot changes it. The members search only the slices that can
+    see the clot. Outside voters are left out, as their marks are of the real scan.
+    """
+    scan, spacing = study.scan, study.scan.geometry.spacing
+    if study.found_anatomy is None:
+        raise ActionError(NO_ANATOMY)
+    planter = _planter(scan.hu, study.found_anatomy, np.random.default_rng(voxel), None)
+    clot = planter.clot_at(np.multiply(voxel, spacing), mm3)
+    copy = scan.with_planted_clot(planter.hu)
+    before = study.finished.among([m for m in study.finished.members if m in study.ticked])
+
+    encoding, (depth, y, x) = model.card.encoding, searchable_box(copy, anyway=True)
+    changed = np.flatnonzero(
+        [(old != new).any() for old, new in zip(scan.hu, copy.hu, strict=True)]
+    )
+    reach = math.ceil(np.abs(encoding.offsets_mm).max() / spacing[0])
+    reach += 2 * encoding.slices_per_plane(spacing)
+    z = slice(
+        max(int(changed[0]) - reach, depth.start), min(int(changed[-1]) + reach + 1, depth.stop)
+    )
+    search = Search(copy.hu, spacing, (z, y, x), model)
+    search.anatomy = anatomy = anatomy_of(copy, model, run)
+    votes = _spliced(before, run(search, before.members).votes, z)
+
+    voters = [voter for voter in study.voters if voter in before.members]
+    k = rescale_k(study.k, len(study.voters), len(voters))
+    vote = SavedVote(
+        study.model_info, votes, before.members, k, study.speck_mm3, anatomy, study.threshold_step
+    )
+    return OpenedStudy(copy, None if study.truth is None else study.truth.union(clot), vote), clot
+
+
+def _planter(
+    hu: NDArray[np.int16], anatomy: Anatomy, rng: np.random.Generator, truth: Mask | None
+) -> Planter:
+    if anatomy.tree is None or anatomy.trunk_hu is None:
+        raise ActionError(NO_ARTERIES)
+    grid = anatomy.grid
+    places = np.argwhere(anatomy.maps[CLOT - 1] > 127) * CELL_MM + grid.origin
+    voxels = np.rint(places / grid.spacing).astype(int)
+    indices = np.ravel_multi_index(tuple(voxels.T), grid.scan_shape, mode="clip")
+    clot = Mask(grid.scan_shape, np.unique(indices))
+    return Planter(hu.copy(), anatomy, rng, clot.union(truth) if truth else clot)
+
+
+def _spliced(before: Votes, after: Votes, z: slice) -> Votes:
+    """Return the votes of `after` on some slices, and those of `before` on the others."""
+
+    def elsewhere(voxels: Mask) -> NDArray[np.bool_]:
+        return (voxels.slice_numbers() < z.start) | (voxels.slice_numbers() >= z.stop)
+
+    masks, maps = {}, {}
+    for member in before.members:
+        old, new = before.probabilities.get(member), after.probabilities.get(member)
+        if old and new:
+            # A region may cross from one part into the other, so the hysteresis is done again.
+            keep = elsewhere(old.voxels)
+            old = replace(old, voxels=old.voxels.where(keep), bins=old.bins[keep])
+            maps[member] = ProbabilityMap.joined([old, new])
+            masks[member] = maps[member].marked()
+        else:
+            mask = before.of(member)
+            masks[member] = mask.where(elsewhere(mask)).union(after.of(member))
+    return Votes.from_masks(masks).with_probabilities(maps)
+
+
+def _finds(covered: NDArray[np.bool_]) -> bool:
+    return bool(covered.mean() >= HIT_SHARE)
