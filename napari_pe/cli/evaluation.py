@@ -13,6 +13,8 @@ from napari_pe.cli.options import (
     ModelOption,
     SchedulerOption,
     SettingsOption,
+    VoterOption,
+    voters_of,
 )
 from napari_pe.cli.output import progress_bars, say_if_failed
 
@@ -28,6 +30,7 @@ def evaluate(
     clot_free: ClotFreeOption = None,
     model: ModelOption = None,
     masks: Annotated[Path | None, typer.Option(help="Score this folder of masks instead.")] = None,
+    voter: VoterOption = None,
     k: KOption = None,
     device: DeviceOption = "auto",
     anyway: AnywayOption = False,
@@ -46,6 +49,7 @@ def evaluate(
             model=model,
             clot_free=clot_free or (),
             masks=masks,
+            voters=voters_of(voter),
             identified=identified,
             k=k,
             device=device,

@@ -15,6 +15,8 @@ from napari_pe.cli.options import (
     SchedulerOption,
     SeriesOption,
     TruthOption,
+    VoterOption,
+    voters_of,
 )
 from napari_pe.cli.output import progress_bars, say_if_failed
 
@@ -51,6 +53,7 @@ def predict(
     member: Annotated[
         list[str] | None, typer.Option(help="Run only this member of `card`; repeatable.")
     ] = None,
+    voter: VoterOption = None,
     k: KOption = None,
     threshold_step: Annotated[
         int, typer.Option(help="Move the members' thresholds: -6 marks most, and 6 least.")
@@ -76,6 +79,7 @@ def predict(
             out,
             model=model,
             members=member,
+            voters=voters_of(voter),
             k=k,
             threshold_step=threshold_step,
             truth=truth,
@@ -91,7 +95,7 @@ def predict(
     failed = sum(outcome.status == "failed" for outcome in outcomes)
     if len(outcomes) > 1:
         typer.echo(f"{len(outcomes) - failed} finished, {failed} failed. See {out / SUMMARY}")
-    raise typer.Exit(int(failed > 0))
+    raise typer.Exit(int(any(outcome.error for outcome in outcomes)))
 
 
 def _lesion_line(lesion: "RankedLesion") -> str:
@@ -107,6 +111,8 @@ def _say(outcome: "Outcome") -> None:
         return
     result, saved = outcome.result(), "Already" if outcome.status == "skipped" else "Saved"
     lines = [f"{result.study['name']}: {result.finding}. {saved} in {outcome.folder}"]
+    if outside := ", ".join(f"{voter.name} ({voter.kind})" for voter in result.outside_voters):
+        lines.append(f"Outside voters: {outside}. The model's K* does not apply to this vote.")
     lesions = result.lesions or ()
     lines += map(_lesion_line, lesions[:_MOST_LISTED])
     if len(lesions) > _MOST_LISTED:

@@ -3,6 +3,7 @@
 import glob
 import hashlib
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -108,6 +109,16 @@ def find_truth(scan: Path) -> Path | None:
     suffixes = dict.fromkeys((volume_suffix(scan), *FORMATS))
     files = (stem.with_name(f"{stem.name}{suffix}") for stem in stems for suffix in suffixes)
     return next((file for file in files if file.is_file()), None)
+
+
+def with_labels(path: str | Path) -> tuple[Path, tuple[int, ...] | None]:
+    """Split FILE@1,2 into the file and the labels that are clot. A real name stays whole."""
+    found = re.fullmatch(r"(.+)@(\d{1,9}(?:,\d{1,9})*)", str(path))
+    if found is None or Path(path).expanduser().exists():
+        return Path(path), None
+    if 0 in (labels := tuple(map(int, found[2].split(",")))):
+        raise InputError(f"{path}: label 0 is the background, so it cannot be clot.")
+    return Path(found[1]), labels
 
 
 def masks_in(folder: Path, study: StudyFiles) -> list[Path]:

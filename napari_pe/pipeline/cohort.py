@@ -24,7 +24,10 @@ _AGAINST_TRUTH = ("dice", "true_lesions", "hit_lesions", "false_lesions", "false
 
 @dataclass(frozen=True)
 class Outcome:
-    """How one study of a cohort ended: with its result's `folder`, or else with an `error`."""
+    """How one study of a cohort ended: with its result's `folder`, or else with an `error`.
+
+    It has both if an outside voter was refused.
+    """
 
     study: StudyFiles
     status: Literal["done", "skipped", "failed", "earlier", "passed over"]
@@ -35,6 +38,14 @@ class Outcome:
     def of(cls, what: PassedOver) -> "Outcome":
         """Return the row of something that was not taken as a study. `error` is the reason."""
         return cls(StudyFiles(what.path), "passed over", error=what.reason)
+
+    @classmethod
+    def with_result(
+        cls, study: StudyFiles, status: Literal["done", "skipped"], folder: Path
+    ) -> "Outcome":
+        """Return the row of a study whose result is in `folder`."""
+        refusals = ResultFolder(folder).provenance().refused.values()
+        return cls(study, status, folder, " ".join(refusals))
 
     def result(self) -> Result:
         """Read the result of a study that did not fail."""
@@ -85,7 +96,7 @@ def _outcomes(
             existing(job.study.path)
             if (key := job.key()) in whole and whole[key] not in taken:
                 taken.add(whole[key])
-                yield place, Outcome(job.study, "skipped", whole[key])
+                yield place, Outcome.with_result(job.study, "skipped", whole[key])
             else:
                 todo[place] = job, key
         except (PEError, OSError) as error:
@@ -102,7 +113,7 @@ def _outcomes(
     for i, files in run_on_cluster(keyed, scheduler) if scheduler else run_here(keyed, watch):
         study = keyed[i][0].study
         try:
-            outcome = Outcome(study, "done", _write(files(), out, taken))
+            outcome = Outcome.with_result(study, "done", _write(files(), out, taken))
         except Exception as error:  # Whatever one study does, thousands more are waiting.
             outcome = Outcome(study, "failed", error=explain(error))
         watch(i, 1)

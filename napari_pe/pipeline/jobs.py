@@ -17,10 +17,11 @@ from napari_pe.io.studies import StudyFiles, masks_in
 from napari_pe.pipeline.opening import OpenedStudy, open_study, open_truth
 from napari_pe.pipeline.prediction import Prediction
 from napari_pe.pipeline.predictor import Predictor
+from napari_pe.pipeline.voters import mask_of
 from napari_pe.review.study import ModelInfo, Study
 from napari_pe.segmentation.model import STARTER, Model
 from napari_pe.segmentation.search import Progress
-from napari_pe.storage.results import RESULT, Result, ResultFolder
+from napari_pe.storage.results import Result
 
 ResultFiles = dict[str, bytes]
 """The content of each of a result's files, by its name."""
@@ -64,16 +65,22 @@ class PredictionJob:
         asked = self.predictor
         options = asked.members, asked.k, asked.speck_mm3, asked.anyway, self.dicom_seg
         moved = [asked.threshold_step] if asked.threshold_step else []
-        return _key(self.study, asked.model.identity, asked.device == "reference", options, *moved)
+        voters = [voter.stamp(self.study) for voter in asked.voters]
+        reference = asked.device == "reference"
+        return _key(self.study, asked.model.identity, reference, options, *moved, *voters)
 
     def run(self, key: str, progress: OnProgress = None, *, remote: bool = False) -> ResultFiles:
         if remote:
             model = self.predictor.model
             model = _model_here(STARTER if self.shipped else model.folder, model.identity)
             predictor = replace(self.predictor, model=model)
-            prediction = predictor.predict(self._read, None, _in_this_process.submit)
+            prediction = predictor.predict(self._read, None, _in_this_process.submit, self.study)
         else:
-            prediction = self.predictor.predict(self._read, progress)
+            prediction = self.predictor.predict(self._read, progress, files=self.study)
+        if any(v.is_network and v.name in prediction.refused for v in self.predictor.voters):
+            key += (
+                "-partial"  # It may have lacked memory or a library, so the next run tries again.
+            )
         return _files(prediction, self.study, key, dicom_seg=self.dicom_seg)
 
     def _read(self) -> OpenedStudy:
@@ -105,23 +112,10 @@ class MaskImportJob:
             members=("Mask",),
             k_star=1,
         )
-        mask = open_truth(self._mask_of(opened.scan.identity), opened.scan)
+        mask = open_truth(mask_of(self.masks, self.study, opened.scan.identity), opened.scan)
         study = Study(opened.scan, tool, truth=opened.truth, speck_mm3=0)
         study.use_model(tool, Votes.from_masks({"Mask": mask}))
         return _files(Prediction(study, "none"), self.study, key, dicom_seg=False)
-
-    def _mask_of(self, identity: str) -> Path:
-        """A mask in a result of ours says which scan it was made from, so that is checked."""
-        masks = masks_in(self.masks, self.study)
-        for mask in masks:
-            ours = mask.parent != self.masks and (mask.parent / RESULT).is_file()
-            if not ours or ResultFolder(mask.parent).provenance().identity == identity:
-                return mask
-        raise FileError(
-            masks[0],
-            "it is the result of another scan, or of this one before it was replaced. "
-            "Run `predict` again.",
-        )
 
 
 def _key(study: StudyFiles, *options: object) -> str:

@@ -19,7 +19,14 @@ from napari_pe.io.cohorts import find_studies, log_passed_over
 from napari_pe.io.masks import is_mask_format, mask_from_array, read_mask
 from napari_pe.io.masks.values import looks_like_mask
 from napari_pe.io.read import read_scan
-from napari_pe.io.studies import NO_CLOT, OnPassedOver, PassedOver, StudyFiles, find_truth
+from napari_pe.io.studies import (
+    NO_CLOT,
+    OnPassedOver,
+    PassedOver,
+    StudyFiles,
+    find_truth,
+    with_labels,
+)
 from napari_pe.review.cautions import scan_notes
 from napari_pe.review.outside import OutsideVote, VoterInfo
 from napari_pe.review.study import ModelInfo, Study
@@ -79,11 +86,13 @@ def studies_at(
         found += (
             find_studies(path, passed_over) if path.expanduser().exists() else [StudyFiles(path)]
         )
+    truth, labels = with_labels(truth) if truth else (None, None)
     truth = truth and truth.expanduser().absolute()
     if truth and len(found) > 1:
         raise InputError("--truth is the mask of one scan, but several scans were given.")
     return [
-        replace(s, truth=truth or s.truth, series=s.series or series) for s in dict.fromkeys(found)
+        replace(s, truth=truth or s.truth, labels=labels or s.labels, series=s.series or series)
+        for s in dict.fromkeys(found)
     ]
 
 
@@ -144,7 +153,7 @@ def open_scan(scan: ScanLike, truth: TruthLike = None, *, series: str | None = N
     if not isinstance(scan, Scan):
         scan = read_scan(scan, series)
     if truth is not None:
-        file = None if isinstance(truth, np.ndarray) else existing(truth)
+        file = None if isinstance(truth, np.ndarray) else existing(with_labels(truth)[0])
         return OpenedStudy(scan, open_truth(truth, scan), truth_file=file)
     try:
         own = find_truth(scan.path) if scan.path else None
@@ -155,10 +164,11 @@ def open_scan(scan: ScanLike, truth: TruthLike = None, *, series: str | None = N
 
 
 def open_truth(truth: NDArray[Any] | str | Path, scan: Scan) -> Mask:
-    """Return a mask file, or an array like `scan.hu`, as a mask on the scan."""
+    """Return a mask file, or an array like `scan.hu`, as a mask. FILE@2 takes label 2 alone."""
     if isinstance(truth, np.ndarray):
         return Mask.from_dense(mask_from_array(truth, scan))
-    return Mask.from_dense(read_mask(truth, scan))
+    path, labels = with_labels(truth)
+    return Mask.from_dense(read_mask(path, scan, labels))
 
 
 def open_dropped(paths: Sequence[Path], series: str | None = None) -> OpenedStudy | Path:

@@ -1,8 +1,10 @@
 """Running a model on a scan, in a worker process."""
 
 import threading
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,8 +13,10 @@ from napari_pe.base.errors import InputError
 from napari_pe.base.workers import Workers, outcome
 from napari_pe.consensus.fusion import SPECK_MM3, check_k
 from napari_pe.consensus.probabilities import check_step
+from napari_pe.io.studies import StudyFiles
 from napari_pe.pipeline.opening import OpenedStudy
 from napari_pe.pipeline.prediction import Prediction, model_info_of
+from napari_pe.pipeline.voters import Voter, VoterRefused, VoterSource, named_voters
 from napari_pe.review.study import Study
 from napari_pe.segmentation.model import Model
 from napari_pe.segmentation.runtimes import wake
@@ -35,6 +39,8 @@ class Predictor:
     speck_mm3: float
     anyway: bool
     threshold_step: int = 0
+    voters: tuple[Voter, ...] = ()
+    """From outside the model. They all vote, whichever `members` do."""
 
     @classmethod
     def of(
@@ -47,28 +53,32 @@ class Predictor:
         anyway: bool = False,
         *,
         threshold_step: int = 0,
+        voters: Mapping[str, VoterSource] | None = None,
     ) -> "Predictor":
         """Load the model if need be, and refuse options that it cannot be run with."""
         model = model if isinstance(model, Model) else Model.load(model)
-        chosen = model.select(members)
+        outside = named_voters(voters, model.card.selectable)
+        chosen = _own_members(model, members, outside)
         if k is not None:
-            check_k(k, len(set(chosen) & set(model.card.member_names)) or 1)
+            own = len(set(chosen) & set(model.card.member_names)) or len(chosen)
+            check_k(k, own + len(outside))
         if not speck_mm3 >= 0:
             raise InputError(f"The speck volume must be 0 or more, not {speck_mm3}.")
         check_step(threshold_step)
         check_device(device)
-        return cls(model, chosen, k, device, speck_mm3, anyway, threshold_step)
+        return cls(model, chosen, k, device, speck_mm3, anyway, threshold_step, outside)
 
     def predict(
         self,
         read: Callable[[], OpenedStudy],
         progress: Callable[[Progress], None] | None = None,
         submit: Callable[..., Future[Any]] = _workers.submit,
+        files: StudyFiles | None = None,
     ) -> Prediction:
         """Run the members on the study that `read` returns.
 
         The worker starts while the scan is read. Threads may read at once, but take turns at
-        inference.
+        inference. A folder of masks is searched for the name of `files`, or else of the scan.
         """
         waking = submit(wake, self.device, self.model, self.members)
         opened = read()
@@ -82,6 +92,30 @@ class Predictor:
         study = Study(opened.scan, origin, truth=opened.truth, speck_mm3=self.speck_mm3)
         votes = search.votes.among(self.members)
         study.use_model(origin, votes, self.members, self.k, search.anatomy)
+        seconds, refused = dict(search.seconds), {}
+        for voter in self.voters:
+            try:
+                with _searching if voter.is_network else nullcontext():
+                    began = time.perf_counter()
+                    study.add_voter(voter.vote(opened.scan, submit, ready.kind, files))
+                if voter.is_network:
+                    seconds[voter.name] = time.perf_counter() - began
+            except VoterRefused as error:
+                refused[voter.name] = str(error)
+        if not study.voters:
+            raise InputError(" ".join(refused.values()))
         if self.threshold_step:
             study.choose_threshold(self.threshold_step)
-        return Prediction(study, ready.label, search.seconds)
+        return Prediction(study, ready.label, seconds, refused)
+
+
+def _own_members(
+    model: Model, names: Iterable[str] | None, outside: Iterable[Voter]
+) -> tuple[str, ...]:
+    """Naming only outside voters leaves out all of the model's members."""
+    if names is None:
+        return model.select(None)
+    theirs = {voter.name.lower() for voter in outside}
+    names = [names] if isinstance(names, str) else list(names)
+    own = [name for name in names if name.lower() not in theirs]
+    return () if names and not own else model.select(own)

@@ -1,6 +1,6 @@
 """From a labelled cohort to the CIOF paper's tables, and ours."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from napari_pe.base.archives import is_zip
@@ -9,12 +9,14 @@ from napari_pe.base.files import existing, replacing_files
 from napari_pe.base.tables import write_table
 from napari_pe.base.workers import Reporter
 from napari_pe.evaluation.cohort import Evaluation, cohort_tables
+from napari_pe.evaluation.outside import with_one_vote
 from napari_pe.evaluation.report import REPORT, write_report
 from napari_pe.io.studies import PassedOver
 from napari_pe.pipeline.cohort import Outcome, run_cohort
 from napari_pe.pipeline.jobs import CohortJob, MaskImportJob, PredictionJob
 from napari_pe.pipeline.opening import labelled_studies
 from napari_pe.pipeline.predictor import Predictor
+from napari_pe.pipeline.voters import check_cohort
 from napari_pe.segmentation.model import Model
 from napari_pe.storage.results import ResultFolder
 
@@ -26,6 +28,7 @@ def evaluate(
     clot_free: str | Path | Sequence[str | Path] = (),
     model: Model | str | Path | None = None,
     masks: str | Path | None = None,
+    voters: Mapping[str, str | Path] | None = None,
     k: int | None = None,
     device: str = "auto",
     anyway: bool = False,
@@ -39,6 +42,7 @@ def evaluate(
     `clot_free` are folders of scans without clot, which need no masks; with them `cohort` may be
     None. The tables and the report name no patient or file unless `identified`. Each study's
     result goes into `out/studies`, under its scan's name, and is not computed again.
+    `voters` join the model's vote under their names: folders of masks, or networks.
     """
     cohort, out = None if cohort is None else existing(cohort), Path(out).expanduser()
     if cohort and is_zip(cohort):
@@ -52,9 +56,14 @@ def evaluate(
     jobs: list[CohortJob]
     if masks is None:
         model = model if isinstance(model, Model) else Model.load(model)
-        predictor = Predictor.of(model, model.card.selectable, k, device, anyway=anyway)
+        predictor = Predictor.of(
+            model, model.card.selectable, k, device, anyway=anyway, voters=voters
+        )
+        check_cohort(predictor.voters, studies)
         jobs = [PredictionJob.of(study, predictor) for study in studies]
         subject = f"{model.card.name}, trained on {model.card.trained_on}"
+    elif voters:
+        raise InputError("--masks scores a folder alone. To vote with it, give it as a --voter.")
     elif model or k:
         raise InputError("Score either a model or a folder of masks.")
     else:
@@ -65,6 +74,9 @@ def evaluate(
         subject = f"the masks in {folder.name}" if identified else "another tool's masks"
         cautions.append("What this tool was trained on is not known, so all count as unseen.")
     outcomes = run_cohort(jobs, out / "studies", scheduler, report, finished, unused)
+    if voters:
+        outcomes, about_voters = with_one_vote(outcomes)
+        cautions += about_voters
     if not (results := {outcome.folder: outcome.study for outcome in outcomes if outcome.folder}):
         raise InputError(f"No study could be scored. {out / 'studies' / 'summary.csv'} says why.")
     tables = cohort_tables(results, report, identified=identified)

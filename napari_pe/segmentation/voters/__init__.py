@@ -1,0 +1,1 @@
+"""Networks from outside the model, which join its vote. Only `running` is for the worker."""
