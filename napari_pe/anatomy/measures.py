@@ -47,8 +47,11 @@ class Trunk:
 
 def locate(anatomy: Anatomy, places: Points) -> Location | None:
     """Return where a lesion with voxels at `places` lies, or None if no arteries were found."""
-    if (tree := anatomy.tree) is None:
-        return None
+    return locate_in(anatomy.tree, places) if anatomy.tree else None
+
+
+def locate_in(tree: ArterialTree, places: Points) -> Location:
+    """Return where a lesion with voxels at `places` lies in a tree."""
     places = places[:: len(places) // _MOST_POINTS + 1]
     apart, nearest = tree.index.query(places)
     left = tree.on_left[nearest].mean()
@@ -60,6 +63,20 @@ def locate(anatomy: Anatomy, places: Points) -> Location | None:
     share = tree.share[_touched(tree, places)].max()
     level = next(name for name, least in _LEAST_SHARES.items() if share >= least)
     return Location(side, level, in_artery=True)
+
+
+def artery_width(tree: ArterialTree, place: Points) -> float | None:
+    """Return the width in mm of the artery at one place, or None if there is none near it.
+
+    It is that of the largest ball that fits in the artery and reaches the place, so a place at the
+    wall has the width of the middle.
+    """
+    (apart,), (node,) = tree.index.query(place[None])
+    if apart > _ARTERY_REACH_MM:
+        return None
+    near = np.array(tree.index.around(tree.points[node], tree.radius.max() + CELL_MM))
+    radius, away = tree.radius[near], np.linalg.norm(tree.points[near] - tree.points[node], axis=1)
+    return float(2 * radius[away <= radius + CELL_MM].max())
 
 
 def share_beyond(anatomy: Anatomy, places: Points) -> float | None:

@@ -45,10 +45,13 @@ class Report:
         html = frame.to_html(index=False, border=0, na_rep="-", float_format="{:.4f}".format)
         self._parts.append(html)
 
-    def figure(self, figure: Figure, description: str) -> None:
-        """Add a matplotlib figure. `description` is for those who cannot see it."""
-        png = io.BytesIO()
-        figure.savefig(png, format="png", dpi=100, bbox_inches="tight", metadata={"Software": None})
+    def figure(self, figure: Figure, description: str, *, trim: bool = True) -> None:
+        """Add a matplotlib figure. `description` is for those who cannot see it.
+
+        To `trim` its margins it is drawn twice.
+        """
+        png, box = io.BytesIO(), "tight" if trim else None
+        figure.savefig(png, format="png", dpi=100, bbox_inches=box, metadata={"Software": None})
         source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
         self._parts.append(f'<p><img alt="{escape(description)}" src="{source}"></p>')
 

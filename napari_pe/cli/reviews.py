@@ -55,11 +55,13 @@ def export(
 def failures(
     results: Annotated[Path, typer.Argument(help="What `predict` or `evaluate` wrote.")],
     out: Annotated[Path, typer.Option(help="The CSV file to write.")],
+    k: Annotated[int | None, typer.Option(help="Default: each result's own K.")] = None,
+    reviews: ReviewsOption = None,
 ) -> None:
-    """List a cohort's missed and false lesions, the smallest miss first."""
+    """List a cohort's missed and false lesions and parts, the smallest miss first."""
     from napari_pe.base.tables import write_table
     from napari_pe.workflows import failures as workflow
 
-    write_table(table := workflow.failures(results), out)
+    write_table(table := workflow.failures(results, k=k, reviews=reviews), out)
     missed = int((table["kind"] == "missed").sum())
-    typer.echo(f"{missed} missed and {len(table) - missed} false lesions. Saved in {out}")
+    typer.echo(f"{missed} missed and {len(table) - missed} false lesions or parts. Saved in {out}")

@@ -71,5 +71,9 @@ class Lesion:
         covered = at_least(np.bincount(self._own(self._fusion.levels))) / len(self.voxels)
         return int(np.flatnonzero(covered >= HIT_SHARE)[-1]) or None
 
+    def holds(self, voxel: Shape) -> bool:
+        """Say whether a (z, y, x) voxel is one of its own."""
+        return int(np.ravel_multi_index(voxel, self.voxels.shape)) in self.voxels
+
     def _own(self, values: NDArray[np.unsignedinteger]) -> NDArray[np.unsignedinteger]:
         return self.voxels.take(self._fusion.votes.voxels, values)

@@ -8,10 +8,10 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_pe.consensus.distances import beyond
 from napari_pe.consensus.fusion import Fusion, at_least
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Triple
-from napari_pe.imaging.nearest import PointIndex
 
 HIT_SHARE = 0.1
 """A true lesion is hit when the mask covers at least this share of it."""
@@ -124,15 +124,18 @@ class Scores:
 
     def clot_slice_dice(self, k: int) -> float | None:
         """Return the mean Dice of the slices that hold clot, as the CIOF paper scores."""
-        return mean([self.overlap(k, int(z)).dice for z in np.flatnonzero(self._clot)])
+        hit, missed, false = self.by_slice(k)[:, self._clot > 0]
+        return mean((2 * hit / (2 * hit + missed + false)).tolist())
 
     def false_ml(self, k: int, spacing: Triple) -> float:
         """Return the volume of the fused mask that lies over 2 mm from the truth."""
-        return _beyond(self.fusion.fuse(k), self.truth, spacing) * self.fusion.voxel_mm3 / 1000
+        false = beyond(self.fusion.fuse(k), self.truth, spacing, TOLERANCE_MM)
+        return len(false) * self.fusion.voxel_mm3 / 1000
 
     def missed_ml(self, k: int, spacing: Triple) -> float:
         """Return the volume of the truth that lies over 2 mm from the fused mask."""
-        return _beyond(self.truth, self.fusion.fuse(k), spacing) * self.fusion.voxel_mm3 / 1000
+        missed = beyond(self.truth, self.fusion.fuse(k), spacing, TOLERANCE_MM)
+        return len(missed) * self.fusion.voxel_mm3 / 1000
 
     def iou_by_k(self) -> NDArray[np.float64] | None:
         """Return the mean IoU of the slices with clot for K from 1, or None without clot."""
@@ -151,12 +154,19 @@ class Scores:
     def true_components(self) -> NDArray[np.int64]:
         return self.truth.components()
 
+    def covered(self, k: int) -> NDArray[np.float64]:
+        """Return the share of each true lesion that the fused mask covers."""
+        true, inside = self.true_components, self.truth.inside(self.fusion.fuse(k))
+        return np.asarray(np.bincount(true, inside) / np.bincount(true))
+
+    def confirmed(self, k: int) -> NDArray[np.float64]:
+        """Return the share of each of the fused mask's lesions that lies in the truth."""
+        marked, inside = self.fusion.components(k), self.fusion.fuse(k).inside(self.truth)
+        return np.asarray(np.bincount(marked, inside) / np.bincount(marked))
+
     def matches(self, k: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Say which of the true lesions are hit, and which of the fused ones are false."""
-        mask, true = self.fusion.fuse(k), self.true_components
-        covered = np.bincount(true, self.truth.inside(mask)) / np.bincount(true)
-        touching = np.bincount(self.fusion.components(k), mask.inside(self.truth))
-        return covered >= HIT_SHARE, touching == 0
+        return self.covered(k) >= HIT_SHARE, self.confirmed(k) == 0
 
     def detection(self, k: int) -> Detection:
         hit, false = self.matches(k)
@@ -184,17 +194,6 @@ def mean(values: Sequence[float | None]) -> float | None:
     """Return the mean of the values that are defined, or None where there is none."""
     defined = [value for value in values if value is not None]
     return _share(sum(defined), len(defined))
-
-
-def _beyond(mask: Mask, other: Mask, spacing: Triple) -> int:
-    """Count the voxels of `mask` whose centre is over TOLERANCE_MM from all of `other`'s."""
-    outside = mask.where(~mask.inside(other))
-    if not len(outside) or not len(other):
-        return len(outside)
-    distances, _ = PointIndex(other.points() * spacing).query(
-        outside.points() * spacing, within=TOLERANCE_MM + 1e-6
-    )
-    return int(np.isinf(distances).sum())
 
 
 def _share(part: float, whole: float) -> float | None:

@@ -1,17 +1,23 @@
 """The missed and false lesions of a folder of results."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from napari_pe.base.errors import InputError
+from napari_pe.base.errors import FileError, InputError
 from napari_pe.base.files import existing
-from napari_pe.consensus.failures import Failure
+from napari_pe.consensus.failures import FailedLesion
+from napari_pe.evaluation.saved import SavedResult
+from napari_pe.review.failures import Failure, Traits
 from napari_pe.storage.results import RESULT, Result, ResultFolder
+from napari_pe.storage.reviews import Store
+from napari_pe.storage.tags import SEPARATOR, ScanTags
 
 if TYPE_CHECKING:
     import pandas as pd
+
+TRAIT_COLUMNS = ("level", "artery_mm", "hu", "lumen_hu", "hu_below_lumen", "probability", "tag")
 
 
 @dataclass(frozen=True)
@@ -23,27 +29,65 @@ class CohortFailure:
     k: int
     in_training_set: bool
     folder: Path | None = None
+    tags: tuple[str, ...] = ()
 
 
-def cohort_failures(results: str | Path) -> list[CohortFailure]:
-    """List the failures of the newest result of each scan and mask, the smallest miss first."""
-    results = existing(results)
+def results_in(folder: Path) -> dict[Path, Result]:
+    """Return the results that `predict` or `evaluate` wrote to a folder, the oldest first."""
     patterns = (RESULT, f"[!.]*/{RESULT}", f"studies/[!.]*/{RESULT}")
-    paths = [path for pattern in patterns for path in results.glob(pattern)]
-    every = {p.parent: Result.load(p) for p in sorted(paths, key=lambda p: p.stat().st_mtime_ns)}
+    paths = [path for pattern in patterns for path in folder.glob(pattern)]
+    return {p.parent: Result.load(p) for p in sorted(paths, key=lambda p: p.stat().st_mtime_ns)}
+
+
+def hunted_results(
+    results: str | Path, passed_over: Callable[[FileError], None]
+) -> dict[Path, Result]:
+    """Return the newest result of each scan and mask, by its folder.
+
+    A result of 0.1.0 kept neither its truth nor its scan's path. It is `passed_over`, or refused if
+    there is no other.
+    """
+    every = results_in(results := existing(results))
     runs = {folder: ResultFolder(folder).provenance() for folder, r in every.items() if r.truth}
     by_scan = {(run.identity, run.mask): folder for folder, run in runs.items()}
     # Of two scans that lay at one path, the later has replaced the earlier.
     by_path = {(run.path or folder, run.series, run.mask): folder for folder, run in runs.items()}
-    loaded = {f: every[f] for f in sorted(set(by_scan.values()) & set(by_path.values()))}
-    if not loaded:
+    newest = {f: every[f] for f in sorted(set(by_scan.values()) & set(by_path.values()))}
+    if not newest:
         raise InputError(f"{results}: holds no result of `predict` or `evaluate` with a truth.")
-    found = [
-        CohortFailure(failure, folder.name, result.k, result.in_training_set, folder)
-        for folder, result in loaded.items()
-        for failure in ResultFolder(folder).failures()
+    usable = {folder: result for folder, result in newest.items() if result.failures is not None}
+    for folder in (folder for folder in newest if folder not in usable):
+        error = FileError(folder, "this result lists no lesions. Run `predict` on it again.")
+        if not usable:
+            raise error
+        passed_over(error)
+    return usable
+
+
+def result_failures(saved: SavedResult, store: Store) -> list[CohortFailure]:
+    """Return one result's failures with their tags."""
+    tags, path = ScanTags(store, saved.identity), saved.folder.path
+
+    def tags_of(failure: Failure) -> tuple[str, ...]:
+        lesion = find_lesion(failure, saved.failed_lesions) if tags else None
+        return tags.of(failure.kind, lesion.voxels) if lesion else ()
+
+    return [
+        CohortFailure(one, path.name, saved.k, saved.result.in_training_set, path, tags_of(one))
+        for one in saved.failures()
     ]
-    return sorted(found, key=lambda row: row.failure.rank)
+
+
+def find_lesion(failure: Failure, lesions: Sequence[FailedLesion]) -> FailedLesion | None:
+    """Return the one of a scan's `lesions` that is of a failure's kind and holds its centre."""
+    own = (lesion for lesion in lesions if lesion.kind == failure.kind)
+    return next((lesion for lesion in own if lesion.holds(failure.centre)), None)
+
+
+def trait_cells(traits: Traits, tags: Sequence[str]) -> dict[str, Any]:
+    """Return a lesion's cells in TRAIT_COLUMNS."""
+    numbers = {name: _rounded(getattr(traits, name)) for name in TRAIT_COLUMNS[1:-1]}
+    return {"level": traits.place, **numbers, "tag": SEPARATOR.join(tags)}
 
 
 def failure_table(found: Sequence[CohortFailure]) -> "pd.DataFrame":
@@ -51,12 +95,18 @@ def failure_table(found: Sequence[CohortFailure]) -> "pd.DataFrame":
     import pandas as pd
 
     columns = ["study", "kind", "volume_mm3", "stratum", "first_slice", "last_slice"]
-    columns += ["z", "y", "x", "k", "highest_k", "seen_by", "in_training_set"]
+    columns += ["z", "y", "x", "k", "highest_k", "seen_by", "in_training_set", "part", "covered"]
     rows = [
         (
             *(row.study, (f := row.failure).kind, round(f.volume_mm3, 1), f.stratum, *f.slices),
             *(*f.centre, row.k, f.highest_k, " ".join(f.seen_by), row.in_training_set),
+            *(f.part, _rounded(f.covered), *trait_cells(f, row.tags).values()),
         )
         for row in found
     ]
-    return pd.DataFrame(rows, columns=columns).astype({"highest_k": "Int64"})
+    types = {"highest_k": "Int64", "part": bool} | dict.fromkeys(TRAIT_COLUMNS[1:-1], float)
+    return pd.DataFrame(rows, columns=[*columns, *TRAIT_COLUMNS]).astype(types)
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, 3)

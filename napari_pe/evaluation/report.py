@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
-from sklearn.metrics import roc_curve
 
 from napari_pe.base.report import Report
 from napari_pe.base.software import SOFTWARE
 from napari_pe.consensus.metrics import STRATA
-from napari_pe.evaluation.scoring import GROUPS
-from napari_pe.evaluation.tables import FEWEST_PATIENTS, RESAMPLES
+from napari_pe.evaluation import plots
+from napari_pe.evaluation.scoring import GROUPS, OTHER_MODEL
+from napari_pe.evaluation.sensitivity import ALL
+from napari_pe.evaluation.tables import FEWEST_PATIENTS, RESAMPLES, with_interval
+from napari_pe.storage.tags import split_tags
 
 REPORT = "report.html"
 HEADINGS = {
@@ -49,13 +51,31 @@ _METHOD = (
     f"{FEWEST_PATIENTS} patients get none, and with a few they are too narrow. "
     "The share of clot-free scans left clean has an exact binomial interval."
 )
+_SENSITIVITY = (
+    "The share of the true lesions that are hit, by their measures. Under each bin are the main "
+    "method's hits and the lesions. Where all resamples agree, the interval is an exact binomial "
+    "one with each patient as one trial. The probability is the voters' highest, and is not "
+    "calibrated. Tags are usually given to misses, so read theirs only between methods."
+)
+_PAIRED = (
+    "Each difference is on the same lesions or scans, and both methods get the same resamples of "
+    "the patients. It has no interval where all resamples agree. Alone counts the lesions that "
+    "only the first, and only the second, hits."
+)
+_DIFFERENCES = {
+    "sensitivity": "Lesions hit",
+    "covered": "Share covered",
+    "volume_dice": "Volume Dice",
+    "false_lesions": "False lesions a scan",
+}
 
 
-def figure_text(row: pd.Series, name: str, digits: int = 3) -> str:
+def figure_text(row: Mapping[str, Any], name: str, digits: int = 3, *, signed: bool = False) -> str:
     """Word a row's figure with its interval, as in "0.56 [0.41, 0.68]"."""
-    value, low, high = (row[name + end] for end in ("", "_low", "_high"))
-    interval = "" if np.isnan(low) else f" [{low:.{digits}f}, {high:.{digits}f}]"
-    return "-" if np.isnan(value) else f"{value:.{digits}f}{interval}"
+    value, low, high = (row[column] for column in with_interval(name))
+    form = f"{'+' * signed}z.{digits}f"
+    interval = "" if np.isnan(low) else f" [{low:{form}}, {high:{form}}]"
+    return "-" if np.isnan(value) else f"{value:{form}}{interval}"
 
 
 def write_report(
@@ -68,18 +88,20 @@ def write_report(
     page.text(_METHOD)
     for group in GROUPS:
         own = {name: table[table["group"] == group] for name, table in tables.items()}
-        if len(own["overall"]):
+        if len(own["overall"]) or len(own["comparison"]):
             page.heading(HEADINGS[group])
+        if len(own["overall"]):
             _section(page, own)
+            _tags(page, own["failed-lesions"])
+        if len(own["comparison"]):
+            _comparison(page, own["comparison"])
     page.text(SOFTWARE)
     page.save(path)
 
 
 def _texts(table: pd.DataFrame, names: Mapping[str, str]) -> dict[str, list[str]]:
-    return {
-        title: [figure_text(row, name) for _, row in table.iterrows()]
-        for name, title in names.items()
-    }
+    rows = table.to_dict("records")
+    return {title: [figure_text(row, name) for row in rows] for name, title in names.items()}
 
 
 def _section(page: Report, tables: Mapping[str, pd.DataFrame]) -> None:
@@ -119,52 +141,39 @@ def _with_clot(page: Report, tables: Mapping[str, pd.DataFrame], main: pd.DataFr
         slices = f"{stratum} ({own['slices'].iloc[0]} slices)"
         methods |= _texts(own, {"iou": f"IoU, {stratum}", "dice": f"Dice, {slices}"})
     page.table(pd.DataFrame(methods))
-    page.figure(_plots(tables["by-k"], main), "IoU against K, FROC, ROC and volume agreement")
+    overview = plots.overview(tables["by-k"], main)
+    page.figure(overview, "IoU against K, FROC, ROC and volume agreement", trim=False)
     page.text(
         f"AUROC of the mask's volume as a test for clot: {figure_text(patients, 'auroc')}. "
         f"Mean of its volume less the truth's, in mL: {figure_text(patients, 'bias_ml', 2)}."
     )
-    if len(sizes):
-        counts = {"Lesion, mm³": list(sizes["mm3"]), "Lesions": list(sizes["lesions"])}
-        page.table(pd.DataFrame(counts | _texts(sizes, {"sensitivity": "Share hit"})))
+    page.text(_SENSITIVITY)
+    shown = tables["sensitivity"][tables["sensitivity"]["method"].isin(sizes["method"])]
+    page.figure(plots.sensitivity(shown), "The share of lesions hit, by each measure", trim=False)
+    counts = {"Lesion, mm³": "mm3", "Method": "method", "Lesions": "lesions"}
+    cells = {title: list(sizes[name]) for title, name in counts.items()}
+    page.table(pd.DataFrame(cells | _texts(sizes, {"sensitivity": "Share hit"})))
 
 
-def _plots(ks: pd.DataFrame, main: pd.DataFrame) -> Figure:
-    figure = Figure((10, 7), layout="constrained")
-    (iou, froc), (roc, volumes) = figure.subplots(2, 2)
-    for name, label in (("slice_iou", "slices with clot"), ("volume_iou", "whole scan")):
-        iou.plot(ks["k"], ks[name], "o-", label=label)
-        iou.fill_between(ks["k"], ks[f"{name}_low"], ks[f"{name}_high"], alpha=0.15)
-    iou.set(title="IoU against K", xlabel="K", ylabel="IoU", ylim=(0, 1), xticks=ks["k"])
-    iou.legend()
-    froc.plot(ks["false_lesions"], ks["sensitivity"], "o-")
-    for _, row in ks.iterrows():
-        froc.annotate(f" {row['k']}", (row["false_lesions"], row["sensitivity"]), va="top")
-    froc.set(
-        title="Lesion FROC, by K",
-        xlabel="false lesions a scan",
-        ylabel="share of lesions hit",
-        ylim=(0, 1.03),
-    )
-    positive = main["true_ml"] > 0
-    if positive.nunique() == 2:
-        roc.plot(*roc_curve(positive, main["mask_ml"])[:2], "o-")
-    else:
-        roc.text(0.5, 0.5, "needs studies with and without clot", ha="center")
-    roc.set(
-        title="Patient-level ROC, by the mask's volume",
-        xlabel="1 - specificity",
-        ylabel="sensitivity",
-    )
-    error = main["mask_ml"] - main["true_ml"]
-    volumes.plot((main["mask_ml"] + main["true_ml"]) / 2, error, "o")
-    for deviations, style in ((0, "-"), (-1.96, "--"), (1.96, "--")):
-        volumes.axhline(
-            error.mean() + deviations * np.nan_to_num(error.std()), color="grey", ls=style
-        )
-    volumes.set(
-        title="Clot volume (Bland-Altman)",
-        xlabel="mean of mask and truth, mL",
-        ylabel="mask - truth, mL",
-    )
-    return figure
+def _tags(page: Report, failed: pd.DataFrame) -> None:
+    tagged = failed.assign(Tag=failed["tag"].map(split_tags)).explode("Tag").dropna(subset="Tag")
+    if len(tagged):
+        page.text("The failures that have been tagged, whole lesions and parts alike:")
+        sums = tagged.groupby(["Tag", "kind"])["volume_mm3"].agg(["size", "sum"]).round()
+        page.table(sums.astype(int).reset_index().set_axis(["Tag", "Kind", "Count", "mm³"], axis=1))
+
+
+def _comparison(page: Report, table: pd.DataFrame) -> None:
+    main, rows = table["method"].iloc[0], dict[str, dict[str, str]]()
+    for row in table[table["by"] == ALL].to_dict("records"):
+        cells = rows.setdefault(row["against"], {f"{main} less": row["against"]})
+        if title := _DIFFERENCES.get(row["measure"]):
+            cells[title] = figure_text(row, "difference", 2, signed=True)
+        if row["measure"] == "sensitivity":
+            cells["Alone"] = f"{row['only_method']} : {row['only_against']}"
+    page.text(f"{main} less each other method. {_PAIRED}")
+    page.table(pd.DataFrame(rows[name] for name in sorted(rows, key=lambda m: m != OTHER_MODEL)))
+    binned = table[(table["by"] != ALL) & (table["measure"] == "sensitivity")]
+    if len(binned):
+        description = "The difference in the share of lesions hit, by each measure"
+        page.figure(plots.differences(binned), description, trim=False)

@@ -1,93 +1,98 @@
-"""One result against its truth, as rows of three long tables."""
+"""One result against its truth, as rows of the cohort's long tables."""
 
 import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from napari_pe.consensus.fusion import Fusion, majority
-from napari_pe.consensus.metrics import STRATA, Scores, mean, stratum_of
+from napari_pe.consensus.fusion import majority
+from napari_pe.consensus.metrics import STRATA, Scores, stratum_of
+from napari_pe.evaluation.failures import trait_cells
+from napari_pe.evaluation.saved import SavedResult
 from napari_pe.imaging.geometry import Triple
-from napari_pe.storage.results import ResultFolder
+from napari_pe.storage.tags import ScanTags
 
-CIOF, MAJORITY = "CIOF", "Majority"
+CIOF, MAJORITY, OTHER_MODEL = "CIOF", "Majority", "Other model"
 GROUPS = ("unseen", "trained on", "synthetic")
 Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class StudyRows:
-    """What one study adds to each of the cohort's long tables."""
+class MethodScore:
+    """One way of making a mask, on one study."""
 
-    methods: list[Row]
-    """One for each member, the majority and CIOF."""
+    figures: Row
+    covered: NDArray[np.float64]
+    """The share of each true lesion that it covers."""
+
+
+def score_at(scores: Scores, k: int, spacing: Triple) -> MethodScore:
+    """Score a vote at one K."""
+    return MethodScore(_figures(scores, k, spacing), scores.covered(k))
+
+
+@dataclass(frozen=True)
+class StudyScores:
+    """What one study adds to the cohort's tables."""
+
+    methods: dict[str, MethodScore]
+    """CIOF and the majority, if several vote, and then each member. The first is the main one."""
+    seconds: dict[str, float]
     by_k: list[Row]
-    """One for each K."""
     lesions: list[Row]
-    """One for each true lesion."""
+    """The measures and tags of each true lesion."""
 
 
-def score_result(folder: ResultFolder, study: str, patient: str, *, trained_on: bool) -> StudyRows:
-    """Score a result against its truth. `study` and `patient` are what the rows call it."""
-    result, run = folder.result(), folder.provenance()
-    votes, truth, spacing = folder.votes(), folder.truth(), result.study["spacing_mm"]
-    group = "synthetic" if result.synthetic else GROUPS[trained_on]
-    about = {"study": study, "patient": patient, "group": group}
-    voxel_mm3, voters = math.prod(spacing), result.members
-
-    def scores_of(members: tuple[str, ...]) -> Scores:
-        return Scores(
-            Fusion(votes, members, voxel_mm3=voxel_mm3, speck_mm3=result.speck_mm3), truth
+def score_result(saved: SavedResult, tags: ScanTags) -> StudyScores:
+    """Score a result against its truth."""
+    voters, spacing, fused = saved.voters, saved.spacing, saved.scores
+    by_k = [score_at(fused, k, spacing) for k in range(1, len(voters) + 1)]
+    methods = {CIOF: by_k[saved.k - 1], MAJORITY: by_k[majority(len(voters)) - 1]}
+    methods = methods if len(voters) > 1 else {voters[0]: by_k[0]}
+    times = saved.folder.provenance().seconds
+    seconds = dict.fromkeys(methods, sum(times.get(member, math.nan) for member in voters))
+    for member in (member for member in saved.votes.members if member not in methods):
+        methods[member] = score_at(saved.scores_alone(member), 1, spacing)
+        seconds[member] = times.get(member, math.nan)
+    lesions = [
+        {"volume_mm3": traits.volume_mm3} | trait_cells(traits, tags.of("missed", voxels))
+        for traits, voxels in zip(
+            saved.true_lesions(), saved.truth.split(fused.true_components), strict=True
         )
-
-    fused, seconds = scores_of(voters), sum(run.seconds.get(m, math.nan) for m in voters)
-    methods = [(CIOF, fused, result.k, seconds), (MAJORITY, fused, majority(len(voters)), seconds)]
-    methods = methods if len(voters) > 1 else []
-    methods += [(m, scores_of((m,)), 1, run.seconds.get(m, math.nan)) for m in votes.members]
-    volumes = np.bincount(fused.true_components) * voxel_mm3
-    return StudyRows(
-        [
-            about | {"method": name, "seconds": time} | _figures(scores, k, spacing)
-            for name, scores, k, time in methods
-        ],
-        [about | _figures(fused, k, spacing) for k in range(1, len(voters) + 1)],
-        [
-            about | {"volume_mm3": v, "hit": hit}
-            for v, hit in zip(volumes, fused.matches(result.k)[0], strict=True)
-        ],
-    )
+    ]
+    return StudyScores(methods, seconds, [one.figures for one in by_k], lesions)
 
 
 def _figures(scores: Scores, k: int, spacing: Triple) -> Row:
     """The `slice_` figures and the shares are means over the slices that hold clot."""
-    hit, missed, _ = scores.by_slice(k)
-    slices = [scores.overlap(k, int(z)) for z in np.flatnonzero(hit + missed)]
-    unions = [one.hit + one.missed + one.false for one in slices]
-    whole = scores.whole_scan(k, spacing)
+    counts = scores.by_slice(k)
+    hit, missed, false = counts[:, counts[0] + counts[1] > 0]
+    clot, union, whole = hit + missed, hit + missed + false, scores.whole_scan(k, spacing)
+    rates = {"iou": hit / union, "dice": 2 * hit / (hit + union)}
+    clear = scores.slice_pixels - clot
     row: Row = {"k": k, **vars(whole.detection)}
+    row |= {f"slice_{rate}": _mean(values) for rate, values in rates.items()}
     row |= {
-        f"slice_{rate}": mean([getattr(one, rate) for one in slices])
-        for rate in ("iou", "dice", "fnr", "fpr")
-    }
-    for part in ("missed", "false"):
-        row[f"{part}_share"] = mean(
-            [getattr(o, part) / u for o, u in zip(slices, unions, strict=True)]
-        )
-    row |= {
+        "slice_fnr": _mean(missed / clot),
+        "slice_fpr": _mean(false[clear > 0] / clear[clear > 0]),
+        "missed_share": _mean(missed / union),
+        "false_share": _mean(false / union),
         "volume_dice": whole.dice,
         "volume_iou": whole.iou,
         "true_ml": whole.true_ml,
         "mask_ml": whole.mask_ml,
         "false_ml": whole.false_ml,
-        "missed_ml": whole.missed_ml if slices else None,
+        "missed_ml": whole.missed_ml if len(clot) else None,
         "candidates": scores.fusion.candidates(k),
     }
+    strata = stratum_of(clot, scores.slice_pixels)
     for i, stratum in enumerate(STRATA):
-        own = [one for one in slices if stratum_of(one.hit + one.missed, scores.slice_pixels) == i]
-        row[f"{stratum}_slices"] = len(own)
-        row |= {
-            f"{stratum}_{rate}": mean([getattr(one, rate) for one in own])
-            for rate in ("iou", "dice")
-        }
+        row[f"{stratum}_slices"] = np.count_nonzero(strata == i)
+        row |= {f"{stratum}_{rate}": _mean(values[strata == i]) for rate, values in rates.items()}
     return row
+
+
+def _mean(values: NDArray[np.float64]) -> float | None:
+    return float(values.mean()) if len(values) else None

@@ -1,62 +1,84 @@
 """A cohort's figures, each with a 95% interval from resampling its patients."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from scipy.stats import beta
-from sklearn.metrics import roc_auc_score
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import betaincinv
 
 from napari_pe.consensus.metrics import STRATA
 
 RESAMPLES = 1000
 FEWEST_PATIENTS = 3
 """Fewer get no interval."""
-_SIZES_MM3 = {"under 20": 0, "20 to 100": 20, "100 to 1000": 100, "1000 or more": 1000}
+SIZES_MM3: dict[str, float] = {
+    "under 20": 0,
+    "20 to 100": 20,
+    "100 to 1000": 100,
+    "1000 or more": 1000,
+}
 _MEANS = ("slice_iou", "slice_dice", "slice_fnr", "slice_fpr", "missed_share", "false_share")
-_CLOT_FREE = (
-    "studies",
-    *(name + end for name in ("false_ml", "candidates", "clean") for end in ("", "_low", "_high")),
-)
 Weights = NDArray[np.float64]
 Statistic = Callable[[Weights], Any]
 """From (resample, row) counts of each row to one value for each resample."""
 
 
+def with_interval(*names: str) -> list[str]:
+    """Return the columns of some figures: NAME, NAME_low and NAME_high of each."""
+    return [name + end for name in names for end in ("", "_low", "_high")]
+
+
+_CLOT_FREE = ("studies", *with_interval("false_ml", "candidates", "clean"))
+
+
 def estimate(rows: pd.DataFrame, statistics: dict[str, Statistic]) -> dict[str, float]:
     """Return each statistic as NAME, NAME_low and NAME_high."""
-    patient, patients = pd.factorize(rows["patient"])
-    count, figures = len(patients), dict[str, float]()
-    drawn = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-    weights = np.vstack([np.ones(len(rows)), drawn[:, patient]])
+    patient, patients = pd.factorize(rows["patient"].to_numpy())
+    weights, figures = _resamples(len(patients))[:, patient], dict[str, float]()
     for name, statistic in statistics.items():
         with np.errstate(invalid="ignore", divide="ignore"):
-            value, *others = statistic(weights)
-        defined = np.array(others)[np.isfinite(others)]
-        enough = count >= FEWEST_PATIENTS and len(defined)
-        low, high = np.percentile(defined, [2.5, 97.5]) if enough else (np.nan, np.nan)
-        figures |= {name: value, f"{name}_low": low, f"{name}_high": high}
+            values = np.asarray(statistic(weights))
+        defined = values[1:][np.isfinite(values[1:])]
+        low, high = np.percentile(defined, [2.5, 97.5]) if len(defined) else (np.nan, np.nan)
+        figures |= {name: values[0], f"{name}_low": low, f"{name}_high": high}
     return figures
 
 
-def _mean(values: pd.Series, sizes: pd.Series | None = None) -> Statistic:
-    numbers = values.to_numpy(float, na_value=np.nan)
-    counted = np.isfinite(numbers) * (1 if sizes is None else sizes.to_numpy(float))
-    return lambda weights: weights @ (np.nan_to_num(numbers) * counted) / (weights @ counted)
+@lru_cache(64)
+def _resamples(patients: int) -> Weights:
+    """Return how often each patient is drawn, as (resample, patient). Row 0 is the cohort."""
+    count = RESAMPLES if patients >= FEWEST_PATIENTS else 0
+    drawn = np.random.default_rng(0).multinomial(patients, np.full(patients, 1 / patients), count)
+    return np.vstack([np.ones(patients), drawn])
+
+
+def mean_of(values: ArrayLike, sizes: ArrayLike = 1) -> Statistic:
+    """Return the mean of the rows' defined `values`, each weighted by its entry in `sizes`."""
+    numbers = np.asarray(values, float)
+    counted = np.isfinite(numbers) * np.asarray(sizes, float)
+    return lambda weights: weights @ (np.where(counted, numbers, 0) * counted) / (weights @ counted)
+
+
+def exact_interval(share: float, trials: int) -> tuple[float, float]:
+    """Return Clopper and Pearson's 95% interval of a share of so many trials."""
+    successes, others = share * trials, (1 - share) * trials
+    low = betaincinv(successes, others + 1, 0.025) if successes else 0.0
+    return low, betaincinv(successes + 1, others, 0.975) if others else 1.0
 
 
 def _detection(rows: pd.DataFrame) -> dict[str, Statistic]:
     return {
-        "sensitivity": _mean(rows["hit_lesions"] / rows["true_lesions"], rows["true_lesions"]),
-        "false_lesions": _mean(rows["false_lesions"]),
+        "sensitivity": mean_of(rows["hit_lesions"] / rows["true_lesions"], rows["true_lesions"]),
+        "false_lesions": mean_of(rows["false_lesions"]),
     }
 
 
 def _stray_volumes(rows: pd.DataFrame) -> dict[str, Statistic]:
     """Over the studies with clot, so that no number of clean chests can dilute them."""
-    return {name: _mean(rows[name], rows["true_ml"] > 0) for name in ("false_ml", "missed_ml")}
+    return {name: mean_of(rows[name], rows["true_ml"] > 0) for name in ("false_ml", "missed_ml")}
 
 
 def _false_alarms(rows: pd.DataFrame) -> dict[str, float]:
@@ -67,18 +89,17 @@ def _false_alarms(rows: pd.DataFrame) -> dict[str, float]:
     """
     if (rows := rows[rows["true_ml"] == 0]).empty:
         return dict.fromkeys(_CLOT_FREE, np.nan) | {"studies": 0}
-    trials, share = rows["patient"].nunique(), (rows["candidates"] == 0).mean()
-    clean, marked = share * trials, (1 - share) * trials
-    low = beta.ppf(0.025, clean, marked + 1) if clean else 0.0
-    high = beta.ppf(0.975, clean + 1, marked) if marked else 1.0
+    share = (rows["candidates"] == 0).mean()
+    low, high = exact_interval(share, rows["patient"].nunique())
     return {
         "studies": len(rows),
-        **estimate(rows, {name: _mean(rows[name]) for name in ("false_ml", "candidates")}),
+        **estimate(rows, {name: mean_of(rows[name]) for name in ("false_ml", "candidates")}),
         **{"clean": share, "clean_low": low, "clean_high": high},
     }
 
 
-def _each(frame: pd.DataFrame, *keys: str) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+def each(frame: pd.DataFrame, *keys: str) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    """Yield the rows of each group of patients and each value of `keys`, with those values."""
     for values, rows in frame.groupby(["group", *keys], sort=False, observed=True):
         yield dict(zip(("group", *keys), values, strict=True)), rows
 
@@ -90,18 +111,18 @@ def overall(methods: pd.DataFrame) -> pd.DataFrame:
         | {"studies": len(rows), "seconds": rows["seconds"].mean()}
         | estimate(
             rows,
-            {name: _mean(rows[name]) for name in (*_MEANS, "volume_dice")}
+            {name: mean_of(rows[name]) for name in (*_MEANS, "volume_dice")}
             | _detection(rows)
             | _stray_volumes(rows),
         )
-        for key, rows in _each(methods, "method")
+        for key, rows in each(methods, "method")
     )
 
 
 def clot_free(methods: pd.DataFrame) -> pd.DataFrame:
     """On scans without clot: false mL and candidates a scan, and the share with no candidate."""
     negatives = methods[methods["true_ml"] == 0]
-    rows = [key | _false_alarms(rows) for key, rows in _each(negatives, "method")]
+    rows = [key | _false_alarms(rows) for key, rows in each(negatives, "method")]
     return pd.DataFrame(rows, columns=["group", "method", *_CLOT_FREE])
 
 
@@ -111,9 +132,9 @@ def by_stratum(methods: pd.DataFrame) -> pd.DataFrame:
         key
         | {"stratum": stratum, "slices": (sizes := rows[f"{stratum}_slices"]).sum()}
         | estimate(
-            rows, {rate: _mean(rows[f"{stratum}_{rate}"], sizes) for rate in ("iou", "dice")}
+            rows, {rate: mean_of(rows[f"{stratum}_{rate}"], sizes) for rate in ("iou", "dice")}
         )
-        for key, rows in _each(methods, "method")
+        for key, rows in each(methods, "method")
         for stratum in STRATA
     )
 
@@ -124,61 +145,44 @@ def by_k(ks: pd.DataFrame) -> pd.DataFrame:
         key
         | estimate(
             rows,
-            {name: _mean(rows[name]) for name in ("slice_iou", "volume_iou")}
+            {name: mean_of(rows[name]) for name in ("slice_iou", "volume_iou")}
             | _detection(rows)
             | _stray_volumes(rows),
         )
         | {f"clot_free_{name}": value for name, value in _false_alarms(rows).items()}
-        for key, rows in _each(ks, "k")
+        for key, rows in each(ks, "k")
     )
 
 
-def by_size(lesions: pd.DataFrame) -> pd.DataFrame:
-    """The share of the true lesions that are hit, by their volume."""
-    edges = [*_SIZES_MM3.values(), np.inf]
-    sized = lesions.assign(
-        mm3=pd.cut(lesions["volume_mm3"], edges, right=False, labels=list(_SIZES_MM3))
-    )
-    rows = [
-        key
-        | {"lesions": len(own), "hit": own["hit"].sum()}
-        | estimate(own, {"sensitivity": _mean(own["hit"])})
-        for key, own in _each(sized.sort_values("volume_mm3"), "mm3")
-    ]
-    columns = [
-        "group",
-        "mm3",
-        "lesions",
-        "hit",
-        "sensitivity",
-        "sensitivity_low",
-        "sensitivity_high",
-    ]
-    return pd.DataFrame(rows, columns=columns)
+def by_size(sensitivity: pd.DataFrame, methods: Collection[str]) -> pd.DataFrame:
+    """The share of the true lesions that some methods hit, by their volume."""
+    rows = sensitivity[(sensitivity["by"] == "volume_mm3") & sensitivity["method"].isin(methods)]
+    columns = ["group", "mm3", "lesions", "hit", *with_interval("sensitivity"), "method"]
+    return rows.rename(columns={"bin": "mm3"})[columns].reset_index(drop=True)
 
 
-def by_patient(main: pd.DataFrame) -> pd.DataFrame:
+def by_patient(methods: pd.DataFrame) -> pd.DataFrame:
     """How well the mask's volume tells studies with clot from others, and matches the truth's."""
-    return pd.DataFrame(key | _volumes(rows) for key, rows in _each(main, "method"))
+    return pd.DataFrame(key | _volumes(rows) for key, rows in each(methods, "method"))
 
 
 def _volumes(rows: pd.DataFrame) -> dict[str, float]:
     positive, error = rows["true_ml"].to_numpy() > 0, rows["mask_ml"] - rows["true_ml"]
 
-    def auroc(weights: Weights) -> list[float]:
-        return [
-            roc_auc_score(positive, rows["mask_ml"], sample_weight=own)
-            if own[positive].any() and own[~positive].any()
-            else np.nan
-            for own in weights
-        ]
+    def auroc(weights: Weights) -> Weights:
+        """The chance that a study with clot has the larger mask, with a tie as half."""
+        volumes = rows["mask_ml"].to_numpy()
+        wins = (np.sign(volumes[positive, None] - volumes[~positive]) + 1) / 2
+        sick, well = weights[:, positive], weights[:, ~positive]
+        return np.asarray((sick @ wins * well).sum(axis=1) / (sick.sum(axis=1) * well.sum(axis=1)))
 
     reach = 1.96 * error.std()
     return {
         "with_clot": positive.sum(),
         "without_clot": (~positive).sum(),
         **estimate(
-            rows, {"auroc": auroc, "bias_ml": _mean(error), "absolute_error_ml": _mean(error.abs())}
+            rows,
+            {"auroc": auroc, "bias_ml": mean_of(error), "absolute_error_ml": mean_of(error.abs())},
         ),
         "lower_limit_ml": error.mean() - reach,
         "upper_limit_ml": error.mean() + reach,

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from napari_pe.base.errors import ActionError
 from napari_pe.base.software import SOFTWARE
 from napari_pe.consensus.heat import Heat
+from napari_pe.consensus.metrics import Scores
 from napari_pe.consensus.probabilities import save_probabilities
-from napari_pe.consensus.votes import Votes
 from napari_pe.export.dicom_sources import check_dicom
+from napari_pe.imaging.geometry import Triple
 from napari_pe.imaging.scan import Scan
 from napari_pe.imaging.suitability import why_unsuitable
 from napari_pe.io.frame import to_slices, to_source
@@ -20,6 +21,7 @@ from napari_pe.io.nifti import write_nifti
 from napari_pe.io.volume_files import write_volume
 from napari_pe.pipeline.opening import describe
 from napari_pe.review.cautions import cautions
+from napari_pe.review.failures import HuSample, Measurer
 from napari_pe.review.figures import anatomy_figures
 from napari_pe.review.lesions import Candidate, LiveLesions
 from napari_pe.review.marks import Marks
@@ -29,6 +31,7 @@ from napari_pe.segmentation.model import Model
 from napari_pe.storage.results import (
     ANATOMY,
     ANATOMY_MAPS,
+    HU,
     MASK,
     MASK_ON_SLICES,
     MEMBERS,
@@ -42,6 +45,7 @@ from napari_pe.storage.results import (
     RankedLesion,
     Result,
     ResultFolder,
+    save_truth,
 )
 
 
@@ -114,6 +118,7 @@ class Prediction:
         rows = LiveLesions(study, unmarked, Numbering()).rows
         model = study.model_info.model_dump(include={"name", "identity", "trained_on", "k_star"})
         left_out = (f"The voter {name} was refused, and did not vote." for name in self.refused)
+        scores, failures, measurer = study.scores, study.failures, Measurer.of(study)
         return Result(
             software=SOFTWARE,
             study=describe(study.scan),
@@ -132,10 +137,11 @@ class Prediction:
             speck_mm3=fusion.speck_mm3,
             in_training_set=study.model_info.knows_scan,
             synthetic=study.scan.synthetic,
-            truth=self._against_truth(),
+            truth=against_truth(scores, study.k, measurer.spacing) if scores else None,
             notes=(*cautions(study), *left_out),
             unsuitable=why_unsuitable(study.scan),
-            failures=tuple(study.failures.lesions) if study.failures else None,
+            failures=tuple(map(measurer.failure, failures.lesions)) if failures else None,
+            truth_lesions=measurer.true_lesions(scores) if scores else None,
             anatomy=anatomy_figures(study, rows),
             triage_score=study.triage_score,
             lesions=tuple(map(_ranked, rows)),
@@ -187,8 +193,11 @@ class Prediction:
             (votes.at_threshold(step) if step else votes).save(scratch / MEMBERS)
             if maps := votes.probabilities:
                 writes.append(pool.submit(save_probabilities, scratch / PROBABILITIES, maps))
+            marked = study.votes.voxels
             if study.truth is not None:
-                Votes.from_masks({"truth": study.truth}).save(scratch / TRUTH)
+                save_truth(scratch / TRUTH, study.truth)
+                marked = marked.union(study.truth)
+            HuSample.of(scan.hu, marked).save(scratch / HU)
             if dicom_seg:
                 from napari_pe.export.dicom import write_prediction
 
@@ -196,17 +205,16 @@ class Prediction:
             for write in writes:
                 write.result()
 
-    def _against_truth(self) -> dict[str, int | float | None] | None:
-        scores, k = self.study.scores, self.study.k
-        if scores is None:
-            return None
-        whole = scores.whole_scan(k, self.study.scan.geometry.spacing)
-        names = "false_ml", "missed_ml", "dice", "iou", "fnr", "fpr", "clot_slice_dice"
-        return {
-            "volume_ml": whole.true_ml,
-            **{name: getattr(whole, name) for name in names},
-            **vars(whole.detection),
-        }
+
+def against_truth(scores: Scores, k: int, spacing: Triple) -> dict[str, int | float | None]:
+    """Return a result's `truth`."""
+    whole = scores.whole_scan(k, spacing)
+    names = "false_ml", "missed_ml", "dice", "iou", "fnr", "fpr", "clot_slice_dice"
+    return {
+        "volume_ml": whole.true_ml,
+        **{name: getattr(whole, name) for name in names},
+        **vars(whole.detection),
+    }
 
 
 def _ranked(row: Candidate) -> RankedLesion:

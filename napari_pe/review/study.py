@@ -248,7 +248,8 @@ class Study:
         """At the current K, where there are both a truth and a vote."""
         if self.scores is None or not self.voters:
             return None
-        return self._failures.setdefault(self.k, Failures(self.scores, self.k))
+        failures = Failures(self.scores, self.k, self.scan.geometry.spacing)
+        return self._failures.setdefault(self.k, failures)
 
     @property
     def triage_score(self) -> float:

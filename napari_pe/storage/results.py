@@ -1,5 +1,6 @@
 """A prediction as it is stored: one folder for each study. docs/formats.md describes the files."""
 
+import shutil
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
@@ -9,11 +10,11 @@ from typing import Any, ClassVar
 from napari_pe.anatomy.maps import Anatomy
 from napari_pe.base.errors import FileError, InputError
 from napari_pe.base.files import Migration, Record, VersionedFile, replacing_files
-from napari_pe.consensus.failures import Failure
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.probabilities import ProbabilityMap, load_probabilities
 from napari_pe.consensus.votes import Votes
 from napari_pe.imaging.geometry import Shape
+from napari_pe.review.failures import Failure, HuSample, Traits
 from napari_pe.review.marks import Level, Side
 from napari_pe.review.outside import VoterInfo
 from napari_pe.review.record import AnatomyFigures
@@ -23,10 +24,10 @@ RESULT, PROVENANCE = "result.json", "run.json"
 MASK, VOTE_MAP, ANATOMY, SEG = "mask.nii.gz", "votes.nii.gz", "anatomy.nii.gz", "seg.dcm"
 MASK_ON_SLICES = "mask-slices.nii.gz"
 MEMBERS, TRUTH, ANATOMY_MAPS = "members.npz", "truth.npz", "anatomy.npz"
-PROBABILITIES = "probabilities.npz"
+PROBABILITIES, HU = "probabilities.npz", "hu.npz"
 _FILES = (
     *(RESULT, MASK, MASK_ON_SLICES, VOTE_MAP, ANATOMY, SEG),
-    *(MEMBERS, TRUTH, ANATOMY_MAPS, PROBABILITIES, PROVENANCE),
+    *(MEMBERS, TRUTH, ANATOMY_MAPS, PROBABILITIES, HU, PROVENANCE),
 )
 """The result arrives last, and so vouches for the rest. The provenance claims the folder first."""
 _MOST_NAMESAKES = 100
@@ -84,6 +85,8 @@ class Result(VersionedFile):
     unsuitable: str | None
     failures: tuple[Failure, ...] | None
     """None without a truth, and in a result of 0.1.0, which did not list them."""
+    truth_lesions: tuple[Traits, ...] | None = None
+    """The truth's components, in order. None without one, and if `failures` lists no parts."""
     anatomy: AnatomyFigures | None = None
     """None if the model has no anatomy network."""
     triage_score: float | None = None
@@ -134,6 +137,11 @@ class Provenance(VersionedFile):
             seconds={},
             outside=result.outside_voters,
         )
+
+
+def save_truth(path: Path, truth: Mask) -> None:
+    """Write what `ResultFolder.truth` reads."""
+    Votes.from_masks({"truth": truth}).save(path)
 
 
 @dataclass(frozen=True)
@@ -222,11 +230,17 @@ class ResultFolder:
         """Read the truth that the result was scored against, in the patient frame."""
         return Votes.load(self.path / TRUTH).voxels
 
-    def failures(self) -> tuple[Failure, ...]:
-        """Return the missed and false lesions, refusing a result that does not list them."""
-        if (failures := self.result().failures) is None:
-            raise FileError(self.path, "this result lists no lesions. Run `predict` on it again.")
-        return failures
+    def hu(self) -> HuSample | None:
+        """Read the scan's HU at the marked and the true voxels. An older result has none."""
+        return HuSample.load(self.path / HU) if (self.path / HU).exists() else None
+
+    def copied(self, to: Path) -> "ResultFolder":
+        """Copy the result to a new folder, without the SEG, which names the patient."""
+        to.mkdir()
+        for name in _FILES:
+            if name != SEG and (self.path / name).is_file():
+                shutil.copyfile(self.path / name, to / name)
+        return ResultFolder(to)
 
     def replacing(self) -> AbstractContextManager[Path]:
         """Yield a scratch folder, whose files replace the whole result if the block succeeds."""

@@ -337,3 +337,5 @@ def _failures() -> Iterator[Action[..., None]]:
         "hunt.kind", "Y", "Kind", "Filter by missed or false", lambda p: p.hunt.kind.advance()
     )
     yield hunt("hunt.size", "T", "Size", "Filter by size", lambda p: p.hunt.stratum.advance())
+    yield hunt("hunt.tag", "F2", "Tag…", "Tag the chosen failure", lambda p: p.hunt.ask_tag())
+    yield hunt("hunt.by-tag", "Shift+F2", "Tag", "Filter by tag", lambda p: p.hunt.tag.advance())

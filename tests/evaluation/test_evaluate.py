@@ -13,7 +13,7 @@ from scipy import ndimage
 from scipy.stats import binomtest
 
 from napari_pe import evaluate, failures
-from napari_pe.evaluation.tables import _mean, estimate
+from napari_pe.evaluation.tables import estimate, mean_of
 from napari_pe.imaging.geometry import Geometry
 from tests.commands import run
 from tests.files import write, write_dicom
@@ -89,7 +89,10 @@ def test_lesions_strata_and_volumes(scored):
     )
     bias = np.mean([(int(mask.sum()) - int(truth.sum())) * 0.2 for truth, mask in pairs])
     assert evaluation.tables["patient-level"]["bias_ml"][0] == pytest.approx(bias)
-    assert failures(out)["kind"].value_counts().to_dict() == {"missed": true - hit, "false": false}
+    assert failures(out).query("not part")["kind"].value_counts().to_dict() == {
+        "missed": true - hit,
+        "false": false,
+    }
 
 
 def test_a_study_without_a_mask_is_listed_and_the_report_stands_alone(scored):
@@ -97,13 +100,13 @@ def test_a_study_without_a_mask_is_listed_and_the_report_stands_alone(scored):
     assert "has no mask of unscored" in evaluation.failed[0].error
     page = (out / "report.html").read_text("utf-8")
     assert "1 studies failed" in page
-    assert page.count("src=") == page.count('src="data:') == 1
+    assert page.count("src=") == page.count('src="data:') == 2
 
 
 def test_intervals_resample_patients_and_not_their_scans():
     values = np.random.default_rng(0).normal(size=100)
     rows = pd.DataFrame({"patient": np.arange(100).repeat(4), "value": values.repeat(4)})
-    figures = estimate(rows, {"mean": _mean(rows["value"])})
+    figures = estimate(rows, {"mean": mean_of(rows["value"])})
     assert figures["mean_high"] - figures["mean_low"] == pytest.approx(
         2 * 1.96 * values.std() / 10, rel=0.1
     )
@@ -181,7 +184,7 @@ def test_the_tables_group_a_patients_scans_and_name_nobody_unless_asked(coarse, 
     assert list(studies["study"]) == [identity[:12] for identity in identities]
     hashes = [hashlib.sha256(own.encode()).hexdigest()[:12] for own in ids]
     tables, runs = list(out.glob("*.*")), list(out.glob("studies/*/run.json"))
-    assert (len(tables), len(runs)) == (9, 4)
+    assert (len(tables), len(runs)) == (12, 4)
     for path in (*tables, *runs):
         text = re.sub(r'src="data:[^"]*"', "", path.read_text("utf-8")).casefold()
         secrets = ["marker-1", "marker-2", "marker jo"] if path in runs else ["marker"]

@@ -249,4 +249,5 @@ def test_failures_by_lesion_slice_and_voxel(review, made_up):
     voxels, labels = failures.voxels
     assert np.array_equal(voxels.paint(labels) == 2, made_up.mask(TINY, UNSEEN))
     review.study.choose_k(2)
-    assert [f.kind for f in review.study.failures.lesions] == ["missed", "false"]
+    listed = [(f.kind, f.part) for f in review.study.failures.lesions]
+    assert listed == [("missed", False), ("false", False), ("false", True)]

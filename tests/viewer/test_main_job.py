@@ -64,7 +64,7 @@ def test_pat031_from_dropping_the_folder_to_dragging_k(user, fumpe):
     assert user.cells(panel.lesions)[0][1:3] == ["accepted", largest.side]
     assert user.session.review.lesions.having("accepted")[0].volume_mm3 == largest.volume_mm3
     user.press("F")
-    assert user.cells(panel.hunt)[0][1] == "missed"
+    assert user.cells(panel.hunt)[0][1].startswith("missed")
     assert truth[user.session.view.cursor]
     user.press("G")
     z = user.session.view.cursor[0]

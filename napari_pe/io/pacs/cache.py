@@ -6,9 +6,9 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-import platformdirs
 from filelock import Timeout
 
+from napari_pe.base.folders import cache_folder
 from napari_pe.io.pacs.client import Pacs
 from napari_pe.io.pacs.fetching import Progress, fetch_series, folder_of, lock_of, partial_of
 from napari_pe.io.pacs.records import RemoteSeries
@@ -19,9 +19,7 @@ class Cache:
     """It deletes only what it has fetched, and nothing that is being fetched."""
 
     def __init__(self) -> None:
-        root = os.environ.get("NAPARI_PE_CACHE")
-        default = platformdirs.user_cache_path("napari-pe", appauthor=False)
-        self.root = (Path(root).expanduser().absolute() if root else default) / "scans"
+        self.root = cache_folder() / "scans"
 
     def fetch(
         self, pacs: Pacs, series: RemoteSeries, progress: Progress = lambda done, total: None

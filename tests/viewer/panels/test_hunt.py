@@ -21,15 +21,15 @@ def test_stepping_through_one_studys_failures(user, made_up, store, tmp_path):
     user.answer("Return")
     hunt, views = user.panel.hunt, user.session.view
     user.press("F")
-    assert user.cells(hunt)[0] == ["ct", "missed", "40", "medium", "13", "2", "2"]
-    assert hunt.details.text().startswith("K = 2 would catch it. Seen by InceptionResNetV2-Adam, ")
+    assert user.cells(hunt)[0] == ["ct", "missed", "40", "0%", "-", "13", "2", ""]
+    assert "HU\nK = 2 would catch it. Seen by InceptionResNetV2-Adam, " in hunt.details.text()
     assert made_up.mask(TINY)[views.cursor]
     labels = np.asarray(user.viewer.layers[ERRORS].data)
     assert np.array_equal(labels == 2, made_up.mask(TINY, UNSEEN))
     assert np.array_equal(labels == 3, made_up.mask(LEFT, RIGHT_TOO))
 
     user.press("F")
-    assert hunt.details.text() == "No K would catch it. No member saw it."
+    assert hunt.details.text().endswith("No K would catch it. No member saw it.")
     visited = []
     for _ in range(4):
         user.press("G")
@@ -39,8 +39,8 @@ def test_stepping_through_one_studys_failures(user, made_up, store, tmp_path):
     assert made_up.mask(LEFT)[views.cursor]
     user.press("T")
     assert not user.cells(hunt)
-    user.press("T", "T", "T", "Y", ",", ",", ",", ",")
-    assert hunt.heading.text() == "1 missed, 1 false at K = 2 of 10"
+    user.press("T", "T", "T", *"Y" * 5, ",", ",", ",", ",")
+    assert hunt.heading.text() == "1 missed, 2 false at K = 2 of 10"
     assert not (np.asarray(user.viewer.layers[ERRORS].data)[TINY] == 2).any()
     user.click(hunt.strip, QPoint(round(hunt.strip.width() * 30.5 / 50), 20))
     assert user.session.view.cursor[0] == 30
