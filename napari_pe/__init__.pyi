@@ -10,6 +10,7 @@ from .tabular.estimator import StackedEnsemble as StackedEnsemble
 from .tabular.model import TabularModel as TabularModel
 from .tabular.training.space import Tuning as Tuning
 from .viewer.console import current_session as current_session
+from .workflows.compare_readers import compare_readers as compare_readers
 from .workflows.evaluate import evaluate as evaluate
 from .workflows.evaluate_tabular import evaluate_tabular as evaluate_tabular
 from .workflows.export_review import export_review as export_review

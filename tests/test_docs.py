@@ -50,6 +50,8 @@ def examples_to_run():
 def test_a_pages_commands_and_snippets_run(page, home, store):
     if "export" in str(page):
         Review(predict("sample_data/phantom.nii.gz").study, store).conclude("positive")
+    if ["napari-pe", "readers"] in (command[:2] for command in page["commands"]):
+        shutil.copytree(ROOT / "tests/released/0.2.0/reviews", "reviews")
     for command in page["commands"]:
         if not re.match(ELSEWHERE, " ".join(command)):
             run(command, *QUICKER.get(command[2], ()) if command[1] == "tabular" else ())

@@ -15,6 +15,7 @@ from napari_pe.cli import (
     models,
     pacs,
     planting,
+    readers,
     reviews,
     scans,
     tabular,
@@ -31,7 +32,7 @@ app = typer.Typer(
 for command in (
     *(windows.demo, windows.view, scans.info, scans.predict, reviews.export, reviews.failures),
     *(models.train, models.card, evaluation.evaluate, evaluation.reproduce),
-    figure.figure,
+    *(figure.figure, readers.readers),
     planting.plant,
     doctor.doctor,
 ):

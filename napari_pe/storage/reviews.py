@@ -1,7 +1,7 @@
 """Where reviews are kept: a folder for each study's identity, and in it one for each reader."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -95,12 +95,25 @@ class Store:
         shared = self._load(self.root / identity / REVIEW, identity)
         return shared if shared and same_reader(shared.reader, reader) else None
 
-    def reviews(self, identity: str) -> list[ReviewRecord]:
-        """Return every reader's review of a study, in the order of their names."""
+    def reviews(
+        self, identity: str, on_damage: Callable[[InputError], None] | None = None
+    ) -> list[ReviewRecord]:
+        """Return every reader's review of a study, in the order of their names.
+
+        One that cannot be read is refused, unless `on_damage` takes the error.
+        """
         folder = self.root / identity
         paths = [folder / REVIEW, *sorted(folder.glob(f"{_READERS}/*/{REVIEW}"))]
-        records = filter(None, (self._load(path, identity) for path in paths))
-        newest = {reader_key(record.reader): record for record in records}
+        newest: dict[str, ReviewRecord] = {}
+        for path in paths:
+            try:
+                if record := self._load(path, identity):
+                    newest[reader_key(record.reader)] = record
+            except InputError as error:
+                if on_damage is None:
+                    raise
+                newest.pop(path.parent.name, None)  # Their review of 0.2.0 is out of date.
+                on_damage(error)
         return sorted(newest.values(), key=lambda record: record.reader.casefold())
 
     def save_review(self, record: ReviewRecord) -> None:
