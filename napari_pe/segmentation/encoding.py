@@ -9,7 +9,6 @@ from pydantic import Field, model_validator
 from napari_pe.base.files import Record
 from napari_pe.imaging.geometry import Triple
 
-Floats = NDArray[np.float32]
 BLOOD_HU = 50
 """Of blood without contrast."""
 USUAL_TRUNK_HU = 350

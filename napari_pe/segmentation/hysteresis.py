@@ -9,8 +9,8 @@ from napari_pe.base.errors import InputError
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.probabilities import MOST_VOXELS, STEPS, ProbabilityMap, shifted
 from napari_pe.imaging.geometry import Shape
+from napari_pe.imaging.resampling import Floats
 from napari_pe.segmentation.card import Thresholds
-from napari_pe.segmentation.encoding import Floats
 from napari_pe.segmentation.slabs import Slab
 
 _MOST_NEAR = 0.1

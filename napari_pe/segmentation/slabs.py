@@ -14,8 +14,8 @@ from napari_pe.anatomy.maps import Anatomy
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Box, Shape, Triple
 from napari_pe.imaging.outline import Outline
-from napari_pe.imaging.resampling import interpolate
-from napari_pe.segmentation.encoding import USUAL_TRUNK_HU, Encoding, Floats
+from napari_pe.imaging.resampling import Floats, interpolate
+from napari_pe.segmentation.encoding import USUAL_TRUNK_HU, Encoding
 
 _TILE = 8
 

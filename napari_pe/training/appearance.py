@@ -8,7 +8,8 @@ import torch
 from napari_pe.training.patches import planes_of
 from napari_pe.training.recipe import Recipe
 
-_BLOOD_HU = 70
+_SCALED_FROM_HU = 70
+"""Only HU above this are scaled with the bolus. It is over `BLOOD_HU`, to spare soft tissue."""
 _WEAKEST_HU = 150
 """No bolus is made weaker than this in the pulmonary trunk."""
 _MOST_FROM_NEIGHBOUR = 0.25
@@ -34,10 +35,14 @@ def vary(patches: torch.Tensor, recipe: Recipe, generator: torch.Generator) -> t
         return torch.mul(low + (high - low) * value, chance < share)
 
     gain = uniform(*map(math.log, change.enhancement)).exp()
-    gain = gain.maximum(((_WEAKEST_HU - _BLOOD_HU) / (trunk - _BLOOD_HU).clamp(min=1)).clamp(max=1))
+    gain = gain.maximum(
+        ((_WEAKEST_HU - _SCALED_FROM_HU) / (trunk - _SCALED_FROM_HU).clamp(min=1)).clamp(max=1)
+    )
     # The blood in a branch is not always as bright as that in the trunk.
-    trunk = _BLOOD_HU + (trunk - _BLOOD_HU) * gain * uniform(-0.12, 0.12).exp()
-    hu = hu + (hu - _BLOOD_HU).clamp(min=0) * (gain - 1) + uniform(-1.7, 1.7) * change.shift_hu
+    trunk = _SCALED_FROM_HU + (trunk - _SCALED_FROM_HU) * gain * uniform(-0.12, 0.12).exp()
+    hu = (
+        hu + (hu - _SCALED_FROM_HU).clamp(min=0) * (gain - 1) + uniform(-1.7, 1.7) * change.shift_hu
+    )
     if change.scanner_share:
         padded = torch.cat([hu[:, :1], hu, hu[:, -1:]], 1)
         mixed = uniform(0, _MOST_FROM_NEIGHBOUR, change.scanner_share)
@@ -55,7 +60,7 @@ def vary(patches: torch.Tensor, recipe: Recipe, generator: torch.Generator) -> t
 def vary_volume(hu: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
     """Return a block (z, y, x) of the anatomy's grid with another bolus, thickness and noise."""
     gain = math.exp(rng.uniform(-0.5, 0.4))
-    hu = hu + (hu - _BLOOD_HU).clamp(min=0) * (gain - 1) + rng.uniform(-12, 12)
+    hu = hu + (hu - _SCALED_FROM_HU).clamp(min=0) * (gain - 1) + rng.uniform(-12, 12)
     if rng.random() < 0.5:
         padded = torch.cat([hu[:1], hu, hu[-1:]])
         hu = hu + rng.uniform(0, 0.3) * (padded[2:] + padded[:-2] - 2 * hu)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from napari_pe.segmentation.encoding import Floats
+from napari_pe.imaging.resampling import Floats
 from napari_pe.segmentation.networks import Network
 from napari_pe.segmentation.slabs import Slab
 from napari_pe.training.appearance import inputs_of, vary

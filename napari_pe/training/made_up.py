@@ -18,7 +18,8 @@ _CLOTS = (20, 60)
 _LOOK_ALIKES = 24
 _LEAST_TRUNK_HU = 150
 """A weaker bolus is strengthened before clots are planted, which could not be seen otherwise."""
-_BLOOD_HU = 60
+_SCALED_FROM_HU = 60
+"""Only HU above this are scaled with the bolus. It is over `BLOOD_HU`, to spare soft tissue."""
 
 
 def write_phantom(folder: Path, seed: int, *, crowded: bool, crop: bool) -> None:
@@ -45,10 +46,10 @@ def write_planted(folder: Path, patient: Case) -> None:
     """Copy a real scan, and plant clots and look-alikes in the arteries that were found in it."""
     rng, hu, anatomy = _generator(folder), patient.hu.copy(), patient.anatomy
     assert anatomy is not None
-    if _BLOOD_HU + 30 < (trunk := anatomy.trunk_hu or 0) < _LEAST_TRUNK_HU:
+    if _SCALED_FROM_HU + 30 < (trunk := anatomy.trunk_hu or 0) < _LEAST_TRUNK_HU:
         stronger = rng.uniform(1, 1.5) * _LEAST_TRUNK_HU
-        gain = (stronger - _BLOOD_HU) / (trunk - _BLOOD_HU)
-        hu += (np.clip(hu - _BLOOD_HU, 0, 2 * trunk) * (gain - 1)).astype(np.int16)
+        gain = (stronger - _SCALED_FROM_HU) / (trunk - _SCALED_FROM_HU)
+        hu += (np.clip(hu - _SCALED_FROM_HU, 0, 2 * trunk) * (gain - 1)).astype(np.int16)
         anatomy = Anatomy(anatomy.grid, anatomy.maps, stronger)
     about = patient.about.model_copy(update={"name": folder.name})
     _plant(folder, about, hu, patient.truth.copy(), None, anatomy, rng)

@@ -6,8 +6,9 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from napari_pe.anatomy.maps import MAPS
-from napari_pe.segmentation.encoding import USUAL_TRUNK_HU, Floats
-from napari_pe.training.disease import cloud, consolidate, swell_nodes
+from napari_pe.imaging.resampling import Floats
+from napari_pe.segmentation.encoding import USUAL_TRUNK_HU
+from napari_pe.training.disease import consolidate, patch_noise, swell_nodes
 from napari_pe.training.pack import Case
 from napari_pe.training.recipe import Recipe
 
@@ -73,7 +74,7 @@ def _lattice(
     pixel_mm = recipe.encoding.pixel_size(shape, case.about.spacing)
     across = np.mgrid[:size, :size].astype(np.float32) - size * middle[..., None]
     if change.elastic_pixels:
-        across += change.elastic_pixels * cloud((2, size, size), 2, 4, rng)
+        across += change.elastic_pixels * patch_noise((2, size, size), 2, 4, rng)
     in_plane = np.tensordot(to_voxels[:, 1:] * pixel_mm, across, 1).astype(np.float32)
     through = (np.outer(to_voxels[:, 0], offsets_mm + lift) + anchor[:, None]).astype(np.float32)
     return np.asarray(through[:, :, None, None] + in_plane[:, None])

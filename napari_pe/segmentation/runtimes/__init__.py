@@ -9,8 +9,8 @@ import numpy as np
 
 from napari_pe.anatomy.maps import Anatomy, Grid
 from napari_pe.base.workers import usable_cores
+from napari_pe.imaging.resampling import Floats
 from napari_pe.segmentation.anatomy_input import find_in
-from napari_pe.segmentation.encoding import Floats
 from napari_pe.segmentation.hysteresis import Thresholded
 from napari_pe.segmentation.model import ANATOMY, Model
 from napari_pe.segmentation.runtimes.devices import Device, checked, choose_device

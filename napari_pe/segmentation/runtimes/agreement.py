@@ -9,8 +9,8 @@ import torch
 from scipy import ndimage
 from torch import nn
 
+from napari_pe.imaging.resampling import Floats
 from napari_pe.segmentation.anatomy_input import anatomy_input
-from napari_pe.segmentation.encoding import Floats
 from napari_pe.segmentation.model import ANATOMY, Model
 from napari_pe.segmentation.networks import channels_last
 from napari_pe.segmentation.runtimes.pytorch import TorchRuntime

@@ -7,8 +7,8 @@ from safetensors.torch import load_file
 from torch import nn
 
 from napari_pe.base.errors import InputError
+from napari_pe.imaging.resampling import Floats
 from napari_pe.segmentation.anatomy_network import AnatomyNetwork
-from napari_pe.segmentation.encoding import Floats
 from napari_pe.segmentation.model import ANATOMY, Model, weights_path
 from napari_pe.segmentation.networks import Network, channels_last, is_out_of_memory, layout
 
