@@ -28,16 +28,16 @@ from napari_pe.anatomy.ranking import triage_score
 from napari_pe.base.workers import Workers
 from napari_pe.consensus.fusion import Fusion
 from napari_pe.consensus.mask import Mask
-from napari_pe.consensus.metrics import HIT_SHARE, Scores
+from napari_pe.consensus.metrics import Scores
 from napari_pe.consensus.votes import Votes
 from napari_pe.imaging.geometry import Box, Geometry
 from napari_pe.imaging.nearest import PointIndex
 from napari_pe.io.itk import resample
 from napari_pe.pipeline.opening import open_scan
+from napari_pe.pipeline.planting import plant_many, runner
 from napari_pe.segmentation.runtimes import find_anatomy
 from napari_pe.segmentation.runtimes.devices import choose_device
 from napari_pe.segmentation.search import Search
-from napari_pe.synthetic.planting import Planter
 from napari_pe.training.pack import Case
 
 model, work = Model.load(sys.argv[2]), Path(sys.argv[3])
@@ -90,15 +90,11 @@ def planted() -> None:
         for seed, (case, votes) in enumerate(left_out_cases()):
             if case.clot or case.anatomy.trunk_hu < 150:
                 continue
-            planter = Planter(case.hu.copy(), case.anatomy, np.random.default_rng(seed))
-            clots = planter.clots(45)
-            search = Search(planter.hu, case.about.spacing, case.searched, Model.load(votes.parent))
-            *_, last = search.run(members, workers.submit, choose_device())
-            fusion = fusion_of(last.votes, case)
+            fold, rng = Model.load(votes.parent), np.random.default_rng(seed)
+            run = runner(workers.submit, choose_device())
             bolus = "good" if contrast_phase(case.anatomy) == Phase.GOOD else "weak"
-            for clot in clots:
-                hit = [clot.voxels.inside(fusion.fuse(k)).mean() >= HIT_SHARE for k in KS]
-                rows.append((bolus, clot.kind, len(clot.voxels) * fusion.voxel_mm3, *hit))
+            for kind, clot in plant_many(case.hu, case.anatomy, case.searched, fold, run, rng, 45):
+                rows.append((bolus, kind, clot.volume_mm3, *(clot.highest_k >= k for k in KS)))
     table = pd.DataFrame(rows, columns=["bolus", "kind", "mm3", *hits])
     table["mm3"] = pd.cut(table["mm3"], [0, 40, 200, np.inf])
     for by in (["mm3"], ["bolus", "mm3"], ["mm3", "kind"]):

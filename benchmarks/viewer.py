@@ -107,6 +107,24 @@ def k_step(name: str, truth: np.ndarray) -> None:
     viewer.layers.remove(plain)
 
 
+def threshold_step(name: str) -> None:
+    """The two kinds of step take turns, once the threshold's controls have been opened."""
+    session.threshold.open_controls(True)
+    wait()
+    ks, steps = itertools.cycle(range(1, 11)), itertools.cycle(session.study.threshold_steps)
+
+    def shown(choose: Callable[[int], None], value: int) -> None:
+        session.review._forget_lesions()
+        choose(value)
+        panel.lesions.table.grab()
+
+    moves = (session.threshold.choose, steps), (session.choose_k, ks)
+    times = [[step(lambda _, c=c, v=v: shown(c, next(v)), 1) for c, v in moves] for _ in range(39)]
+    medians = map(statistics.median, zip(*times, strict=True))
+    row("a threshold step, against a K step", name, *medians, cost=True)
+    session.threshold.open_controls(False)
+
+
 def scrolling() -> tuple[float, float]:
     """Return the seconds until a slice is ready to draw, and until it and our panel are drawn."""
     middle, canvas = session.view.cursor[0], panel.window().findChild(QOpenGLWidget)
@@ -135,6 +153,7 @@ for i in range(1, 21):
 
 show(scan, truth, votes)
 k_step(scan.name, truth)
+threshold_step(scan.name)
 specks = np.zeros(truth.shape, bool)
 specks[20:280:13, 100:400:30, 100:400:30] = True
 specks = Mask.from_dense(ndimage.maximum_filter(specks, (3, 4, 4)))

@@ -19,6 +19,7 @@ from napari_pe.consensus.probabilities import ProbabilityMap, highest_probabilit
 from napari_pe.consensus.votes import Votes
 from napari_pe.imaging.geometry import Box, Shape
 from napari_pe.imaging.scan import Scan
+from napari_pe.imaging.thorax import Thorax
 from napari_pe.pipeline.opening import OpenedStudy, SavedVote
 from napari_pe.review.study import Study
 from napari_pe.segmentation.model import Model
@@ -88,6 +89,7 @@ def plant_many(
     rng: np.random.Generator,
     count: int,
     *,
+    thorax: Thorax | None = None,
     truth: Mask | None = None,
     threshold_step: int = 0,
 ) -> list[tuple[Kind, Detection]]:
@@ -99,7 +101,9 @@ def plant_many(
     planter = _planter(hu, anatomy, rng, truth)
     if not (clots := planter.clots(count)):
         return []
-    votes = run(Search(planter.hu, spacing, box, model), members).votes
+    search = Search(planter.hu, spacing, box, model)
+    search.thorax = thorax
+    votes = run(search, members).votes
     if threshold_step:
         if len(steps := votes.threshold_steps(members)) == 1 or threshold_step not in steps:
             raise ActionError(f"The members mark too much for a threshold of {threshold_step:+}.")
@@ -134,7 +138,8 @@ def plant_one(
         max(int(changed[0]) - reach, depth.start), min(int(changed[-1]) + reach + 1, depth.stop)
     )
     search = Search(copy.hu, spacing, (z, y, x), model)
-    search.anatomy = anatomy = anatomy_of(copy, model, run)
+    anatomy = anatomy_of(copy, model, run)
+    search.anatomy, search.thorax = anatomy, copy.thorax
     votes = _spliced(before, run(search, before.members).votes, z)
 
     voters = [voter for voter in study.voters if voter in before.members]

@@ -103,7 +103,7 @@ def _clots_in(
     in_copy = partial(plant_many, scan.hu, anatomy, box, model, run, rng, truth=opened.truth)
     for copy, done in enumerate(range(0, count, _CLOTS_A_COPY), 1):
         wanted = min(_CLOTS_A_COPY, count - done)
-        for kind, found in in_copy(wanted, threshold_step=asked.threshold_step):
+        for kind, found in in_copy(wanted, thorax=scan.thorax, threshold_step=asked.threshold_step):
             planted += 1
             about = {"group": group, "trunk_hu": round(anatomy.trunk_hu or 0), "copy": copy}
             yield about | {"kind": kind} | asdict(found)

@@ -35,7 +35,7 @@ def test_searching_around_the_clot_gives_the_votes_of_a_whole_search(with_anatom
 
         def whole(hu):
             search = Search(hu, scan.geometry.spacing, box, model)
-            search.anatomy = anatomy
+            search.anatomy, search.thorax = anatomy, scan.thorax
             return plain(search, members).votes.among(members)
 
         def noting(search, members):

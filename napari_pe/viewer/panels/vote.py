@@ -60,7 +60,8 @@ class VoteSection(Section):
         self.legend = Legend()
         self.k_star_button = button(
             "K*",
-            "The K that was chosen on left-out patients; scaled when not all members vote",
+            "The K that was chosen on left-out patients. With other voters or another threshold, "
+            "≈K* only asks the same share",
             lambda: self._choose(None),
         )
         self.majority_button = button(
@@ -104,7 +105,7 @@ class VoteSection(Section):
             self.slider.setRange(1, max(1, voters))
         self.legend.voters, self.legend.k_star = voters, study.k_star if study else 0
         self.legend.update()
-        scaled = study and voters and voters != len(study.model_info.members)
+        scaled = study and voters and study.k_star is None
         self.k_star_button.setText("≈K*" if scaled else "K*")
         for control in (self.slider, self.k_star_button, self.majority_button):
             control.setEnabled(voters > 0)
