@@ -11,6 +11,7 @@ from napari_pe.cli.options import (
     DeviceOption,
     KOption,
     ModelOption,
+    ReviewsOption,
     SchedulerOption,
     SettingsOption,
     VoterOption,
@@ -31,6 +32,13 @@ def evaluate(
     model: ModelOption = None,
     masks: Annotated[Path | None, typer.Option(help="Score this folder of masks instead.")] = None,
     voter: VoterOption = None,
+    against: Annotated[
+        Path | None, typer.Option(help="Another model's results, to compare on the same lesions.")
+    ] = None,
+    triage: Annotated[
+        bool, typer.Option("--triage", help="Also run and score the triage network.")
+    ] = False,
+    reviews: ReviewsOption = None,
     k: KOption = None,
     device: DeviceOption = "auto",
     anyway: AnywayOption = False,
@@ -50,6 +58,9 @@ def evaluate(
             clot_free=clot_free or (),
             masks=masks,
             voters=voters_of(voter),
+            against=against,
+            triage=triage,
+            reviews=reviews,
             identified=identified,
             k=k,
             device=device,

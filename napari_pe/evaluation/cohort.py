@@ -93,8 +93,8 @@ class Evaluation:
 def cohort_tables(
     results: Mapping[Path, StudyFiles],
     report: Reporter,
-    store: Store | None = None,
-    other: OtherModel | None = None,
+    store: Store,
+    other: OtherModel | None,
     *,
     identified: bool,
 ) -> dict[str, pd.DataFrame]:
@@ -102,9 +102,9 @@ def cohort_tables(
 
     One scan of a patient in the training set makes all of that patient's scans trained on. Unless
     `identified`, a study is named by its identity, and a patient by a running number. The tags are
-    those in `store`, by default the viewer's.
+    those in `store`.
     """
-    folders, store = list(map(ResultFolder, results)), store or Store()
+    folders = list(map(ResultFolder, results))
     provenances = [folder.provenance() for folder in folders]
     identities = [one.identity for one in provenances]
     patients, studies = _patients(results, identities), [path.name for path in results]

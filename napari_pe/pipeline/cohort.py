@@ -15,6 +15,7 @@ from napari_pe.io.studies import PassedOver, StudyFiles
 from napari_pe.pipeline.executors import KeyedJob, run_here, run_on_cluster
 from napari_pe.pipeline.jobs import CohortJob, ResultFiles
 from napari_pe.storage.results import RESULT, Result, ResultFolder
+from napari_pe.storage.searches import note_search
 
 SUMMARY = "summary.csv"
 _REPLACED = "The scan at this path has been replaced since."
@@ -77,6 +78,8 @@ def run_cohort(
             try:
                 for place, outcome in _outcomes(jobs, out, scheduler, report):
                     outcomes[place] = outcome
+                    if outcome.folder:
+                        note_search(ResultFolder(outcome.folder))
                     finished(outcome)
             finally:
                 _summarise([*(outcomes[place] for place in sorted(outcomes)), *unused], summary)

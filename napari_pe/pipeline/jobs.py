@@ -21,7 +21,7 @@ from napari_pe.pipeline.voters import mask_of
 from napari_pe.review.study import ModelInfo, Study
 from napari_pe.segmentation.model import STARTER, Model
 from napari_pe.segmentation.search import Progress
-from napari_pe.storage.results import Result
+from napari_pe.storage.results import Result, ResultFolder
 
 ResultFiles = dict[str, bytes]
 """The content of each of a result's files, by its name."""
@@ -63,20 +63,31 @@ class PredictionJob:
 
     def key(self) -> str:
         asked = self.predictor
-        options = asked.members, asked.k, asked.speck_mm3, asked.anyway, self.dicom_seg
-        moved = [asked.threshold_step] if asked.threshold_step else []
+        search = asked.model.identity, asked.device == "reference", asked.members, asked.anyway
         voters = [voter.stamp(self.study) for voter in asked.voters]
-        reference = asked.device == "reference"
-        return _key(self.study, asked.model.identity, reference, options, *moved, *voters)
+        vote = asked.k, asked.speck_mm3, asked.threshold_step, voters, self.dicom_seg
+        return _key(self.study, search, vote)
 
-    def run(self, key: str, progress: OnProgress = None, *, remote: bool = False) -> ResultFiles:
+    def run(
+        self,
+        key: str,
+        progress: OnProgress = None,
+        *,
+        remote: bool = False,
+        searched: ResultFolder | None = None,
+    ) -> ResultFiles:
+        """`searched` is a saved result of the same search."""
         if remote:
             model = self.predictor.model
             model = _model_here(STARTER if self.shipped else model.folder, model.identity)
             predictor = replace(self.predictor, model=model)
-            prediction = predictor.predict(self._read, None, _in_this_process.submit, self.study)
+            prediction = predictor.predict(
+                self._read, None, _in_this_process.submit, self.study, searched
+            )
         else:
-            prediction = self.predictor.predict(self._read, progress, files=self.study)
+            prediction = self.predictor.predict(
+                self._read, progress, files=self.study, searched=searched
+            )
         if any(v.is_network and v.name in prediction.refused for v in self.predictor.voters):
             key += (
                 "-partial"  # It may have lacked memory or a library, so the next run tries again.
@@ -118,11 +129,12 @@ class MaskImportJob:
         return _files(Prediction(study, "none"), self.study, key, dicom_seg=False)
 
 
-def _key(study: StudyFiles, *options: object) -> str:
+def _key(study: StudyFiles, search: object, rest: object) -> str:
+    """Join a hash of all that the masks depend on to one of all else. See `storage.searches`."""
     software = VERSION, Result.model_fields["format_version"].default
-    stamps = study.stamp(in_place=True), study.label_stamp(in_place=True)
-    inputs = software, str(study.path), str(study.truth), study.patient, stamps, options
-    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]
+    scan = software, str(study.path), study.stamp(in_place=True), search
+    labels = str(study.truth), study.patient, study.label_stamp(in_place=True), rest
+    return "-".join(hashlib.sha256(repr(part).encode()).hexdigest()[:32] for part in (scan, labels))
 
 
 @lru_cache(1)
@@ -136,4 +148,9 @@ def _model_here(folder: Path, identity: str) -> Model:
 def _files(prediction: Prediction, study: StudyFiles, key: str, *, dicom_seg: bool) -> ResultFiles:
     with tempfile.TemporaryDirectory(prefix="napari-pe-") as scratch:
         prediction.write(Path(scratch), dicom_seg=dicom_seg, key=key, mask=study.truth)
-        return {path.name: path.read_bytes() for path in Path(scratch).iterdir()}
+        return files_in(Path(scratch))
+
+
+def files_in(folder: Path) -> ResultFiles:
+    """Read a result from a scratch folder, which holds nothing else."""
+    return {path.name: path.read_bytes() for path in folder.iterdir()}

@@ -14,7 +14,7 @@ from napari_pe.base.workers import Workers, outcome
 from napari_pe.consensus.fusion import SPECK_MM3, check_k
 from napari_pe.consensus.probabilities import check_step
 from napari_pe.io.studies import StudyFiles
-from napari_pe.pipeline.opening import OpenedStudy
+from napari_pe.pipeline.opening import OpenedStudy, open_result
 from napari_pe.pipeline.prediction import Prediction, model_info_of
 from napari_pe.pipeline.voters import Voter, VoterRefused, VoterSource, named_voters
 from napari_pe.review.study import Study
@@ -22,6 +22,7 @@ from napari_pe.segmentation.model import Model
 from napari_pe.segmentation.runtimes import wake
 from napari_pe.segmentation.runtimes.devices import check_device
 from napari_pe.segmentation.search import Progress, Search
+from napari_pe.storage.results import ResultFolder
 
 # One worker serves every call, so that a loop over scans loads the model once.
 _workers = Workers()
@@ -74,30 +75,41 @@ class Predictor:
         progress: Callable[[Progress], None] | None = None,
         submit: Callable[..., Future[Any]] = _workers.submit,
         files: StudyFiles | None = None,
+        searched: ResultFolder | None = None,
     ) -> Prediction:
         """Run the members on the study that `read` returns.
 
         The worker starts while the scan is read. Threads may read at once, but take turns at
         inference. A folder of masks is searched for the name of `files`, or else of the scan.
+        `searched` is a result of these members on this scan, whose votes spare the search.
         """
-        waking = submit(wake, self.device, self.model, self.members)
+        if searched is None or any(voter.is_network for voter in self.voters):
+            waking = submit(wake, self.device, self.model, self.members)
         opened = read()
-        search = Search.of(opened.scan, self.model, anyway=self.anyway)
-        origin, ready = model_info_of(self.model, opened.scan), outcome(waking)
-        ready.log_note()
-        with _searching:
-            for state in search.run(self.members, submit, ready):
-                if progress:
-                    progress(state)
+        origin = model_info_of(self.model, opened.scan)
+        if searched:
+            saved = open_result(searched.path, opened.scan).saved_vote
+            assert saved is not None
+            votes, anatomy, device = saved.votes, saved.anatomy, searched.result().device
+            times = searched.provenance().seconds
+        else:
+            search, ready = Search.of(opened.scan, self.model, anyway=self.anyway), outcome(waking)
+            ready.log_note()
+            with _searching:
+                for state in search.run(self.members, submit, ready):
+                    if progress:
+                        progress(state)
+            votes, anatomy, device = search.votes, search.anatomy, ready.label
+            times = search.seconds
         study = Study(opened.scan, origin, truth=opened.truth, speck_mm3=self.speck_mm3)
-        votes = search.votes.among(self.members)
-        study.use_model(origin, votes, self.members, self.k, search.anatomy)
-        seconds, refused = dict(search.seconds), {}
+        study.use_model(origin, votes.among(self.members), self.members, self.k, anatomy)
+        seconds, refused = {m: took for m, took in times.items() if m in origin.selectable}, {}
         for voter in self.voters:
             try:
                 with _searching if voter.is_network else nullcontext():
                     began = time.perf_counter()
-                    study.add_voter(voter.vote(opened.scan, submit, ready.kind, files))
+                    kind = outcome(waking).kind if voter.is_network else "cpu"
+                    study.add_voter(voter.vote(opened.scan, submit, kind, files))
                 if voter.is_network:
                     seconds[voter.name] = time.perf_counter() - began
             except VoterRefused as error:
@@ -106,7 +118,7 @@ class Predictor:
             raise InputError(" ".join(refused.values()))
         if self.threshold_step:
             study.choose_threshold(self.threshold_step)
-        return Prediction(study, ready.label, seconds, refused)
+        return Prediction(study, device, seconds, refused)
 
 
 def _own_members(

@@ -9,8 +9,10 @@ from napari_pe.base.files import existing, replacing_files
 from napari_pe.base.tables import write_table
 from napari_pe.base.workers import Reporter
 from napari_pe.evaluation.cohort import Evaluation, cohort_tables
+from napari_pe.evaluation.other_model import OtherModel
 from napari_pe.evaluation.outside import with_one_vote
 from napari_pe.evaluation.report import REPORT, write_report
+from napari_pe.evaluation.reuse import ReusingJob
 from napari_pe.io.studies import PassedOver
 from napari_pe.pipeline.cohort import Outcome, run_cohort
 from napari_pe.pipeline.jobs import CohortJob, MaskImportJob, PredictionJob
@@ -19,6 +21,7 @@ from napari_pe.pipeline.predictor import Predictor
 from napari_pe.pipeline.voters import check_cohort
 from napari_pe.segmentation.model import Model
 from napari_pe.storage.results import ResultFolder
+from napari_pe.storage.reviews import Store
 
 
 def evaluate(
@@ -29,6 +32,9 @@ def evaluate(
     model: Model | str | Path | None = None,
     masks: str | Path | None = None,
     voters: Mapping[str, str | Path] | None = None,
+    against: str | Path | None = None,
+    triage: bool = False,
+    reviews: str | Path | None = None,
     k: int | None = None,
     device: str = "auto",
     anyway: bool = False,
@@ -41,8 +47,12 @@ def evaluate(
 
     `clot_free` are folders of scans without clot, which need no masks; with them `cohort` may be
     None. The tables and the report name no patient or file unless `identified`. Each study's
-    result goes into `out/studies`, under its scan's name, and is not computed again.
-    `voters` join the model's vote under their names: folders of masks, or networks.
+    result goes into `out/studies`, under its scan's name. A scan that this model has searched
+    already, here or in `predict`, is not searched again.
+
+    `voters` join the model's vote under their names: folders of masks, or networks. `against` is a
+    folder of another model's results, to compare with on the same lesions. `triage` also runs and
+    scores the triage network. The failures' tags are those in `reviews`, by default the viewer's.
     """
     cohort, out = None if cohort is None else existing(cohort), Path(out).expanduser()
     if cohort and is_zip(cohort):
@@ -52,15 +62,18 @@ def evaluate(
     studies = labelled_studies(cohort, clot_free, unused.append)
     if not studies:
         raise InputError("Name a cohort, a folder of clot-free scans, or both.")
+    other = None if against is None else OtherModel.load(against)
+    if other and other.folder.resolve() in (out.resolve(), out.resolve() / "studies"):
+        raise InputError(f"{against}: this evaluation would replace it. Choose another --out.")
     cautions: list[str] = []
-    jobs: list[CohortJob]
+    jobs: Sequence[CohortJob]
     if masks is None:
         model = model if isinstance(model, Model) else Model.load(model)
-        predictor = Predictor.of(
-            model, model.card.selectable, k, device, anyway=anyway, voters=voters
-        )
+        members = model.card.selectable if triage else None
+        predictor = Predictor.of(model, members, k, device, anyway=anyway, voters=voters)
         check_cohort(predictor.voters, studies)
-        jobs = [PredictionJob.of(study, predictor) for study in studies]
+        searches = [PredictionJob.of(study, predictor) for study in studies]
+        jobs = ReusingJob.all_of(searches, out, out / "studies")
         subject = f"{model.card.name}, trained on {model.card.trained_on}"
     elif voters:
         raise InputError("--masks scores a folder alone. To vote with it, give it as a --voter.")
@@ -79,14 +92,22 @@ def evaluate(
         cautions += about_voters
     if not (results := {outcome.folder: outcome.study for outcome in outcomes if outcome.folder}):
         raise InputError(f"No study could be scored. {out / 'studies' / 'summary.csv'} says why.")
-    tables = cohort_tables(results, report, identified=identified)
+    scans = {ResultFolder(folder).provenance().identity for folder in results}
+    if other:
+        other = other.on(scans)
+        cautions.append(
+            f"The other model is {other.describe(identified=identified)}. It has results of "
+            f"{len(other.results)} of the {len(scans)} scans, and only those are compared. A "
+            "patient that either model was trained on counts there as trained on."
+        )
+    tables = cohort_tables(results, report, Store(reviews), other, identified=identified)
     if failed := [outcome for outcome in outcomes if not outcome.folder]:
         cautions.append(f"{len(failed)} studies failed and are left out: see studies/summary.csv.")
     if unused:
         cautions.append(
             f"Files, rows or columns were passed over ({len(unused)}): see studies/summary.csv."
         )
-    if repeated := len(results) - len({ResultFolder(f).provenance().identity for f in results}):
+    if repeated := len(results) - len(scans):
         cautions.append(f"Studies that repeat another's scan: {repeated}. They share its patient.")
     if "unseen" not in set(tables["overall"]["group"]):
         cautions.append("No patient here is new to the model, so there is no headline figure.")
