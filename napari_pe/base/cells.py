@@ -78,7 +78,8 @@ def numbers(table: Table, column: str) -> Numbers:
     marks = _decimal_marks(list(parsed))
     ambiguous = [text for text, values in parsed.items() if len(set(values.values())) > 1]
     if ambiguous and not marks:
-        marks = set().union(*(_decimal_marks(distinct(table, c)[:1000]) for c in table.cells))
+        own = (c for c in table.cells if c not in table.added)
+        marks = set().union(*(_decimal_marks(distinct(table, c)[:1000]) for c in own))
         if not marks and table.separator != ";" and not any("," in text for text in ambiguous):
             marks = {"."}
 

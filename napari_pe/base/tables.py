@@ -39,6 +39,8 @@ class Table:
     name: str
     cells: pd.DataFrame
     separator: str = ""
+    added: tuple[str, ...] = ()
+    """Columns that were joined on, and so say nothing of how the file writes its numbers."""
 
     @classmethod
     def of(cls, frame: pd.DataFrame, name: str = "the table") -> "Table":

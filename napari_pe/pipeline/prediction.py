@@ -23,9 +23,7 @@ from napari_pe.pipeline.opening import describe
 from napari_pe.review.cautions import cautions
 from napari_pe.review.failures import HuSample, Measurer
 from napari_pe.review.figures import anatomy_figures
-from napari_pe.review.lesions import Candidate, LiveLesions
-from napari_pe.review.marks import Marks
-from napari_pe.review.numbering import Numbering
+from napari_pe.review.lesions import Candidate, unreviewed_rows
 from napari_pe.review.study import ModelInfo, Study
 from napari_pe.segmentation.model import Model
 from napari_pe.storage.results import (
@@ -114,8 +112,7 @@ class Prediction:
     def result(self) -> Result:
         """Return the figures that `result.json` holds, at the current K."""
         study, fusion = self.study, self.study.fusion
-        unmarked = Marks.from_runs(study.scan.geometry.shape, ())
-        rows = LiveLesions(study, unmarked, Numbering()).rows
+        rows = unreviewed_rows(study)
         model = study.model_info.model_dump(include={"name", "identity", "trained_on", "k_star"})
         left_out = (f"The voter {name} was refused, and did not vote." for name in self.refused)
         scores, failures, measurer = study.scores, study.failures, Measurer.of(study)

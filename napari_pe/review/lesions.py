@@ -218,6 +218,11 @@ class LiveLesions(Lesions):
         return fused.where(left), component[left], sizes < np.bincount(component)
 
 
+def unreviewed_rows(study: Study) -> list[Candidate]:
+    """Return the list that the vote alone gives, at the study's K."""
+    return LiveLesions(study, Marks.from_runs(study.scan.geometry.shape, ()), Numbering()).rows
+
+
 class FrozenLesions(Lesions):
     """The list that a signature stores. Nothing in it is worked out again."""
 

@@ -9,9 +9,7 @@ from napari_pe.base.errors import ActionError
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Shape
 from napari_pe.imaging.scan import Scan
-from napari_pe.review.lesions import LiveLesions
-from napari_pe.review.marks import Marks
-from napari_pe.review.numbering import Numbering
+from napari_pe.review.lesions import unreviewed_rows
 from napari_pe.review.study import Study
 
 _SMALLEST_FIELD_MM, _MARGIN_MM = 50.0, 10.0
@@ -48,7 +46,7 @@ def choose_place(
     if image is not None:
         return Place(_slice_numbered(study.scan, image))
     if lesion is not None:
-        rows = LiveLesions(study, Marks.from_runs(study.scan.geometry.shape, ()), Numbering()).rows
+        rows = unreviewed_rows(study)
         _check_number("lesion", lesion, len(rows), study.k)
         return Place.at(rows[lesion - 1].centre, "through a candidate")
     if failure is not None:
