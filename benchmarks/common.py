@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pydicom
 
 from napari_pe import Scan, make_phantom
 from napari_pe.imaging.geometry import Geometry
@@ -41,6 +42,22 @@ def gigabytes(process: psutil.Process) -> float:
 def real_scans() -> list[Path]:
     data = os.environ.get("NAPARI_PE_DATA")
     return sorted(Path(data).glob("fumpe/CT_scans/*")) if data else []
+
+
+def real_scan(name: str) -> Path | None:
+    """Return the folder of a FUMPE patient or of a contrast chest, if the real data is here."""
+    data = os.environ.get("NAPARI_PE_DATA")
+    return next(Path(data).glob(f"**/{name}/"), None) if data else None
+
+
+def uncompressed(series: Path, folder: Path) -> Path:
+    """Copy a DICOM series into `folder` as most users have theirs, without compression."""
+    (plain := folder / series.name).mkdir()
+    for path in series.iterdir():
+        file = pydicom.dcmread(path)
+        file.decompress()
+        file.save_as(plain / path.name)
+    return plain
 
 
 @cache

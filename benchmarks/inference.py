@@ -1,4 +1,4 @@
-"""`predict` and the search, against the paper's ten in plain PyTorch and against MONAI.
+"""`predict` and inference, against the paper's ten in plain PyTorch and against MONAI.
 
 The peers are timed on a few slices and scaled to the scan. Their reading, encoding and saving are
 free, and ours are not. speed.py runs this.
@@ -10,36 +10,47 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from tempfile import mkdtemp
 
 import psutil
 import segmentation_models_pytorch as smp
 import torch
-from common import gigabytes, large_phantom, median_seconds, real_scans, row, written
+from common import (
+    gigabytes,
+    large_phantom,
+    median_seconds,
+    real_scan,
+    row,
+    uncompressed,
+    written,
+)
+from full_size import full_size_model
 from monai.inferers import SliceInferer
+from torch.utils.flop_counter import FlopCounterMode
 
-from napari_pe import Model, Scan, read_scan
+from napari_pe import Model, Scan, predict, read_scan
 from napari_pe.base.workers import Workers, outcome
 from napari_pe.segmentation.runtimes import wake
 from napari_pe.segmentation.runtimes.devices import choose_device
 from napari_pe.segmentation.runtimes.pytorch import load_network
 from napari_pe.segmentation.search import Search
 from napari_pe.segmentation.slabs import Slab
+from napari_pe.training.learner import has_bfloat16
 
 BACKBONES = ("inceptionresnetv2", "xception", "mobilenet_v2", "resnet50", "resnet18")
 OPTIMISERS = 2
-scratch, workers = Path(sys.argv[1]), Workers()
+REAL = ("PAT031", "PAT032", "LIDC-IDRI-0010", "QIN-LSC-0028")
+scratch = Path(sys.argv[1])
 torch.set_grad_enabled(False)
 
 
 def papers_seconds_a_slice(backbone: str) -> float:
     """Random weights take the same time."""
     network = smp.Unet(backbone, encoder_weights=None).eval()
-    return median_seconds(lambda _: network(torch.rand(1, 3, 320, 320)), 3)
+    return median_seconds(lambda _: network(torch.rand(1, 3, 320, 320)), 5)
 
 
-def monais_seconds_a_slice(
-    model: Model, scan: Scan, device: str, batches: tuple[int, ...]
-) -> float:
+def monais_seconds(model: Model, scan: Scan, device: str, batches: tuple[int, ...]) -> float:
     """Each backbone gets its best batch size and memory format."""
     card, count, total = model.card, max(batches), 0.0
     box = (slice(50, 50 + count), *(slice(0, size) for size in scan.hu.shape[1:]))
@@ -61,63 +72,85 @@ def monais_seconds_a_slice(
 
             times.append(median_seconds(infer, 1))
         total += min(times) * len(members) / count
-    return total
+    return total * len(scan.hu)
 
 
-def search(model: Model, scan: Scan, device: str, slices: int | None = None) -> tuple[float, float]:
-    """Return the seconds to the first overlay and to the end, with the worker warm."""
-    members, middle = model.card.member_names, len(scan.hu) // 2
+def our_seconds(model: Model, scan: Scan, device: str, workers: Workers) -> tuple[float, float]:
+    """Return the members' seconds and GFLOP, with the networks loaded and the anatomy found."""
+    members, pixels = model.card.member_names, 0
     ready = outcome(workers.submit(wake, device, model, members))
-    z, y, x = scan.thorax.box
-    part = z if slices is None else slice(middle, middle + slices)
-    for box in ((slice(middle, middle + 2), y, x), (part, y, x)):
-        start = time.perf_counter()
-        steps = Search(scan.hu, scan.geometry.spacing, box, model).run(
-            members, workers.submit, ready, near=middle
-        )
-        times = [time.perf_counter() - start for progress in steps if progress.share]
-    return times[0], times[-1] * (z.stop - z.start) / (part.stop - part.start)
+    steps = Search.of(scan, model).run(members, workers.submit, ready, near=len(scan.hu) // 2)
+    anatomy = next(progress for progress in steps if progress.share).anatomy
+    outcome(workers.submit(int))
+    slabs: list[Slab] = []
+
+    def submit(*call: object) -> object:
+        slabs.extend(part for part in call if isinstance(part, Slab))
+        return workers.submit(*call)
+
+    start = time.perf_counter()
+    for _ in Search.of(scan, model, anatomy=anatomy).run(members, submit, ready):
+        pass
+    taken = time.perf_counter() - start
+    for slab in slabs:
+        pixels += sum(inputs[:, 0].size for _, inputs in slab.crops(model.card.stride, 4))
+    with FlopCounterMode(display=False) as counter:
+        for member in members:
+            load_network(model, member)(torch.zeros(1, model.card.encoding.inputs, 64, 64))
+    return taken, counter.get_total_flops() / 64**2 * pixels / 1e9
+
+
+def against_monai(what: str, model: Model, scans: list[Scan], batches: tuple[int, ...]) -> None:
+    matrix = torch.rand(2048, 2048).to(torch.bfloat16 if has_bfloat16("cpu") else torch.float32)
+    peak = 2 * len(matrix) ** 3 / 1e9 / median_seconds(lambda _: matrix @ matrix, 9)
+    with Workers() as workers:
+        for scan in scans:
+            ours, work = our_seconds(model, scan, "cpu", workers)
+            on = f"{scan.name}, at {work / ours:.0f} of {peak:.0f} GFLOP/s"
+            row(f"{what}, against MONAI", on, ours, monais_seconds(model, scan, "cpu", batches))
 
 
 def command(path: Path) -> tuple[float, float]:
     """Return the seconds and the peak gigabytes of `napari-pe predict`."""
-    words = ["-m", "napari_pe", "predict", path, "--out", scratch / "out", "--device", "cpu"]
+    words = ["-m", "napari_pe", "predict", path, "--out", mkdtemp(dir=scratch), "--device", "cpu"]
     start, peak = time.perf_counter(), 0.0
     with psutil.Popen([sys.executable, *words], stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None:
+        while process.returncode is None:
             with suppress(psutil.Error):
                 peak = max(peak, gigabytes(process))
-            time.sleep(0.2)
-    assert process.returncode == 0
+                process.wait(0.2)
+                break
+    assert process.wait() == 0
     return time.perf_counter() - start, peak
 
 
-starter, paper = Model.load(), OPTIMISERS * sum(map(papers_seconds_a_slice, BACKBONES))
-usual = [(path, read_scan(path)) for path in real_scans()[1:3]]
-for size in ((200, 512), (200, 768), (2000, 512)):
-    usual.append((written(scan := large_phantom(*size)[0], scratch), scan))
-for path, scan in usual:
+paper = OPTIMISERS * sum(map(papers_seconds_a_slice, BACKBONES))
+compressed = [path for path in map(real_scan, REAL) if path]
+paths = [uncompressed(path, scratch) for path in compressed]
+scans = [*map(read_scan, paths)] or [large_phantom(200)[0]]
+inputs = [
+    (path, f"{path.name}, {len(s.hu)} slices", len(s.hu))
+    for path, s in zip(paths, scans, strict=False)
+]
+inputs += [(path, f"{path.name} as JPEG-LS", len(scans[0].hu)) for path in compressed[:1]]
+inputs += [(written(large_phantom(n)[0], scratch), f"{n} x 512 x 512", n) for n in (200, 2000)]
+for path, name, slices in inputs:
     taken, peak = command(path)
     row(
-        "`predict`, against the paper's ten",
-        f"{scan.name}, {peak:.1f} GB",
+        "`napari-pe predict`, against the paper's ten",
+        f"{name}, {peak:.1f} GB",
         taken,
-        paper * len(scan.hu),
+        paper * slices,
     )
-for _, scan in usual[:3]:
-    first, whole = search(starter, scan, "cpu")
-    row(
-        "the search, against MONAI",
-        scan.name,
-        whole,
-        monais_seconds_a_slice(starter, scan, "cpu", (1, 4)) * len(scan.hu),
-    )
-    row("the first overlay, against the whole search", scan.name, first, whole)
-if sys.argv[2]:
-    full, scan = Model.load(sys.argv[2]), usual[0][1]
-    theirs = monais_seconds_a_slice(full, scan, "cpu", (1, 2)) * len(scan.hu)
-    row("the full-size ten, against MONAI", scan.name, search(full, scan, "cpu", 8)[1], theirs)
-    if (gpu := choose_device()).kind == "cuda":
+for path, name, slices in inputs[:2]:
+    taken = median_seconds(lambda _, path=path: predict(path, device="cpu"), 1)
+    row("a script's second `predict()`, against the same", name, taken, paper * slices)
+
+against_monai("the starter's ten", Model.load(), scans, (1, 4))
+full = full_size_model(Path(sys.argv[2] or scratch / "full-size"))
+against_monai("the full-size ten", full, scans[:1], (1, 2))
+if (gpu := choose_device()).kind == "cuda":
+    with Workers() as workers:
         scan = large_phantom(333)[0]
-        theirs = monais_seconds_a_slice(full, scan, "cuda", (16, 64)) * len(scan.hu)
-        row(f"the same on {gpu.label}", scan.name, search(full, scan, "cuda")[1], theirs)
+        ours = our_seconds(full, scan, "cuda", workers)[0]
+    row(f"the same on {gpu.label}", scan.name, ours, monais_seconds(full, scan, "cuda", (16, 64)))

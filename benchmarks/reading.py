@@ -3,9 +3,8 @@
 import sys
 from pathlib import Path
 
-import pydicom
 import SimpleITK as sitk
-from common import median_seconds, real_scans, row
+from common import median_seconds, real_scans, row, uncompressed
 
 from napari_pe import read_scan
 
@@ -17,12 +16,7 @@ def simpleitk(folder: Path) -> None:
 
 
 for compressed in real_scans()[1:2]:
-    plain = Path(sys.argv[1]) / compressed.name
-    plain.mkdir()
-    for path in compressed.iterdir():
-        file = pydicom.dcmread(path)
-        file.decompress()
-        file.save_as(plain / path.name)
+    plain = uncompressed(compressed, Path(sys.argv[1]))
     for kind, folder in (("uncompressed", plain), ("JPEG-LS", compressed)):
         ours, theirs = (
             median_seconds(lambda _, r=r, f=folder: r(f), 3) for r in (read_scan, simpleitk)
