@@ -46,6 +46,8 @@ TEST_TOOLS = VIRTUAL_SCREEN | {
     "strace": "strace",
 }
 XVFB = ("xvfb-run", "--auto-servernum", "--server-args=-screen 0 1920x1080x24")
+# Two processes, of which one gets all the tests that use the screen (see tests/conftest.py).
+IN_PARALLEL = ("--numprocesses=2", "--dist=loadgroup")
 
 
 def run(*command: object) -> None:
@@ -147,7 +149,7 @@ def test(options: list[str]) -> None:
         tools = ["hypothesis", "pytest", "pytest-qt"]
         install(QT5, [*without_training(), *tools], ["--no-deps", "--editable", "."])
         run(*screen, program(QT5, "pytest"), "-q", "tests/viewer/test_smoke.py")
-    run(*screen, program(MAIN, "pytest"), *options)
+    run(*screen, program(MAIN, "pytest"), *(options or IN_PARALLEL))
 
 
 def lowest(options: list[str]) -> None:
@@ -157,7 +159,8 @@ def lowest(options: list[str]) -> None:
         prepare_linux(TEST_TOOLS)
     install(LOWEST, ["--editable", ".[gui,test]", *floors()])
     # Old libraries use what their own, newer, dependencies have since deprecated.
-    run(*screen, program(LOWEST, "pytest"), "-W", "ignore::DeprecationWarning", *options)
+    quiet = "-W", "ignore::DeprecationWarning"
+    run(*screen, program(LOWEST, "pytest"), *quiet, *(options or IN_PARALLEL))
 
 
 def check_python() -> None:

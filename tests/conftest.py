@@ -19,6 +19,16 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+# Idle OpenMP threads would spin, and starve the tests that run beside them.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """In a parallel run, a file's tests stay together, and so do all that use the screen."""
+    for item in items if config.pluginmanager.hasplugin("xdist") else ():
+        place = item.path.relative_to(Path(__file__).parent).parts
+        item.add_marker(pytest.mark.xdist_group("viewer" if "viewer" in place else "-".join(place)))
 
 
 @pytest.fixture(autouse=True)
