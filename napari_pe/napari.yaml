@@ -18,7 +18,7 @@ contributions:
   readers:
     - command: napari-pe.get_reader
       accepts_directories: true
-      filename_patterns: ["*.dcm", "*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.mat", "*.zip"]
+      filename_patterns: ["*.dcm", "*.nii", "*.nii.gz", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.mat", "*.zip", "*.onnx"]
   writers:
     - command: napari-pe.write_labels
       display_name: Mask on the scan's grid

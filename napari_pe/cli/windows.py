@@ -16,6 +16,8 @@ from napari_pe.cli.options import (
     ReviewsOption,
     SeriesOption,
     TruthOption,
+    VoterOption,
+    voters_of,
 )
 
 if TYPE_CHECKING:
@@ -41,6 +43,7 @@ def view(
     series: SeriesOption = None,
     model: ModelOption = None,
     device: DeviceOption = "auto",
+    voter: VoterOption = None,
     run: Annotated[bool, typer.Option("--run", help="Run all the members at once.")] = False,
     blind: Annotated[
         bool | None,
@@ -57,18 +60,26 @@ def view(
     """Open the viewer: on a scan, on a worklist, or on the failures of a cohort."""
     from napari_pe.base.files import existing
     from napari_pe.io.cohorts import log_passed_over
-    from napari_pe.io.studies import PassedOver
+    from napari_pe.io.studies import PassedOver, with_labels
     from napari_pe.pipeline.opening import studies_at
+    from napari_pe.pipeline.voters import check_cohort, named_voters
+    from napari_pe.segmentation.model import Model
 
     if truth and not scan:
         raise InputError("--truth needs the scan that it belongs to.")
-    for path in filter(None, (scan, truth, results, table, tabular_model)):
+    for path in filter(
+        None, (scan, truth and with_labels(truth)[0], results, table, tabular_model)
+    ):
         existing(path)  # A mistyped path needs no window to be refused.
     passed_over: list[PassedOver] = []
     paths = [scan] if scan else []
     studies = studies_at(paths, truth=truth, series=series, passed_over=passed_over.append)
     for what in passed_over:
         log_passed_over(what)
+    voters = named_voters(voters_of(voter), Model.load(model).card.selectable) if voter else ()
+    check_cohort(voters, studies)
+    if (masks := [one for one in voters if not one.serves_any_scan]) and len(studies) != 1:
+        raise InputError(f"The voter {masks[0].name} is a mask, and needs the scan that it is of.")
     panel = _window(model, device, reviews, reader)
     session = panel.session
     from napari_pe.viewer import launch
@@ -79,8 +90,17 @@ def view(
         session.findings.load_model(tabular_model)
     if table:
         session.findings.open_table(table)
+    for standing in (one for one in voters if one.serves_any_scan):
+        session.voters.use(standing)
+
+    def opened() -> None:
+        for mask in masks:
+            session.voters.use(mask)
+        if run:
+            session.inference.run()
+
     if len(studies) == 1:
-        session.opening.open_study(studies[0], then=session.inference.run if run else lambda: None)
+        session.opening.open_study(studies[0], then=opened)
     elif studies:
         session.worklist.start(studies, passed_over)
     if results:

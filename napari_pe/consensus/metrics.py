@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from napari_pe.consensus.distances import beyond
 from napari_pe.consensus.fusion import Fusion, at_least
 from napari_pe.consensus.mask import Mask
+from napari_pe.consensus.votes import Votes
 from napari_pe.imaging.geometry import Triple
 
 HIT_SHARE = 0.1
@@ -198,3 +199,11 @@ def mean(values: Sequence[float | None]) -> float | None:
 
 def _share(part: float, whole: float) -> float | None:
     return part / whole if whole else None
+
+
+def dice_of_members(votes: Votes, truth: Mask) -> dict[str, float]:
+    """Return the Dice of each member's own mask, specks included, with a truth that has clot."""
+    true, own = votes.voxels.inside(truth), {m: votes.counts([m]) > 0 for m in votes.members}
+    return {
+        m: float(2 * true[marks].sum() / (marks.sum() + len(truth))) for m, marks in own.items()
+    }

@@ -121,6 +121,11 @@ def with_labels(path: str | Path) -> tuple[Path, tuple[int, ...] | None]:
     return Path(found[1]), labels
 
 
+def joined_labels(path: Path, labels: tuple[int, ...] | None) -> str:
+    """Undo `with_labels`."""
+    return f"{path}@{','.join(map(str, labels))}" if labels else str(path)
+
+
 def masks_in(folder: Path, study: StudyFiles) -> list[Path]:
     """Return what may be a study's mask among another tool's: NAME.*, NAME/mask.* or NAME/seg.*.
 

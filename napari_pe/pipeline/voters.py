@@ -17,6 +17,7 @@ from napari_pe.consensus.votes import MAX_MEMBERS, Votes
 from napari_pe.imaging.scan import Scan
 from napari_pe.io.masks import read_graded
 from napari_pe.io.studies import StudyFiles, masks_in, with_labels
+from napari_pe.pipeline.opening import open_dropped
 from napari_pe.review.outside import OutsideVote, check_voter_name
 from napari_pe.segmentation.voters.axes import axes_of
 from napari_pe.segmentation.voters.network import OutsideNetwork
@@ -93,6 +94,14 @@ class Voter:
             files = []
         return self.name, self.labels, files
 
+    def gave(self, vote: OutsideVote) -> bool:
+        """Say whether it is the very network that cast a vote, and so need not run again."""
+        network = self.source
+        return isinstance(network, OutsideNetwork) and vote.info.network == self._hash(network)
+
+    def _hash(self, network: OutsideNetwork) -> str:
+        return network.identity() + "".join(f"@{label}" for label in self.labels or ())
+
     def vote(
         self, scan: Scan, submit: Submit, device: str = "cpu", study: StudyFiles | None = None
     ) -> OutsideVote:
@@ -104,7 +113,7 @@ class Voter:
             if isinstance(network := self.source, OutsideNetwork):
                 identity, place = network.identity(), (scan.geometry, axes_of(scan.source))
                 run = NetworkRun(self.name, network, identity, self.labels, scan.hu, *place, device)
-                return OutsideVote.of(outcome(submit(run.votes)), network.kind, identity)
+                return OutsideVote.of(outcome(submit(run.votes)), network.kind, self._hash(network))
             if isinstance(source := network, Path) and source.is_dir():
                 source = mask_of(source, study or StudyFiles(Path(scan.name)), scan.identity)
             clot, probabilities = read_graded(source, scan, self.labels)
@@ -144,6 +153,15 @@ def check_cohort(voters: Sequence[Voter], studies: Sequence[StudyFiles]) -> None
             raise InputError(
                 f"Two studies have one name, so the masks of {voter.name} cannot be told apart."
             )
+
+
+def holds_mask_of(folder: Path, scan: Scan) -> bool:
+    """Say whether a folder has a mask that is named like a scan, and not the scan or a copy."""
+    try:
+        found = masks_in(folder, StudyFiles(Path(scan.name)))[0]
+        return found != scan.path and isinstance(open_dropped([found]), Path)
+    except InputError:
+        return False
 
 
 def mask_of(folder: Path, study: StudyFiles, identity: str) -> Path:

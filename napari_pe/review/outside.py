@@ -28,7 +28,7 @@ class VoterInfo(Record):
     identity: str = Field(pattern=r"^[0-9a-f]+$")
     """A hash of what it marked on this scan."""
     network: str | None = None
-    """A hash of a network's files."""
+    """A hash of a network's files, followed by any labels that were chosen."""
 
     def __str__(self) -> str:
         return f"{self.name} ({self.kind}, {self.network or self.identity})"

@@ -150,7 +150,8 @@ class Inference:
     def _store(self) -> None:
         session = self._session
         if study := session.study:
-            state = study.model_info.identity, study.ticked, study.waiting
+            outside = [vote.info for vote in study.outside.values()]
+            state = study.model_info.identity, study.ticked, study.waiting, outside
             if state != self._kept and not self.browsing:
                 session.store.keep_votes(study)
                 self._kept = state

@@ -1,6 +1,6 @@
 """The one way in for a study: by drop, dialog, worklist, hunt, sample or command line."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -13,10 +13,13 @@ from napari_pe.base.files import TABLE_SUFFIXES
 from napari_pe.consensus.mask import Mask
 from napari_pe.io.cohorts import find_studies
 from napari_pe.io.dicom.series import SeriesChoice, SeveralSeries
-from napari_pe.io.studies import PassedOver, StudyFiles
+from napari_pe.io.masks.values import SeveralLabels
+from napari_pe.io.studies import PassedOver, StudyFiles, joined_labels
 from napari_pe.pipeline.opening import OpenedStudy, open_dropped, open_study, open_truth
 from napari_pe.pipeline.reviewing import load_review
+from napari_pe.pipeline.voters import holds_mask_of
 from napari_pe.review.review import Review
+from napari_pe.segmentation.voters.network import OutsideNetwork
 
 if TYPE_CHECKING:
     from napari_pe.session.session import Session
@@ -30,8 +33,15 @@ class StudyList:
     passed_over: list[PassedOver]
 
 
-Found = OpenedStudy | StudyList | Path
-"""What some files turn out to be: a study, a worklist, or a mask without its scan."""
+@dataclass(frozen=True)
+class VoterFolder:
+    """A folder that holds a mask of the open study."""
+
+    path: Path
+
+
+Found = OpenedStudy | StudyList | VoterFolder | Path
+"""What some files turn out to be: a study, a worklist, a folder of masks, or a lone mask."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +51,21 @@ class MaskFile:
     path: Path
     study: str
     voxels: Mask
+    labels: tuple[int, ...] | None = None
+    """Those that the user chose as clot."""
+
+    @property
+    def source(self) -> str:
+        """Its path with its labels, as a voter is named."""
+        return joined_labels(self.path, self.labels)
+
+
+@dataclass(frozen=True)
+class LabelQuestion:
+    """Which of a mask's labels are clot. `answer` takes some keys of `choices`."""
+
+    choices: Mapping[int, str]
+    answer: Callable[[tuple[int, ...]], None]
 
 
 @dataclass(frozen=True)
@@ -76,6 +101,8 @@ class Opening:
 
     series_needed = Signal(object)
     """Carries a `SeriesQuestion`."""
+    labels_needed = Signal(object)
+    """Carries a `LabelQuestion`."""
     mask_read = Signal(object)
     """Carries a `MaskFile`. It is used only once the user has said what it is: see `use_mask`."""
 
@@ -94,7 +121,7 @@ class Opening:
         session = self._session
         model, store, reader = session.inference.model, session.store, session.reader
 
-        def load() -> _Loaded | StudyList | Path:
+        def load() -> _Loaded | StudyList | VoterFolder | Path:
             found = request.read()
             if not isinstance(found, OpenedStudy):
                 return found
@@ -118,12 +145,19 @@ class Opening:
         self.open(OpenRequest(partial(open_study, files), then, with_series=with_series))
 
     def open_files(self, paths: Sequence[Path], series: str | None = None) -> None:
-        """Open a scan, perhaps with its truth; a mask; a table of findings; or a worklist."""
+        """Open a scan, perhaps with its truth; a mask; a voter; a table; or a worklist."""
         images = [path for path in paths if path.suffix.lower() not in TABLE_SUFFIXES]
         for table in (path for path in paths if path not in images):
             self._session.findings.open_table(table)
+        networks = [one.path for one in map(OutsideNetwork.at, images) if one]
+        for network in dict.fromkeys(networks):
+            self._session.voters.name_needed.emit(network)
+        images = [path for path in images if not OutsideNetwork.at(path)]
+        shown = None if self.task.busy else self._session.study
 
         def read() -> Found:
+            if shown and images[0].is_dir() and holds_mask_of(images[0], shown.scan):
+                return VoterFolder(images[0])
             passed_over: list[PassedOver] = []
             studies = find_studies(images[0], passed_over.append) if len(images) == 1 else []
             if len(studies) > 1:
@@ -154,7 +188,9 @@ class Opening:
         self._pending = None
         self.task.cancel()
 
-    def _arrive(self, request: OpenRequest, found: _Loaded | StudyList | Path) -> None:
+    def _arrive(
+        self, request: OpenRequest, found: _Loaded | StudyList | VoterFolder | Path
+    ) -> None:
         session, self._pending = self._session, None
         if isinstance(found, _Loaded):
             session.show_study(found.opened, found.review)
@@ -163,6 +199,8 @@ class Opening:
             request.then()
         elif isinstance(found, StudyList):
             session.worklist.start(found.studies, found.passed_over)
+        elif isinstance(found, VoterFolder):
+            session.voters.name_needed.emit(found.path)
         elif earlier := self._interrupted:
             # The mask is meant for the scan that was being read when it came.
             ask = partial(self._read_mask, found, self.mask_read.emit)
@@ -170,13 +208,33 @@ class Opening:
         else:
             self._read_mask(found, self.mask_read.emit)
 
-    def _read_mask(self, path: Path, receive: Callable[[MaskFile], None]) -> None:
+    def _read_mask(
+        self, path: Path, receive: Callable[[MaskFile], None], labels: tuple[int, ...] | None = None
+    ) -> None:
         if (study := self._session.study) is None:
             self._session.report(FileError(path, "this is a mask. Open its scan first."))
             return
         scan = study.scan
+
+        def read() -> MaskFile | LabelQuestion:
+            try:
+                voxels = open_truth(joined_labels(path, labels), scan)
+            except SeveralLabels as error:
+                return LabelQuestion(error.choices, choose)
+            return MaskFile(path, scan.identity, voxels, labels)
+
+        def choose(chosen: tuple[int, ...]) -> None:
+            if self._session.study is study:
+                self._read_mask(path, receive, chosen)
+
+        def arrive(found: MaskFile | LabelQuestion) -> None:
+            if isinstance(found, MaskFile):
+                receive(found)
+            else:
+                self.labels_needed.emit(found)
+
         self._session.dismiss()
-        self.mask_task.start(lambda: MaskFile(path, scan.identity, open_truth(path, scan)), receive)
+        self.mask_task.start(read, arrive)
 
     def _fail(self, error: Exception) -> None:
         request, self._pending = self._pending, None

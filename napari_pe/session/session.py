@@ -29,6 +29,7 @@ from napari_pe.session.tasks import BackgroundTask, BackgroundTasks
 from napari_pe.session.threshold import Threshold
 from napari_pe.session.tools import Tools
 from napari_pe.session.view import ViewState
+from napari_pe.session.voters import OutsideVoters
 from napari_pe.session.worklist import Worklist
 from napari_pe.storage.reviews import Preferences, Store
 
@@ -88,6 +89,7 @@ class Session:
         self.inference = Inference(self, model or Model.load(), searcher or Searcher())
         self.threshold = Threshold(self)
         self.planting = Planting(self)
+        self.voters = OutsideVoters(self)
         self.findings = Findings(self)
         self.signing = Signing(self)
         self.comparison = ReadComparison(self)
@@ -102,6 +104,7 @@ class Session:
         self.pacs.close()
         self.tasks.close()
         self.inference.searcher.close()
+        self.voters.close()
 
     def new_task(self, *, threads: int = 1) -> BackgroundTask:
         """Return a task whose errors become `problem`, and whose start and end are a change."""
@@ -165,7 +168,7 @@ class Session:
         self.changed.emit()
 
     def choose_k(self, k: int | None) -> None:
-        """Set K, or with None let it follow K*. A K that the voters cannot reach is ignored."""
+        """Set K, or with None its default. A K that the voters cannot reach is ignored."""
         if (study := self.study) and (k is None or 1 <= k <= len(study.voters)):
             study.choose_k(k)
 

@@ -62,6 +62,8 @@ class ViewState:
         self.axis = 0
         """The axis that the main view cuts across."""
         self.mip = self.in_3d = self.overlays_hidden = False
+        self.solo: str | None = None
+        """The member whose own mask the views show in place of all but the truth."""
         if study := self._session.study:
             z, y, x = ((side.start + side.stop) // 2 for side in self._chest)
             if study.truth:
@@ -214,6 +216,12 @@ class ViewState:
     def set_overlays_hidden(self, hidden: bool) -> None:
         """Show the bare CT."""
         self._set(overlays_hidden=hidden)
+
+    def set_solo(self, member: str | None) -> None:
+        """Show one member's mask alone, or with None the usual overlays again."""
+        if member != self.solo:
+            self.solo = member
+            self.restyled.emit()
 
     def set_errors_shown(self, shown: bool) -> None:
         """Colour the vote against the truth."""

@@ -80,7 +80,7 @@ class Worklist:
         return next((e for e in entries if e.state.identity == review.record.identity), None)
 
     def candidates(self, entry: Entry) -> int | None:
-        """Return an entry's number of candidates at K*, unless blind mode hides it."""
+        """Return an entry's number of candidates at the default K, unless blind mode hides it."""
         hidden = self._session.blind and entry.state.blinding is Blinding.FULL
         return None if hidden else entry.state.candidates
 

@@ -156,13 +156,12 @@ class Store:
             "series": scan.series,
             "revealed": before.revealed or (shown and study.shows_answers),
         }
-        if votes:
-            update["outside"] = tuple(vote.info for vote in study.outside.values())
-        if votes and study.voters:
+        if votes and (study.voters or study.outside or before.outside):
             whole = study.share_searched == 1
             update |= {
                 "model": study.model_info.identity,
                 "ticked": study.ticked,
+                "outside": tuple(vote.info for vote in study.outside.values()),
                 "k": study.chosen_k,
                 "threshold_step": study.chosen_step,
                 "candidates": study.usual_candidates if whole else None,

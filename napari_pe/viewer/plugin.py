@@ -20,6 +20,7 @@ from napari_pe.io.frame import to_source
 from napari_pe.io.read import read_scan
 from napari_pe.io.volume_files import volume_suffix, write_volume
 from napari_pe.pipeline.opening import open_sample
+from napari_pe.segmentation.voters.network import OutsideNetwork
 from napari_pe.session.opening import OpenRequest
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.canvas.layers import STUDY, ct_settings
@@ -33,7 +34,8 @@ _PLACEHOLDER = "napari_pe_placeholder"
 
 def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerData]] | None:
     """Return `read` if a file, or any file in a folder, is one that it reads."""
-    first = _paths(path)[0]
+    if OutsideNetwork.at(first := _paths(path)[0]):
+        return read
     return read if any(map(_is_ours, first.rglob("*") if first.is_dir() else [first])) else None
 
 

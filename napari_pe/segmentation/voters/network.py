@@ -31,7 +31,7 @@ class OutsideNetwork:
 
     @classmethod
     def at(cls, path: Path) -> "OutsideNetwork | None":
-        """Return the network at a path, which may be that of its card. None if it is no network."""
+        """Return the network at a path, which may be that of its card or weights, if any."""
         if path.name == CARD:
             return cls.at(path.parent)
         if path.is_dir():
@@ -40,6 +40,8 @@ class OutsideNetwork:
                 return cls("nnU-Net", path)
             saved = (path / SMP_WEIGHTS).is_file() and (path / SMP_CONFIG).is_file()
             return cls("segmentation-models-pytorch model", path) if saved else None
+        if path.name.endswith(".onnx.data"):
+            return cls.at(path.with_suffix(""))
         if path.suffix.lower() == ".json":
             found = [file for end in _BY_SUFFIX if (file := path.with_suffix(end)).is_file()]
             return cls.at(found[0]) if found else None

@@ -70,6 +70,7 @@ class StudyLayers:
         self._anonymous: bool | None = None
         self._content: tuple[object, ...] = ()
         self._hidden = False
+        self._solo: str | None = None
         self._look: tuple[float, bool] = (session.view.fill, False)
         self.revision = next(_revisions)
         """It changes whenever what the overlays show may have."""
@@ -166,8 +167,8 @@ class StudyLayers:
         if content != self._content:
             self._content = content
             self._restyle()
-        if session.view.overlays_hidden != self._hidden:
-            self._hidden = session.view.overlays_hidden
+        if (session.view.overlays_hidden, session.view.solo) != (self._hidden, self._solo):
+            self._hidden, self._solo = session.view.overlays_hidden, session.view.solo
             self._arrange()
         if (look := (session.view.fill, session.view.in_3d)) != self._look:
             self._look = look
@@ -215,6 +216,8 @@ class StudyLayers:
             self.get(key).refresh(thumbnail=False, highlight=False, extent=False)
 
     def _is_due(self, key: str) -> bool:
+        if self._solo in self._styles and key in self._styles:
+            return key in (self._solo, TRUTH) and not self._hidden
         covered = (key == FUSED and REVIEWED in self._styles) or (
             key in (FUSED, REVIEWED, TRUTH) and ERRORS in self._styles
         )

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from magicgui.widgets import CheckBox, ComboBox, Container, LineEdit, RadioButtons, Widget
+from magicgui.widgets import CheckBox, ComboBox, Container, LineEdit, RadioButtons, Select, Widget
 from qtpy import PYQT5
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QKeyEvent
@@ -15,13 +15,14 @@ from napari_pe.consensus.probabilities import moved_threshold
 from napari_pe.io.dicom.tags import read_tags
 from napari_pe.review.record import CALIPER_NAMES, Caliper, KeyImage
 from napari_pe.review.review import Review
-from napari_pe.session.opening import MaskFile, SeriesQuestion
+from napari_pe.session.opening import LabelQuestion, MaskFile, SeriesQuestion
 from napari_pe.session.session import Session
 from napari_pe.session.signing import SignatureRequest
 from napari_pe.viewer.panels.parts import text
 from napari_pe.viewer.signals import observe
 
 _LONGEST_IMPRESSION = 900
+VOTER_NAME_TIP = "Tables and reports will show this name, so it must not be the patient's."
 
 if PYQT5:
     # PyQt5 5.15.13 loses the program's arguments, and on X11 crashes when a new window looks for
@@ -87,15 +88,41 @@ class MaskDialog(FormDialog):
     def __init__(self, parent: QWidget, session: Session, mask: MaskFile):
         has_truth = session.study is not None and session.study.truth is not None
         truth = "The ground truth" + ", in place of the one that is loaded" * has_truth
-        self.as_truth = RadioButtons(
-            choices=[(truth, True), ("Another mask, only to look at", False)]
-        )
-        self.as_truth.value = not has_truth
+        roles = {
+            truth: "truth",
+            "Another mask, only to look at": "look",
+            "A voter, named:": "voter",
+        }
+        self.role = RadioButtons(choices=list(roles.items()))
+        self.role.value = "look" if has_truth else "truth"
+        self.name = LineEdit(value=session.voters.unused_name(), tooltip=VOTER_NAME_TIP)
+        self.name.changed.connect(lambda: setattr(self.role, "value", "voter"))
+
+        def use() -> None:
+            if self.role.value != "voter":
+                session.use_mask(mask, as_truth=self.role.value == "truth")
+            elif session.study and session.study.scan.identity == mask.study:
+                session.voters.add(self.name.value.strip(), mask.source)
+
         name = "this mask" if session.anonymous else mask.path.name
-        super().__init__(
-            *(parent, "Open a mask", f"What is {name}?", [self.as_truth], "Open"),
-            lambda: session.use_mask(mask, as_truth=self.as_truth.value),
+        widgets = [self.role, self.name]
+        super().__init__(parent, "Open a mask", f"What is {name}?", widgets, "Open", use)
+
+
+class LabelsDialog(FormDialog):
+    """Which of a mask's labels are clot."""
+
+    def __init__(self, parent: QWidget, question: LabelQuestion):
+        self.labels = Select(
+            choices=[(f"Label {words}", n) for n, words in question.choices.items()]
         )
+        prompt = "This mask marks more than clot. Which labels are clot? Ctrl chooses several."
+        super().__init__(
+            *(parent, "Choose labels", prompt, [self.labels], "Open"),
+            lambda: question.answer(tuple(self.labels.value)),
+        )
+        self.accept_button.setEnabled(False)
+        self.labels.changed.connect(lambda chosen: self.accept_button.setEnabled(bool(chosen)))
 
 
 class ReaderDialog(FormDialog):
@@ -218,6 +245,7 @@ def _facts(session: Session, request: SignatureRequest) -> dict[str, str]:
             request.review.impression, _LONGEST_IMPRESSION, placeholder="…"
         ),
         "Vote": voted if study.voters else "none: no member is voting",
+        "Outside voters": ", ".join(voter.name for voter in study.outside_voters),
         "Reader": request.review.reader,
     }
     return {name: value for name, value in facts.items() if value}

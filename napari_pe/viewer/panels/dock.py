@@ -17,12 +17,18 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_pe.session.opening import MaskFile, SeriesQuestion
+from napari_pe.session.opening import LabelQuestion, MaskFile, SeriesQuestion
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.calipers import CalipersSection
 from napari_pe.viewer.panels.comparison import ComparisonSection
 from napari_pe.viewer.panels.conclusion import ConclusionSection
-from napari_pe.viewer.panels.dialogs import MaskDialog, ReaderDialog, SeriesDialog, SignatureDialog
+from napari_pe.viewer.panels.dialogs import (
+    LabelsDialog,
+    MaskDialog,
+    ReaderDialog,
+    SeriesDialog,
+    SignatureDialog,
+)
 from napari_pe.viewer.panels.findings import FindingsSection
 from napari_pe.viewer.panels.fold import Fold
 from napari_pe.viewer.panels.hunt import HuntSection
@@ -39,6 +45,7 @@ from napari_pe.viewer.panels.study import FooterSection, MessagesSection, StudyS
 from napari_pe.viewer.panels.toolbar import Toolbar
 from napari_pe.viewer.panels.truth import TruthSection
 from napari_pe.viewer.panels.vote import VoteSection
+from napari_pe.viewer.panels.voters import VoterDialog
 from napari_pe.viewer.panels.worklist import WorklistSection
 from napari_pe.viewer.signals import observe
 
@@ -118,6 +125,8 @@ class Panel(QWidget):
         observe(self._show_hunt, session.hunt.listed)
         observe(self._ask_series, session.opening.series_needed)
         observe(self._ask_mask, session.opening.mask_read)
+        observe(self._ask_labels, session.opening.labels_needed)
+        observe(self._ask_voter, session.voters.name_needed)
         observe(self._ask_signature, session.signing.changed)
         self.tabs.currentChanged.connect(self._follow_tab)
         self.hunt.overlay.toggled.connect(self._follow_tab)
@@ -227,6 +236,14 @@ class Panel(QWidget):
     def _ask_mask(self, mask: MaskFile) -> None:
         if self.isVisible():
             MaskDialog(self, self.session, mask).open()
+
+    def _ask_labels(self, question: LabelQuestion) -> None:
+        if self.isVisible():
+            LabelsDialog(self, question).open()
+
+    def _ask_voter(self, path: Path) -> None:
+        if self.isVisible():
+            VoterDialog(self, self.session, lambda: path).open()
 
     def _ask_signature(self) -> None:
         if self.isVisible() and (request := self.session.signing.pending):

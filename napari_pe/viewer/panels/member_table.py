@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QWidget
 
+from napari_pe.consensus.metrics import dice_of_members
 from napari_pe.segmentation.card_text import figure
+from napari_pe.session.session import Session
 from napari_pe.viewer import colours
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.parts import swatch, text
@@ -15,6 +17,7 @@ _COLUMNS = {
     "Show": "Show this member's own mask",
     "mL": "The volume of this member's own mask",
     "Agrees": "This member's Dice with the fused mask at the current K",
+    "Dice": "This member's own mask against the ground truth",
 }
 
 
@@ -26,19 +29,23 @@ class MemberRow:
     show: QCheckBox
     volume: QLabel
     agreement: QLabel
+    dice: QLabel
+
+
+def listed(session: Session) -> tuple[str, ...]:
+    """Return the members that should have a row."""
+    return session.study.votes.members if session.study else session.inference.model.card.selectable
 
 
 class MemberTable(QWidget):
-    """A row for each member of the model whose votes are shown."""
+    """A row for each member of the model whose votes are shown, and for each outside voter."""
 
     def __init__(self, canvas: ViewerCanvas):
         super().__init__()
         self._canvas, self._session = canvas, (session := canvas.session)
-        members = (
-            session.study.model_info if session.study else session.inference.model.card
-        ).selectable
         self.rows = {
-            member: MemberRow(QCheckBox(member), QCheckBox(), text(), text()) for member in members
+            member: MemberRow(QCheckBox(member), QCheckBox(), text(), text(), text())
+            for member in listed(session)
         }
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
@@ -50,9 +57,10 @@ class MemberTable(QWidget):
             for column, (widget, tip) in enumerate(zip(line, _COLUMNS.values(), strict=True)):
                 widget.setToolTip(tip)
                 grid.addWidget(widget, i, column)
-            for label, width in zip(line[2:], (42, 54), strict=True):
+            for label, width in zip(line[2:], (42, 54, 40), strict=True):
                 label.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
                 label.setFixedSize(width, 18)
+        self._dice_column = [line[-1] for line in lines]
         for i, (member, row) in enumerate(self.rows.items()):
             row.show.setIcon(swatch(colours.member_colour(i)))
             row.vote.clicked.connect(self._tick)
@@ -69,6 +77,15 @@ class MemberTable(QWidget):
             )
             row.show.setEnabled(bool(layers and layers.available(member)))
             row.show.setChecked(bool(layers and layers.shown(member)))
+            if study and (outside := study.outside.get(member)):
+                row.vote.setToolTip(f"From outside the model: {outside.info}")
+        dice = dice_of_members(study.votes, study.truth) if study and study.truth else {}
+        for label in self._dice_column:
+            label.setVisible(bool(dice))
+        for member, row in self.rows.items():
+            row.dice.setText(
+                figure(dice[member]) if study and dice and study.searched[member] else ""
+            )
         self.show_figures()
 
     def show_figures(self) -> None:

@@ -7,9 +7,10 @@ from qtpy.QtWidgets import QProgressBar
 from napari_pe.segmentation.card_text import card_text
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.keys import Keys
-from napari_pe.viewer.panels.member_table import MemberTable
+from napari_pe.viewer.panels.member_table import MemberTable, listed
 from napari_pe.viewer.panels.model_menu import model_menu
 from napari_pe.viewer.panels.parts import Section, say, text
+from napari_pe.viewer.panels.voters import VotersButton
 from napari_pe.viewer.signals import observe
 
 
@@ -22,6 +23,7 @@ class MembersSection(Section):
         self.model = text()
         self.device = text(tone="faint")
         self.table = MemberTable(canvas)
+        self.outside, self.voters_button = text(tone="caution"), VotersButton(canvas)
         self.run_button = keys.button("members.run")
         self.run_button.setMinimumWidth(90)
         self.progress = QProgressBar()
@@ -35,7 +37,8 @@ class MembersSection(Section):
         self.add_row(self.model, chooser, stretch=0)
         self.column.addWidget(self.device)
         self.column.addWidget(self.table)
-        self.add_row(self.run_button, self.progress, self.status, stretch=1)
+        self.column.addWidget(self.outside)
+        self.add_row(self.run_button, self.progress, self.status, self.voters_button, stretch=1)
         observe(self._show_figures, self.session.k_changed)
         observe(self.update_if_shown, canvas.layers_changed, self.session.view.restyled)
 
@@ -50,9 +53,12 @@ class MembersSection(Section):
         )
         self.model.setText(f"{shown.name}: trained on {shown.trained_on}{own}")
         say(self.device, f"Device: {inference.device.label if inference.device else 'starting…'}")
-        if tuple(self.table.rows) != shown.selectable:
+        if tuple(self.table.rows) != listed(session):
             self.table = self.replace(self.table, MemberTable(self.canvas))
         self.table.refresh()
+        lines = [f"Waiting for the vote of {name}…" for name in session.voters.at_work]
+        lines += map(session.explain, session.voters.refused.values())
+        say(self.outside, "\n".join(lines))
         self._show_run()
 
     def _show_figures(self) -> None:

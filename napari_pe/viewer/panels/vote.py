@@ -61,7 +61,7 @@ class VoteSection(Section):
         self.k_star_button = button(
             "K*",
             "The K that was chosen on left-out patients. With other voters or another threshold, "
-            "≈K* only asks the same share",
+            "≈K* and Auto only ask the same share",
             lambda: self._choose(None),
         )
         self.majority_button = button(
@@ -106,7 +106,9 @@ class VoteSection(Section):
         self.legend.voters, self.legend.k_star = voters, study.k_star if study else 0
         self.legend.update()
         scaled = study and voters and study.k_star is None
-        self.k_star_button.setText("≈K*" if scaled else "K*")
+        self.k_star_button.setText(
+            "Auto" if study and study.outside_voters else "≈K*" if scaled else "K*"
+        )
         for control in (self.slider, self.k_star_button, self.majority_button):
             control.setEnabled(voters > 0)
         # It keeps its room when empty, or the list would jump from under the mouse.

@@ -21,7 +21,13 @@ class WorklistSection(Section):
             Column("#", 32, "Its place in the folder", lambda entry: entry.number, "{}"),
             Column("Study", 0, "Its folder or file", self._name),
             Column("Status", 140, "How far you are with it", self._status),
-            Column("Candidates", 76, "At K*, once the members have run", worklist.candidates, "{}"),
+            Column(
+                "Candidates",
+                76,
+                "At the default K, once the members have run",
+                worklist.candidates,
+                "{}",
+            ),
         )
         self.table = RowTable(columns, "Select a study to open it")
         self.column.addWidget(self.heading)
