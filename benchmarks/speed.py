@@ -1,6 +1,6 @@
 """The table of docs/performance.md. On a machine without a screen, start it with xvfb-run.
 
-Usage: python benchmarks/speed.py [inference] [reading] [viewer] [--paper MODEL]
+Usage: python benchmarks/speed.py [inference] [reading] [evaluation] [viewer] [--paper MODEL]
 
 MODEL is one that the `paper` recipe made, however briefly. Without it, its rows are left out.
 """
@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-PARTS = ("inference", "reading", "viewer")
+PARTS = ("inference", "reading", "evaluation", "viewer")
 parser = argparse.ArgumentParser(usage=__doc__)
 parser.add_argument("parts", nargs="*", default=PARTS)
 parser.add_argument("--paper", default="")

@@ -31,7 +31,7 @@ from napari_pe.evaluation.sensitivity import (
 from napari_pe.io.dicom.tags import read_patient_id
 from napari_pe.io.studies import StudyFiles
 from napari_pe.pipeline.cohort import Outcome
-from napari_pe.storage.results import ResultFolder
+from napari_pe.storage.results import Provenance, ResultFolder
 from napari_pe.storage.reviews import Store
 from napari_pe.storage.tags import ScanTags
 
@@ -107,7 +107,7 @@ def cohort_tables(
     folders = list(map(ResultFolder, results))
     provenances = [folder.provenance() for folder in folders]
     identities = [one.identity for one in provenances]
-    patients, studies = _patients(results, identities), [path.name for path in results]
+    patients, studies = _patients(results, provenances), [path.name for path in results]
     if not identified:
         patients, studies = _numbered(patients), _told_apart([one[:12] for one in identities])
     seen = {p for p, one in zip(patients, provenances, strict=True) if one.model_info.knows_scan}
@@ -189,9 +189,13 @@ class _LongTables:
         return rows + [row for other in others for row in compare_studies(main, other)]
 
 
-def _patients(results: Mapping[Path, StudyFiles], identities: Sequence[str]) -> list[str]:
+def _patients(results: Mapping[Path, StudyFiles], runs: Sequence[Provenance]) -> list[str]:
     """Name each study's patient. Studies with one scan have one patient, whatever else says."""
-    named = [s.patient or read_patient_id(s.path, s.series) for s in results.values()]
+    identities = [run.identity for run in runs]
+    named = [
+        study.patient or read_patient_id(study.path, study.series, run.own_file)
+        for study, run in zip(results.values(), runs, strict=True)
+    ]
     by_scan = {scan: name for scan, name in zip(identities[::-1], named[::-1], strict=True) if name}
     for scan, folder in zip(identities, results, strict=True):
         by_scan.setdefault(scan, folder.name)

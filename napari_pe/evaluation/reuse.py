@@ -14,7 +14,7 @@ from napari_pe.io.studies import StudyFiles, find_truth
 from napari_pe.pipeline.jobs import OnProgress, PredictionJob, ResultFiles, files_in
 from napari_pe.pipeline.prediction import against_truth
 from napari_pe.storage.results import PROVENANCE, RESULT, TRUTH, ResultFolder, save_truth
-from napari_pe.storage.searches import noted_search, search_of
+from napari_pe.storage.searches import noted_searches, search_of
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class ReusingJob:
 
     job: PredictionJob
     nearby: dict[str, ResultFolder]
-    """Results to try before the one that was noted last, by their search."""
+    """Results to try before those that were noted, by their search."""
 
     @classmethod
     def all_of(cls, jobs: Sequence[PredictionJob], *folders: Path) -> list["ReusingJob"]:
@@ -46,14 +46,15 @@ class ReusingJob:
         return self.job.key()
 
     def run(self, key: str, progress: OnProgress = None, *, remote: bool = False) -> ResultFiles:
-        search = search_of(key)
-        for source in filter(None, (self.nearby.get(search), noted_search(search))):
-            with tempfile.TemporaryDirectory(prefix="napari-pe-") as scratch:
-                if copy := _checked_copy(source, search, Path(scratch)):
+        search, searched = search_of(key), None
+        sources = filter(None, (self.nearby.get(search), *noted_searches(search)))
+        with tempfile.TemporaryDirectory(prefix="napari-pe-") as scratch:
+            for i, source in enumerate(sources):
+                if copy := _checked_copy(source, search, Path(scratch, str(i))):
                     if self._adopt(copy, key):
                         return files_in(copy.path)
-                    return self.job.run(key, progress, remote=remote, searched=copy)
-        return self.job.run(key, progress, remote=remote)
+                    searched = copy
+            return self.job.run(key, progress, remote=remote, searched=searched)
 
     def _adopt(self, copy: ResultFolder, key: str) -> bool:
         """Make a result this job's own, if that needs no scan. Say whether it did."""
@@ -77,11 +78,11 @@ class ReusingJob:
         return True
 
 
-def _checked_copy(source: ResultFolder, search: str, scratch: Path) -> ResultFolder | None:
+def _checked_copy(source: ResultFolder, search: str, to: Path) -> ResultFolder | None:
     """Copy a result if it is of this search, and undamaged. Another run may be replacing it."""
     with suppress(InputError, OSError):
         if search_of((before := source.provenance()).key) == search and source.is_whole:
-            copy = source.copied(scratch / "result")
+            copy = source.copied(to)
             copy.votes()
             if all(map(zipfile.is_zipfile, copy.path.glob("*.npz"))) and copy.is_whole:
                 return copy if source.is_whole and source.provenance() == before else None

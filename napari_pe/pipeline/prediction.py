@@ -16,6 +16,7 @@ from napari_pe.export.dicom_sources import check_dicom
 from napari_pe.imaging.geometry import Triple
 from napari_pe.imaging.scan import Scan
 from napari_pe.imaging.suitability import why_unsuitable
+from napari_pe.io.dicom.tags import own_file_number
 from napari_pe.io.frame import to_slices, to_source
 from napari_pe.io.nifti import write_nifti
 from napari_pe.io.volume_files import write_volume
@@ -165,6 +166,7 @@ class Prediction:
             model_info=study.model_info,
             path=str(scan.path) if scan.path else None,
             series=scan.series,
+            own_file=own_file_number(scan),
             seconds=self.seconds or {},
             key=key,
             mask=str(mask) if mask else None,

@@ -117,6 +117,8 @@ class Provenance(VersionedFile):
     """A hash of a cohort job's inputs, by which it is known to be finished."""
     mask: str | None = None
     """The file of the truth, if a cohort named one."""
+    own_file: int | None = None
+    """Which of the files at `path` has a header of the scan. The patient's ID is not stored."""
     outside: tuple[VoterInfo, ...] = ()
     """Each outside voter in `members.npz`, ticked or not."""
     refused: dict[str, str] = {}  # noqa: RUF012

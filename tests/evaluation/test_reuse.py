@@ -55,6 +55,8 @@ def assert_as_if_searched(tables, out, work, **options):
 
 
 def test_after_predict_no_scan_is_searched_or_even_read(work):
+    run("deleted")
+    shutil.rmtree("deleted")
     tables = run("out")
     assert work == {"searched": [], "read": []}
     assert tables["studies"]["mask_ml"].min() > 0

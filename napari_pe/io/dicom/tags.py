@@ -3,13 +3,16 @@
 import hashlib
 import re
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from napari_pe.base.archives import is_zip, unpack
+from napari_pe.base.errors import InputError
 from napari_pe.base.warnings import muted_warnings
 from napari_pe.imaging.scan import Scan
 from napari_pe.io.dicom.attributes import read_header
+from napari_pe.io.dicom.headers import disc_of, files_under
 from napari_pe.io.dicom.series import find_series
 from napari_pe.io.volume_files import volume_suffix
 
@@ -56,10 +59,23 @@ def read_tags(scan: Scan) -> Tags:
     return _tags_of(scan.headers[0]) if scan.headers else Tags()
 
 
-def read_patient_id(path: Path, series: str | None = None) -> str:
-    """Return `Tags.own_id` of the scan at a path, from headers alone. Only DICOM has one."""
+def own_file_number(scan: Scan) -> int | None:
+    """Return the place of one of a DICOM scan's files among all those at its path."""
+    with suppress(OSError, ValueError, InputError):
+        if scan.path and scan.files:
+            return files_under(disc_of(scan.path)).index(scan.files[0])
+    return None
+
+
+def read_patient_id(path: Path, series: str | None = None, own_file: int | None = None) -> str:
+    """Return `Tags.own_id` of the scan at a path, from headers alone. Only DICOM has one.
+
+    With its `own_file_number`, from when the files were as they are now, only one is read.
+    """
     if path.is_file() and volume_suffix(path):
         return ""
+    if own_file is not None and own_file < len(files := files_under(disc_of(path))):
+        return _tags_of(read_header(files[own_file])[1]).own_id
     with tempfile.TemporaryDirectory(prefix="napari-pe-") as scratch:
         if is_zip(path):
             unpack(path, Path(scratch))
