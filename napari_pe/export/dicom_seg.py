@@ -35,8 +35,11 @@ def segmentation(
     study: Study, sources: list[Dataset], segments: Sequence[Segment], edition: Edition
 ) -> Any:
     """Return the SEG. Its segments are numbered from 1, and are tracked by their labels."""
+    outside = f" + {count} outside" if (count := len(study.outside_voters)) else ""
     algorithm = hd.AlgorithmIdentificationSequence(
-        NAME, codes.cid7162.ArtificialIntelligence, f"{VERSION} {study.model_info.identity}"
+        NAME,
+        codes.cid7162.ArtificialIntelligence,
+        f"{VERSION} {study.model_info.identity}{outside}",
     )
     descriptions = [
         hd.seg.SegmentDescription(

@@ -8,7 +8,7 @@ _COLUMNS = (
     *("study", "lesion", "verdict", "side", "level", "first_slice", "last_slice", "volume_ml"),
     *("diameter_mm", "mean_hu", "votes", "voters", "k", "seen_by", "painted", "adjoins_judged"),
     *("x_mm", "y_mm", "z_mm", "model", "reader", "signed", "conclusion", "note"),
-    *("first_image", "last_image", "threshold_step"),
+    *("first_image", "last_image", "threshold_step", "outside_voters"),
 )
 
 
@@ -31,6 +31,7 @@ def lesion_table(review: Review) -> pd.DataFrame:
             *(record.conclusion or "", record.note),
             *sorted(map(study.scan.image_number, row.slices)),
             study.threshold_step,
+            " ".join(voter.name for voter in study.outside_voters),
         )
         for row in review.lesions.rows
     ]

@@ -89,9 +89,8 @@ class PredictionJob:
                 self._read, progress, files=self.study, searched=searched
             )
         if any(v.is_network and v.name in prediction.refused for v in self.predictor.voters):
-            key += (
-                "-partial"  # It may have lacked memory or a library, so the next run tries again.
-            )
+            # It may have lacked memory or a library, so the next run must try again.
+            key += "-partial"
         return _files(prediction, self.study, key, dicom_seg=self.dicom_seg)
 
     def _read(self) -> OpenedStudy:

@@ -47,8 +47,9 @@ def on_colormap(name: str, share: float) -> str:
 
 
 def member_colour(index: int) -> str:
-    """Return a hue that is far from those of the members next to this one."""
-    return _hex(*colorsys.hsv_to_rgb((0.3 + index * _GOLDEN_TURN) % 1, 0.75, 1))
+    """Return a hue that is far from those of the members next to this one, and is not TRUTH's."""
+    hue = 0.63 + 0.82 * ((0.8 + index * _GOLDEN_TURN) % 1)
+    return _hex(*colorsys.hsv_to_rgb(hue % 1, 0.75, 1))
 
 
 def _hex(*rgb: float) -> str:

@@ -48,6 +48,7 @@ def report_content(review: Review, *, identified: bool, illustrated: bool) -> di
         "cautions": review.cautions,
         "image_range": scan.image_range,
         "model": study.model_info if study.voters else None,
+        "outside": study.outside_voters,
         "blinded": study.blinding is Blinding.FULL,
         "vote": study.finding(),
         "voters": len(study.voters),

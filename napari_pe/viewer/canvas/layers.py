@@ -162,7 +162,7 @@ class StudyLayers:
         content = (
             *(review.study.fusion, review.marks, session.view.errors_shown, *session.masks),
             *(session.comparison.other, session.tools.brush is None, session.threshold.shaded),
-            session.planting.clot,
+            *(session.planting.clot, session.view.solo),
         )
         if content != self._content:
             self._content = content
@@ -198,6 +198,8 @@ class StudyLayers:
             elif (layer := self.get(key)) is not None:
                 if style.colours != before[key].colours:
                     layer.colormap = _colormap(style)
+                if style.opacity != before[key].opacity:
+                    self._dress(layer, style)
                 self._refresh(key)
         if before.keys() != self._styles.keys():
             self._arrange()

@@ -1,7 +1,7 @@
 """Which overlays the session has, what they hold and how they look."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -47,6 +47,8 @@ def overlays_of(session: Session, review: Review) -> dict[str, OverlayStyle]:
         for i, member in enumerate(members)
         if study.searched[member]
     }
+    if (solo := session.view.solo) in styles:  # It looks as it does on its tile.
+        styles[solo] = replace(styles[solo], colours=(colours.FUSED,), opacity=0.5)
     if styles:
         voters = len(study.voters)
         scale = tuple(colours.vote_colour(votes + 1, voters) for votes in range(voters))

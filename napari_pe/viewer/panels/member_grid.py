@@ -102,6 +102,7 @@ class MemberGrid(QWidget):
             )
             at = Qt.AlignmentFlag
             short = backbone.replace("InceptionResNet", "IncRes").replace("MobileNet", "Mobile")
+            short = short.replace("ResNet", "Res") if len(members) > 2 * _COLUMNS else short
             short = tile.fontMetrics().elidedText(
                 short, Qt.TextElideMode.ElideRight, 380 * rows // len(members)
             )

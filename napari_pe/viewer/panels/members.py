@@ -36,9 +36,9 @@ class MembersSection(Section):
         chooser = model_menu(self, lambda: card_text(inference.model.card), inference.load_model)
         self.add_row(self.model, chooser, stretch=0)
         self.column.addWidget(self.device)
-        self.column.addWidget(self.table)
-        self.column.addWidget(self.outside)
         self.add_row(self.run_button, self.progress, self.status, self.voters_button, stretch=1)
+        self.column.addWidget(self.outside)
+        self.column.addWidget(self.table)
         observe(self._show_figures, self.session.k_changed)
         observe(self.update_if_shown, canvas.layers_changed, self.session.view.restyled)
 
