@@ -17,7 +17,10 @@ from tests.files import write
 from tests.released.interface import interface
 
 # These train, need a server or open a window. Their own tests take them from the docs.
-ELSEWHERE = r"napari-pe (pacs|receive|plant|train|reproduce|view|demo|predict .* --scheduler)"
+ELSEWHERE = (
+    r"napari-pe (pacs|receive|plant|train|reproduce|view|demo|predict .* --scheduler"
+    r"|tabular .* --results)"
+)
 QUICKER = {"train": ("--evaluations", 1), "evaluate": ("--evaluations", 1, "--repeats", 1)}
 RELEASED = json.loads((ROOT / "tests/released/0.2.0/interface.json").read_text("utf-8"))
 TODAY = interface()

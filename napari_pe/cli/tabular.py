@@ -1,5 +1,6 @@
 """Commands on tables."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -22,6 +23,16 @@ KeepLeaks = Annotated[bool, Option("--keep-leaks", help="Keep columns that give 
 Recipe = Annotated[str, Option(help="default, or paper for its full-size SAINT and accuracy.")]
 Evaluations = Annotated[int, Option(help="MPA's budget in each search. 1 means no tuning.")]
 Seconds = Annotated[float, Option(help="MPA's time for fitting in each search.")]
+Results = Annotated[
+    Path | None, Option(help="What `predict` wrote. Its measurements are joined on, by study.")
+]
+Reviews = Annotated[
+    Path | None, Option(help="With --results, the reviews for RV/LV. Default: your own folder.")
+]
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr)
 
 
 @app.command()
@@ -31,6 +42,8 @@ def train(
     out: Annotated[Path, Option(help="The model folder to create.")],
     drop: Drop = None,
     group: Group = None,
+    results: Results = None,
+    reviews: Reviews = None,
     keep_leaks: KeepLeaks = False,
     recipe: Recipe = "default",
     evaluations: Evaluations = budget.EVALUATIONS,
@@ -48,10 +61,13 @@ def train(
             out,
             drop=drop or (),
             group=group,
+            results=results,
+            reviews=reviews,
             keep_leaks=keep_leaks,
             tuning=Tuning(recipe, evaluations, seconds, seed),
             credit=credit,
             report=report,
+            unmatched=_say,
         )
     typer.echo(f"{model.card.text()}\nSaved {out}")
 
@@ -63,6 +79,8 @@ def evaluate(
     out: Annotated[Path, Option(help="The folder for report.html and the CSV files.")],
     drop: Drop = None,
     group: Group = None,
+    results: Results = None,
+    reviews: Reviews = None,
     keep_leaks: KeepLeaks = False,
     recipe: Recipe = "default",
     evaluations: Evaluations = budget.EVALUATIONS,
@@ -80,10 +98,13 @@ def evaluate(
             out,
             drop=drop or (),
             group=group,
+            results=results,
+            reviews=reviews,
             keep_leaks=keep_leaks,
             tuning=Tuning(recipe, evaluations, seconds, seed),
             repeats=repeats,
             report=report,
+            unmatched=_say,
         )
     typer.echo("\n".join([*conclusions, f"Saved {out / 'report.html'}"]))
 
@@ -93,6 +114,8 @@ def score(
     table: Table,
     out: Annotated[Path, Option(help="The CSV file to write.")],
     model: Annotated[Path | None, Option(help="A model folder. Default: the shipped one.")] = None,
+    results: Results = None,
+    reviews: Reviews = None,
     shap: Annotated[bool, Option(help="Add SHAP values, which take most of the time.")] = True,
 ) -> None:
     """Write each row with its score, what that means, and its SHAP values."""
@@ -102,7 +125,15 @@ def score(
     if out.suffix.lower() != ".csv" or out.resolve() == table.resolve():
         raise InputError(f"{out}: --out must be a .csv file, and not the table itself.")
     with progress_bars() as report:
-        scored = score_table(table, model=model, shap=shap, report=lambda *at: report("SHAP", *at))
+        scored = score_table(
+            table,
+            model=model,
+            results=results,
+            reviews=reviews,
+            shap=shap,
+            report=lambda *at: report("SHAP", *at),
+            unmatched=_say,
+        )
     write_table(scored, out)
     typer.echo(f"Rows scored: {scored['score'].count():,} of {len(scored):,}. Saved {out}")
     for reason, rows in scored["score_meaning"][scored["score"].isna()].value_counts().items():

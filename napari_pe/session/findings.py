@@ -17,9 +17,11 @@ from napari_pe.pipeline.findings import (
     fill_from_tags,
     sample_form,
 )
+from napari_pe.pipeline.measurements import vote_of_study
 from napari_pe.pipeline.proposals import restored, stored, with_proposals
 from napari_pe.review.record import FindingValues
 from napari_pe.review.study import Blinding
+from napari_pe.session.measuring import Measuring
 from napari_pe.tabular import rsna
 from napari_pe.tabular.model import TabularModel
 from napari_pe.tabular.schema import Forms
@@ -40,7 +42,8 @@ class Remark:
 
 
 class Findings:
-    """`form` is the reader's own, with its gaps filled by what the review proposes.
+    """`form` is the reader's own, with its gaps filled by what the review proposes, and for a
+    model that takes measurements by those of the vote at its K.
 
     `explanation` is None, or that of the form as it now stands: never an older one. A table's
     findings are as good as the truth, so none is filled in while blinding hides that.
@@ -56,6 +59,9 @@ class Findings:
         self.scoring, self.filling, self._loading, self._loading_model = (
             session.tasks.new(self._fail, self.changed.emit) for _ in range(4)
         )
+        self.measuring = Measuring(
+            session.tasks.new(self._fail, self.changed.emit), partial(self._propose, rescore=True)
+        )
         self.explanation: Explanation | None = None
         self.table: Table | None = None
         self.form = self._own = self._empty()
@@ -69,8 +75,24 @@ class Findings:
 
     @property
     def proposed(self) -> list[bool]:
-        """For each field, whether its value is the review's proposal."""
+        """For each field, whether its value is the review's proposal or the vote's measurement."""
         return [bool(flag) for flag in np.isnan(self._own) & ~np.isnan(self.form)]
+
+    @property
+    def measured(self) -> list[bool]:
+        """For each field, whether its value is the vote's measurement."""
+        return [bool(flag) for flag in np.isnan(self._own) & ~np.isnan(self._measurements())]
+
+    @property
+    def measuring_remark(self) -> str:
+        """Says which vote the measurements are of, and if training's were of another."""
+        study, trained = self._session.study, self.model.card.vote
+        if not (self.model.card.measured and trained and study):
+            return ""
+        if study.share_searched < 1:
+            return "Run the members to fill in the measurements."
+        other = "" if vote_of_study(study).matches(trained) else f" Training's were by {trained}."
+        return f"Measured in the vote at K = {study.k}, whatever your verdicts.{other}"
 
     @property
     def unit_fault(self) -> str:
@@ -127,6 +149,11 @@ class Findings:
     def _empty(self) -> Forms:
         return np.full(len(self.model.card.fields), np.nan)
 
+    def _measurements(self) -> Forms:
+        card, values = self.model.card, self.measuring.values
+        taken = {name: value for name, value in values.items() if name in card.measured}
+        return restored(card.fields, self._empty(), taken)
+
     def _start(self) -> None:
         self._blinding, self.form = self._session.blinding, self._empty()
         self._take(self._empty(), Remark())
@@ -168,12 +195,16 @@ class Findings:
     def _propose(self, *, rescore: bool = False) -> None:
         review = self._session.review
         form = with_proposals(self.model, self._own, review) if review else self._own
+        was_behind = self.measuring.behind
+        self.measuring.follow(self._session.study if self.model.card.measured else None)
+        form = np.where(np.isnan(form), self._measurements(), form)
+        rescore |= was_behind != self.measuring.behind
         if self._blinding is Blinding.FULL:  # The score is a model's, like the votes.
             form = self._empty()
         if not rescore and np.array_equal(form, self.form, equal_nan=True):
             return
         self.form, self.explanation = form, None
-        if np.isnan(form).all() or self.unit_fault:
+        if np.isnan(form).all() or self.unit_fault or self.measuring.behind:
             self.scoring.cancel()
         else:
             self.scoring.start(partial(explain_form, self.model, form), self._show)

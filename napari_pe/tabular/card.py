@@ -1,13 +1,14 @@
 """A tabular model's card."""
 
-from typing import Self
+from collections.abc import Mapping
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import model_validator
 from scipy.special import expit
 
-from napari_pe.base.files import Record, VersionedFile
+from napari_pe.base.files import Migration, Record, VersionedFile
 from napari_pe.tabular.learners import LEARNERS, Logits
 from napari_pe.tabular.preprocess import Preprocessor
 from napari_pe.tabular.schema import Schema
@@ -42,8 +43,29 @@ class HeldOutFigures(Record):
     prevalence: float
 
 
+class MeasuringVote(Record):
+    """The vote that measured scans for a model: a segmentation model, its voters and its K."""
+
+    model: str
+    identity: str
+    voters: tuple[str, ...]
+    k: int
+    threshold_step: int
+
+    def __str__(self) -> str:
+        moved = f", threshold {self.threshold_step:+}" if self.threshold_step else ""
+        return f"{self.model} ({self.identity[:8]}) at K = {self.k} of {len(self.voters)}{moved}"
+
+    def matches(self, other: "MeasuringVote") -> bool:
+        """Say whether both measure alike. A model's name may have changed."""
+        return self == other.model_copy(update={"model": self.model})
+
+
 class TabularCard(VersionedFile):
     """`tabular-card.json`: a model's form, preprocessing, settings, stacker and accuracy."""
+
+    format_version: int = 2
+    migrations: ClassVar[Mapping[int, Migration]] = {1: dict}  # Version 2 only adds entries.
 
     name: str
     target: str
@@ -61,6 +83,10 @@ class TabularCard(VersionedFile):
     held_out: HeldOutFigures | None = None
     credit: str = ""
     notes: tuple[str, ...] = ()
+    measured: tuple[str, ...] = ()
+    """The fields that are measured in the scan, and not read from the user's table."""
+    vote: MeasuringVote | None = None
+    """What measured them in training."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -68,6 +94,8 @@ class TabularCard(VersionedFile):
             raise ValueError("the preprocessor does not fit the fields")
         if len(self.stacker.coefficients) != len(LEARNERS):
             raise ValueError("the stacker needs one coefficient for each learner")
+        if self.measured and self.vote is None:
+            raise ValueError("measured fields need the vote that measured them")
         return self
 
     def text(self) -> str:

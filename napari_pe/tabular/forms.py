@@ -1,5 +1,7 @@
 """From a table's rows to forms."""
 
+from collections.abc import Collection
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,10 +12,16 @@ from napari_pe.tabular.exams import completions
 from napari_pe.tabular.schema import FormField, Forms, Schema, distinct_forms
 
 
-def read_forms(table: Table, schema: Schema, valid: Forms | None = None) -> Forms:
-    """Return one form for each row. With `valid`, a row that no exam there completes is refused."""
-    table.require(*(column for field in schema for column in field.columns))
-    forms = np.column_stack([_read_field(table, field) for field in schema])
+def read_forms(
+    table: Table, schema: Schema, valid: Forms | None = None, *, without: Collection[str] = ()
+) -> Forms:
+    """Return one form for each row. With `valid`, a row that no exam there completes is refused.
+
+    The fields named in `without` stay empty, and need no column.
+    """
+    table.require(*(column for f in schema if f.name not in without for column in f.columns))
+    empty = np.full(len(table.cells), np.nan)
+    forms = np.column_stack([empty if f.name in without else _read_field(table, f) for f in schema])
     if valid is not None:
         different, which = distinct_forms(forms)
         possible = completions(different, valid).sum(axis=1)[which] > 0

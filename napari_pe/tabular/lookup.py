@@ -39,7 +39,9 @@ def form_of_study(table: Table, model: TabularModel, keys: dict[str, str]) -> tu
                 cells.isin([t for t in cells.unique() if t.casefold() == key.casefold()])
             ]
             if len(rows):
-                whole = read_forms(table, model.card.fields, model.valid_forms)
+                whole = read_forms(
+                    table, model.card.fields, model.valid_forms, without=model.card.measured
+                )
                 forms = whole[table.cells.index.isin(rows.index)]
                 own, first = replace(table, cells=rows), np.zeros(len(rows), np.int64)
                 check_agreement(own, model.card.fields, forms, first, "both this study")

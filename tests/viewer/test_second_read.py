@@ -70,11 +70,11 @@ def test_from_the_first_candidate_to_the_report_and_back_again(
     user.drag((18, 50, 90), (18, 50, 110))
     assert review.record.rv_lv_ratio == pytest.approx(50 / 40, abs=0.03)
     assert findings(user) == {
-        "Exam (proposed)": "Positive",
-        "Right-sided (proposed)": "Yes",
-        "Left-sided (proposed)": "Yes",
-        "Central (proposed)": "Yes",
-        "RV/LV ratio (proposed)": "1 or more",
+        "Exam *": "Positive",
+        "Right-sided *": "Yes",
+        "Left-sided *": "Yes",
+        "Central *": "Yes",
+        "RV/LV ratio *": "1 or more",
     }
     panel.findings.confirmed.click()
 

@@ -88,10 +88,7 @@ class ReaderStudy:
 
     def text(self) -> str:
         """Return the main figures and the cautions, a line each."""
-        reads, rows = (
-            self.tables["reads"],
-            lambda name: (r for _, r in self.tables[name].iterrows()),
-        )
+        reads = self.tables["reads"]
         lines = [
             f"Signed reads: {len(reads)}. Studies: {reads['study'].nunique()}. "
             f"Readers: {reads['reader'].nunique()}."
@@ -99,22 +96,22 @@ class ReaderStudy:
         lines += [
             f"{row.reader} and {row.other_reader}, {row.read} of {row.studies} studies: "
             f"kappa {_said(row, 'kappa')}, agreement {_said(row, 'agreement')}"
-            for row in rows("agreement")
+            for row in self._rows("agreement")
         ]
         lines += [
             f"{row.reader} and {row.other_reader}, {row.lesions} and {row.other_lesions} lesions: "
             f"agreement {_said(row, 'agreement')}"
-            for row in rows("lesion-agreement")
+            for row in self._rows("lesion-agreement")
         ]
         lines += [
             f"{row.reader} changed {row.to_positive + row.to_negative + row.to_indeterminate} of "
             f"{row.studies} first impressions"
-            for row in rows("first-and-final")
+            for row in self._rows("first-and-final")
         ]
         lines += [
             f"{row.reader}, {row.read}: sensitivity {_said(row, 'sensitivity')}, "
             f"specificity {_said(row, 'specificity')}"
-            for row in rows("accuracy")
+            for row in self._rows("accuracy")
         ]
         return "\n".join([*lines, *self.cautions])
 
@@ -132,6 +129,9 @@ class ReaderStudy:
         page.heading("Method")
         page.text(_METHOD)
         page.save(path)
+
+    def _rows(self, name: str) -> list[pd.Series]:
+        return [row for _, row in self.tables[name].iterrows()]
 
 
 def _said(row: pd.Series, name: str) -> str:

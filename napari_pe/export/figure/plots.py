@@ -139,5 +139,5 @@ def _image_axis(axes: Axes, scan: Scan, width: float) -> None:
     ticks = ticks or numbers[:1]
     axes.set_xticks([numbers.index(n) for n in ticks], list(map(str, ticks)))
     way = -1 if numbers[0] > numbers[-1] else 1
-    axes.set_xlim((-0.5, len(numbers) - 0.5)[::way])
+    axes.set_xlim(*(-0.5, len(numbers) - 0.5)[::way])
     axes.set_xlabel("Image number ({} to {})".format(*("feet", "head")[::way]))

@@ -39,6 +39,8 @@ def fit_model(
         stacker=stacking.stacker(chosen),
         rows=round(dataset.totals.sum()),
         studies=dataset.studies,
+        measured=intake.measured,
+        vote=intake.vote,
     )
     model = TabularModel(card, fit_all(chosen, encoded))
     if dataset.valid_forms is None:

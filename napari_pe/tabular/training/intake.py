@@ -10,6 +10,7 @@ from napari_pe.base import cells
 from napari_pe.base.errors import InputError
 from napari_pe.base.tables import Table, name_key
 from napari_pe.tabular import rsna
+from napari_pe.tabular.card import MeasuringVote
 from napari_pe.tabular.forms import check_agreement, read_forms
 from napari_pe.tabular.identifiers import identifier_columns
 from napari_pe.tabular.schema import Choice, FormField, Schema
@@ -25,6 +26,9 @@ class LabelledTable:
     dataset: Dataset
     target: str
     notes: tuple[str, ...] = ()
+    measured: tuple[str, ...] = ()
+    vote: MeasuringVote | None = None
+    """This and `measured` are for the card, which describes them."""
 
     @property
     def is_slice_share(self) -> bool:
@@ -33,39 +37,49 @@ class LabelledTable:
 
 
 def read_labelled_table(
-    table: Table, target: str, *, drop: Sequence[str] = (), group: str | None = None
+    table: Table,
+    target: str,
+    *,
+    drop: Sequence[str] = (),
+    group: str | None = None,
+    known: Schema = (),
 ) -> LabelledTable:
     """Sort a table's columns into target, features and identifiers.
 
     `drop` are left out. `group` is the column that keeps rows in one fold: by default an
-    identifier.
+    identifier. `known` are fields that need not be inferred from their columns.
     """
     target, positives, negatives = _outcomes(table, target)
-    known = positives + negatives > 0
-    notes = [] if known.all() else [f"Rows left out for having no {target}: {(~known).sum()}."]
-    table = replace(table, cells=table.cells[known])
+    kept = positives + negatives > 0
+    notes = [] if kept.all() else [f"Rows left out for having no {target}: {(~kept).sum()}."]
+    table = replace(table, cells=table.cells[kept])
 
     identifiers = [c for c in identifier_columns(table) if c != target]
     group = table.require(group)[0] if group else next(iter(identifiers), None)
     notes.append(f"Folds are grouped by {group}." if group else "Each row is taken as a study.")
     counts = [column for name in rsna.NOT_FEATURES if (column := table.find(name))]
     aside = {target, group, *identifiers, *counts, *table.require(*drop)}
-    schema = infer_schema(table, [column for column in table.cells if column not in aside])
+    schema = infer_schema(table, [column for column in table.cells if column not in aside], known)
     used = {name_key(column) for field in schema for column in field.columns}
     if unused := [c for c in table.cells if name_key(c) not in used and c != target]:
         notes.append(f"Not used as features: {', '.join(unused)}.")
     studies = _studies(table, group) if group else np.arange(len(table.cells))
     return LabelledTable(
-        build_dataset(table, schema, studies, positives[known], negatives[known]),
+        build_dataset(table, schema, studies, positives[kept], negatives[kept]),
         target,
         tuple(notes),
     )
 
 
 def build_dataset(
-    table: Table, schema: Schema, studies: Indices, positives: Counts, negatives: Counts
+    table: Table,
+    schema: Schema,
+    studies: Indices,
+    positives: Counts,
+    negatives: Counts,
+    fewest: int = FEWEST_STUDIES,
 ) -> Dataset:
-    """Read a table's forms, and refuse it if either class has too few studies.
+    """Read a table's forms, and refuse it if either class has under `fewest` studies.
 
     `studies`, `positives` and `negatives` have an entry for each row.
     """
@@ -75,29 +89,31 @@ def build_dataset(
     if valid is not None:
         _check_one_form_a_study(table, dataset, forms)
     each = [len(np.unique(studies[rows > 0])) for rows in (positives, negatives)]
-    if min(each) < FEWEST_STUDIES:
+    if min(each) < fewest:
         raise InputError(
-            f"{table.name}: training needs {FEWEST_STUDIES} studies of each class, "
+            f"{table.name}: training needs {fewest} studies of each class, "
             f"but it has {each[0]} positive and {each[1]} negative."
         )
     return dataset
 
 
-def infer_schema(table: Table, columns: Sequence[str]) -> Schema:
+def infer_schema(table: Table, columns: Sequence[str], known: Schema = ()) -> Schema:
     """Make a field of each column that varies; RSNA's 13 flags get their own form."""
     if sorted(map(name_key, columns)) == sorted(map(name_key, rsna.COLUMNS)):
         return rsna.SCHEMA
-    schema = tuple(field for column in columns if (field := _infer_field(table, column)))
+    schema = tuple(field for column in columns if (field := _infer_field(table, column, known)))
     if not 1 <= len(schema) <= MAX_FIELDS:
         raise InputError(f"{table.name}: expected 1 to {MAX_FIELDS} features, not {len(schema)}.")
     return schema
 
 
-def _infer_field(table: Table, column: str) -> FormField | None:
+def _infer_field(table: Table, column: str, known: Schema) -> FormField | None:
     texts = cells.distinct(table, column)
     labels = {text.casefold(): text for text in reversed(texts)}
     if len(labels) < 2:
         return None
+    if field := next((field for field in known if field.name == column), None):
+        return field
     if all(cells.flag(text) is not None for text in texts):
         return FormField.flag(column)
     # A few words among many numbers are slips to be named, not categories.

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
+from napari_pe.base.errors import InputError
 from napari_pe.base.files import replacing
 from napari_pe.base.workers import outcome
 from napari_pe.tabular.card import Stacker
@@ -34,6 +35,9 @@ class Stacking:
         self._tuning, self._work = tuning, work
         fold_of = dataset.folds(_INNER_FOLDS, tuning.seed)
         parts = [dataset.where(fold_of == fold) for fold in range(_INNER_FOLDS)]
+        for counts in (dataset.positives, dataset.negatives):
+            if len(np.unique(fold_of[counts > 0])) < 2:
+                raise InputError("One class has too few studies to be dealt into folds.")
         encoded_parts = [
             dataset.where(fold_of != fold).encode(tuning.seed) for fold in range(_INNER_FOLDS)
         ]

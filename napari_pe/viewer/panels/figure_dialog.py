@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from magicgui.widgets import CheckBox, Container, Label, RadioButtons, SpinBox
+from magicgui.widgets import CheckBox, Container, Label, RadioButtons, SpinBox, Widget
 from qtpy.QtWidgets import QFileDialog, QWidget
 
 from napari_pe.export.figure.place import Place, choose_place
@@ -44,7 +44,7 @@ class FigureDialog(FormDialog):
         self.width_mm.tooltip = (
             f"One column is about {ONE_COLUMN_MM:g} mm, and two {TWO_COLUMNS_MM:g}"
         )
-        row = Container(
+        row: Container[Widget] = Container(
             widgets=[*self.parts.values(), Label(value="Width in mm"), self.width_mm],
             layout="horizontal",
             labels=False,

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QCheckBox, QFileDialog, QGridLayout
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QHBoxLayout
 
 from napari_pe.base.files import TABLE_SUFFIXES
 from napari_pe.pipeline.findings import Explanation, share_of_slices
@@ -40,12 +39,12 @@ class FindingsSection(Section):
         tip = "Fill the form from the row with this study's UID or name, in a CSV or xlsx file"
         self.table_button = button("Fill from a table…", tip, self._ask_table)
         self.column.addWidget(self.form)
-        grid = QGridLayout()
-        for column, (name, value) in enumerate(zip(LEARNERS, self.learners, strict=True)):
-            for row, label in enumerate((text(name, tone="faint"), value)):
-                label.setAlignment(Qt.AlignmentFlag.AlignCenter)
-                grid.addWidget(label, row, column)
-        self.column.addLayout(grid)
+        self.column.addLayout(row := QHBoxLayout())
+        row.setSpacing(3)
+        for name, value in zip(LEARNERS, self.learners, strict=True):
+            for stretch, label in enumerate((text(name, tone="faint"), value)):
+                label.setWordWrap(False)
+                row.addWidget(label, stretch)
         for widget in (self.error, self.confirmed, self.mask_share, self.source, self.leaks):
             self.column.addWidget(widget)
         self.add_row(self.table_button, self.clear_button, chooser)
@@ -64,7 +63,11 @@ class FindingsSection(Section):
         )
         blinded = self.session.blinding is Blinding.FULL
         self.setEnabled(not blinded)
-        self.form.show_form(findings.form, findings.explanation, findings.proposed)
+        origins = zip(findings.measured, findings.proposed, strict=True)
+        marks = ["†" if measured else "*" * proposed for measured, proposed in origins]
+        self.form.show_form(findings.form, findings.explanation, marks)
+        for widget in (*(one.native for one in self.form.inputs), self.clear_button):
+            widget.setEnabled(self.editable or not self.session.review)
         self.table_button.setText("Close the table" if findings.table else "Fill from a table…")
         self._show_score(findings.explanation)
         if findings.unit_fault:
@@ -79,9 +82,10 @@ class FindingsSection(Section):
         problem = self.session.explain(findings.problem) if findings.problem else ""
         say(self.error, "".join((problem, *unread, far)).strip())
         source = "Looking this study up…" if findings.filling.busy else findings.source
-        if any(findings.proposed):
-            source += " Proposed findings come from your review. Change one, or check them all."
-        say(self.source, source.strip())
+        remarks = [source, "† " * any(findings.measured) + findings.measuring_remark]
+        if findings.proposed != findings.measured:
+            remarks.append("* Proposed by your review. Change one, or check them all.")
+        say(self.source, "\n".join(filter(None, remarks)))
         say(self.leaks, leak_notice(card.fields, card.kept_leaks))
         self._show_mask_share()
 
@@ -91,7 +95,7 @@ class FindingsSection(Section):
     def _show_score(self, explanation: Explanation | None) -> None:
         card, seen = self.findings.model.card, ""
         if explanation is None:
-            busy = self.findings.scoring.busy
+            busy = self.findings.scoring.busy or self.findings.measuring.behind
             headline, shares = (
                 "Estimating…" if busy else "Fill in a field to get an estimate",
                 ["-"] * len(LEARNERS),
@@ -112,6 +116,7 @@ class FindingsSection(Section):
         for label, share in zip(self.learners, shares, strict=True):
             label.setText(share)
         self.seen.setText(seen)
+        self.seen.setVisible(card.is_slice_share)
 
     def _show_mask_share(self) -> None:
         review, line = self.session.review, ""

@@ -103,8 +103,10 @@ def _show_value(widget: ComboBox | LineEdit, value: float) -> None:
             widget.value = -1 if math.isnan(value) else int(value)
             set_tone(widget.native, "faint" if math.isnan(value) else "")
             return
+        shown = "" if math.isnan(value) else f"{value:.15g}"
+        widget.native.setPlaceholderText(shown or MISSING)  # An emptied field may fill itself.
         if not widget.native.isModified():
-            widget.value = "" if math.isnan(value) else f"{value:.15g}"
+            widget.value = shown
         set_tone(widget.native, "error" if _is_unreadable(widget) else "")
 
 
@@ -167,12 +169,12 @@ class Form(QWidget):
             if isinstance(widget, LineEdit):
                 widget.native.setModified(False)
 
-    def show_form(self, form: Forms, explanation: Explanation | None, proposed: list[bool]) -> None:
-        """Show each field's value, whether it is only proposed, and its share of the score."""
+    def show_form(self, form: Forms, explanation: Explanation | None, marks: list[str]) -> None:
+        """Show each field's value and share of the score. One that filled itself has a mark."""
         for i, field in enumerate(self.schema):
             _show_value(self.inputs[i], form[i])
-            self.labels[i].setText(field.label.replace("_", " ") + " (proposed)" * proposed[i])
-            set_tone(self.labels[i], "caution" if proposed[i] else "")
+            self.labels[i].setText(f"{field.label.replace('_', ' ')} {marks[i]}".strip())
+            set_tone(self.labels[i], "caution" if marks[i] else "")
         if explanation is None:
             self.base.clear()
             self.total.clear()
