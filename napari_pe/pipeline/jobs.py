@@ -22,6 +22,7 @@ from napari_pe.review.study import ModelInfo, Study
 from napari_pe.segmentation.model import STARTER, Model
 from napari_pe.segmentation.search import Progress
 from napari_pe.storage.results import Result, ResultFolder
+from napari_pe.storage.searches import search_of
 
 ResultFiles = dict[str, bytes]
 """The content of each of a result's files, by its name."""
@@ -116,7 +117,7 @@ class MaskImportJob:
         opened = open_study(self.study)
         tool = ModelInfo(
             name=self.masks.name,
-            identity=key,
+            identity=search_of(key),
             trained_on="unknown data",
             knows_scan=False,
             members=("Mask",),
