@@ -208,6 +208,10 @@ def _study() -> Iterator[Action[..., None]]:
         lambda p: p.report.export(),
     )
     yield action(
+        *("figure.save", "Ctrl+G", "Figure…", "Draw this vote as a figure for a paper"),
+        lambda p: p.mask_layers.ask_figure(),
+    )
+    yield action(
         *("review.send", "Ctrl+P", "Send…", "Send the signed read to a PACS"),
         lambda p: p.session.sending.request(),
     )

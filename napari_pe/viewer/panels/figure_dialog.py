@@ -31,8 +31,11 @@ class FigureDialog(FormDialog):
             study.scan.image_number,
         )
         on_lesion = here in study.fusion.fuse(study.k) or bool(study.truth and here in study.truth)
+        failed = bool(study.failures and any(here in one.voxels for one in study.failures.lesions))
         places = {
-            f"Image {number(cursor[0])}, close up at the crosshair": Place.at(cursor),
+            f"Image {number(cursor[0])}, close up at the crosshair": Place.at(
+                cursor, "with a failure at the arrow" * failed, arrow=failed
+            ),
             f"Image {number(cursor[0])}, with all of its marks": Place(cursor[0]),
             f"Image {number(usual.z)}, {usual.reason}": usual,
         }

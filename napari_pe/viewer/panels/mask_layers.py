@@ -31,7 +31,7 @@ class MaskLayersSection(Section):
         self.save_button = button(
             "Save…", "Save the result at this K, as `predict` does", self._save
         )
-        self.figure_button = button("Figure…", "Draw this vote for a paper", self._ask_figure)
+        self.figure_button = button("Figure…", "Draw this vote for a paper", self.ask_figure)
         self.column.addLayout(grid := QGridLayout())
         for place, toggle in enumerate(self.toggles.values()):
             grid.addWidget(toggle, *divmod(place, 2))
@@ -60,9 +60,12 @@ class MaskLayersSection(Section):
         if self.canvas.layers:
             self.canvas.layers.show(key, visible)
 
-    def _ask_figure(self) -> None:
-        if study := self.session.study:
+    def ask_figure(self) -> None:
+        """Ask what a figure of the vote should show."""
+        if (study := self.session.study) and study.share_searched == 1:
             FigureDialog(self, self.session, study).open()
+        else:
+            self.session.refuse("A figure needs a vote that is finished, and not hidden.")
 
     def _save(self) -> None:
         if out := QFileDialog.getExistingDirectory(self, "Choose the folder for results"):

@@ -40,8 +40,18 @@ def test_the_button_draws_the_selected_lesion_at_the_sliders_k(
     assert "Image number" not in words
     assert "one.pdf" in user.session.notice
 
-    user.press("Ctrl+B")
-    assert not button.isEnabled()
+    user.press("F", "Ctrl+G")
+    user.answer("Return")
+    assert "That figure exists" in user.session.error
+    (tmp_path / "one.pdf").unlink()
+    user.press("Ctrl+G")
+    user.answer("Return")
+    user.wait()
+    assert "with a failure at the arrow" in PdfReader(tmp_path / "one.pdf").metadata.subject
+
+    user.press("Ctrl+B", "Ctrl+G")
+    assert user.dialog() is None
+    assert "not hidden" in user.session.error
 
 
 def test_the_manuals_console_example_reads_and_drives_the_open_study(user, made_up, store, capsys):
