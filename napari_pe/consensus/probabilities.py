@@ -109,7 +109,7 @@ class ProbabilityMap:
     def bin_probabilities(self) -> NDArray[np.float32]:
         """The probability that each bin stands for: that of its middle. Bin 0 is 0."""
         middles = (self.edges + np.append(self.edges[1:], self.edges[-1])) / 2
-        return np.asarray(np.append(0, expit(middles)), np.float32)
+        return np.array([0, *expit(middles)], np.float32)
 
     def at(self, voxels: Mask) -> NDArray[np.float32]:
         """Return the probability at each of these voxels, or 0 where it was too low to keep."""

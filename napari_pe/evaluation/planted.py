@@ -91,7 +91,7 @@ class PlantedEvaluation:
 
     def figure(self) -> Figure:
         """Plot the sensitivity against size and against level."""
-        figure = Figure(figsize=(10, 3.8), layout="constrained")
+        figure = Figure(figsize=(10, 4.2), layout="constrained")
         orders = {"size": list(_SIZES_MM3), "level": list(get_args(Level))[::-1]}
         groups = list(self.sensitivity["group"].unique())
         for axes, (by, order) in zip(
@@ -116,7 +116,8 @@ class PlantedEvaluation:
             axes.spines[["top", "right"]].set_visible(False)
             axes.grid(axis="y", alpha=0.3)
         figure.axes[0].set_ylabel("Sensitivity, with 95% interval")
-        figure.axes[0].legend(loc="lower right", frameon=False, fontsize=9)
+        handles, labels = figure.axes[0].get_legend_handles_labels()
+        figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False)
         figure.suptitle(
             f"Synthetic clots, searched by {self.vote}. Numbers count the clots.", size=10
         )

@@ -80,6 +80,16 @@ def anatomy_of(scan: Scan, model: Model, run: Run) -> Anatomy:
     return anatomy
 
 
+def suspected_clot(anatomy: Anatomy, truth: Mask | None) -> Mask:
+    """Return the truth, with a voxel for each cell that the anatomy takes for clot."""
+    grid = anatomy.grid
+    places = np.argwhere(anatomy.maps[CLOT - 1] > 127) * CELL_MM + grid.origin
+    voxels = np.rint(places / grid.spacing).astype(int)
+    indices = np.ravel_multi_index(tuple(voxels.T), grid.scan_shape, mode="clip")
+    clot = Mask(grid.scan_shape, np.unique(indices))
+    return clot.union(truth) if truth else clot
+
+
 def plant_many(
     hu: NDArray[np.int16],
     anatomy: Anatomy,
@@ -90,15 +100,15 @@ def plant_many(
     count: int,
     *,
     thorax: Thorax | None = None,
-    truth: Mask | None = None,
+    avoid: Mask | None = None,
     threshold_step: int = 0,
 ) -> list[tuple[Kind, Detection]]:
     """Plant up to `count` clots as training does, in one copy of `hu`, and search `box` of that.
 
-    They keep away from the `truth`, and from whatever the anatomy takes for clot.
+    They keep away from `avoid`.
     """
     spacing, members = anatomy.grid.spacing, model.card.member_names
-    planter = _planter(hu, anatomy, rng, truth)
+    planter = _planter(hu, anatomy, rng, avoid)
     if not (clots := planter.clots(count)):
         return []
     search = Search(planter.hu, spacing, box, model)
@@ -151,23 +161,18 @@ def plant_one(
 
 
 def _planter(
-    hu: NDArray[np.int16], anatomy: Anatomy, rng: np.random.Generator, truth: Mask | None
+    hu: NDArray[np.int16], anatomy: Anatomy, rng: np.random.Generator, avoid: Mask | None
 ) -> Planter:
     if anatomy.tree is None or anatomy.trunk_hu is None:
         raise ActionError(NO_ARTERIES)
-    grid = anatomy.grid
-    places = np.argwhere(anatomy.maps[CLOT - 1] > 127) * CELL_MM + grid.origin
-    voxels = np.rint(places / grid.spacing).astype(int)
-    indices = np.ravel_multi_index(tuple(voxels.T), grid.scan_shape, mode="clip")
-    clot = Mask(grid.scan_shape, np.unique(indices))
-    return Planter(hu.copy(), anatomy, rng, clot.union(truth) if truth else clot)
+    return Planter(hu.copy(), anatomy, rng, avoid)
 
 
 def _spliced(before: Votes, after: Votes, z: slice) -> Votes:
     """Return the votes of `after` on some slices, and those of `before` on the others."""
 
     def elsewhere(voxels: Mask) -> NDArray[np.bool_]:
-        return (voxels.slice_numbers() < z.start) | (voxels.slice_numbers() >= z.stop)
+        return np.isin(voxels.slice_numbers(), range(z.start, z.stop), invert=True)
 
     masks, maps = {}, {}
     for member in before.members:

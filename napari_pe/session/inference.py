@@ -110,7 +110,7 @@ class Inference:
 
         def steps() -> Iterator[Progress]:
             for progress in self.searcher.run(search(), model, members, near):
-                if progress.anatomy and progress.share == 1:
+                if progress.anatomy and progress.share == 1 and not study.scan.planted:
                     with suppress(OSError):  # Keeping the votes will try again, and say why not.
                         session.store.keep_anatomy(identity, model.identity, progress.anatomy)
                 yield progress

@@ -15,7 +15,14 @@ from napari_pe.evaluation.planted import PlantedEvaluation
 from napari_pe.evaluation.scoring import GROUPS
 from napari_pe.io.dicom.tags import read_patient_id
 from napari_pe.pipeline.opening import OpenedStudy, open_study, studies_at
-from napari_pe.pipeline.planting import NO_ANATOMY, Run, anatomy_of, plant_many, runner
+from napari_pe.pipeline.planting import (
+    NO_ANATOMY,
+    Run,
+    anatomy_of,
+    plant_many,
+    runner,
+    suspected_clot,
+)
 from napari_pe.pipeline.predictor import Predictor
 from napari_pe.segmentation.model import Model
 from napari_pe.segmentation.runtimes import wake
@@ -100,7 +107,8 @@ def _clots_in(
     anatomy = anatomy_of(scan, model, run)
     group = "synthetic" if scan.synthetic else GROUPS[model.trained_on(scan)]
     rng, planted = np.random.default_rng([seed, int(scan.identity, 16)]), 0
-    in_copy = partial(plant_many, scan.hu, anatomy, box, model, run, rng, truth=opened.truth)
+    avoid = suspected_clot(anatomy, opened.truth)
+    in_copy = partial(plant_many, scan.hu, anatomy, box, model, run, rng, avoid=avoid)
     for copy, done in enumerate(range(0, count, _CLOTS_A_COPY), 1):
         wanted = min(_CLOTS_A_COPY, count - done)
         for kind, found in in_copy(wanted, thorax=scan.thorax, threshold_step=asked.threshold_step):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from napari_pe import Model
+from napari_pe import Model, predict_cohort
 from napari_pe.base.errors import ActionError, InputError
 from napari_pe.consensus.mask import Mask
 from napari_pe.export.report import report_text
@@ -124,3 +124,13 @@ def test_a_result_opens_at_its_threshold_and_can_be_moved_from_there(warm, store
             open_result(folder.path)
     else:
         assert not open_result(folder.path).saved_vote.votes.probabilities
+
+
+def test_predict_takes_a_step_and_does_not_mistake_its_result_for_another_steps(slab, tmp_path):
+    scan, member = slab[0], Model.load().card.member_names[-1:]
+    path, volumes = write(tmp_path / "scan.nii", scan.hu[4:8], scan), {}
+    for step in (0, -3):
+        (done,) = predict_cohort(path, tmp_path / "out", members=member, threshold_step=step)
+        assert done.result().threshold_step == step
+        volumes[step] = done.result().volume_ml
+    assert volumes[-3] > volumes[0] > 0

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from napari_pe import export_review
+from napari_pe import export_review, figure
 from napari_pe.base.errors import InputError
 from napari_pe.export.dicom import write_prediction, write_review
 from napari_pe.export.report import report_html, report_text
@@ -67,6 +67,9 @@ def test_a_planted_copy_is_never_reviewed_signed_stored_or_sent(
 
     for words in (report_text(review, identified=True), report_html(review, identified=True)):
         assert MARK in " ".join(words.split())
+    assert "Synthetic" in figure(
+        Prediction(review.study, "CPU"), tmp_path / "f.svg", parts="montage"
+    )
     result = json.loads((Prediction(review.study, "CPU").save(out) / "result.json").read_text())
     assert result["synthetic"]
     assert MARK in result["notes"][0]

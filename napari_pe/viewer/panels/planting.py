@@ -61,6 +61,7 @@ def _outcome(found: Detection, study: Study) -> str:
     elif not missed:
         who = "Every member found it"
     else:
-        fewer = ("Not by", missed) if len(missed) < len(found.found_by) else ("By", found.found_by)
-        who = f"{len(found.found_by)} members found it. {fewer[0]} {', '.join(fewer[1])}"
-    return f"Planted {about}: {verdict} at K = {study.k}. {who}."
+        fewer = len(missed) < len(found.found_by)
+        names = f"all but {', '.join(missed)}" if fewer else ", ".join(found.found_by)
+        who = f"Found by {len(found.found_by)}: {names}"
+    return f"{about}: {verdict} at K = {study.k}. {who}."

@@ -117,7 +117,7 @@ class ThresholdSection(Section):
         if not self.isVisible():
             return
         study, view, shaded = self.session.study, self.session.view, self._threshold.shaded
-        about_heat = "Probabilities are the networks' raw outputs, not chances of PE."
+        about_heat = "Probabilities are raw outputs, not chances of PE."
         if shaded:
             value = self._threshold.value_at(view.pointer or view.cursor) or 0
             about_heat = f"Here {value:.2f}: " + (

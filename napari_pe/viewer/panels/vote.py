@@ -103,7 +103,7 @@ class VoteSection(Section):
         voters = len(study.voters) if study else 0
         with signals_blocked(self.slider):
             self.slider.setRange(1, max(1, voters))
-        self.legend.voters, self.legend.k_star = voters, study.k_star if study else 0
+        self.legend.voters, self.legend.k_star = voters, (study and study.k_star) or 0
         self.legend.update()
         scaled = study and voters and study.k_star is None
         self.k_star_button.setText(

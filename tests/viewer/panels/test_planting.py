@@ -22,7 +22,7 @@ def test_a_click_plants_a_clot_and_names_who_missed_it(user, with_anatomy, store
     user.drag(voxel, voxel)
     user.wait()
     assert section.outcome.text().endswith(
-        "found at K = 6. 7 members found it. Not by ResNet50-SGDM, ResNet18-Adam, ResNet18-SGDM."
+        "found at K = 6. Found by 7: all but ResNet50-SGDM, ResNet18-Adam, ResNet18-SGDM."
     )
     assert user.viewer.layers[PLANTED].data[session.view.cursor]
     assert user.viewer.canvas.overlays["napari_pe_top_right"].text == "SYNTHETIC"

@@ -38,7 +38,7 @@ def test_moving_the_threshold_and_showing_the_heat_maps(user, made_up, store, tm
     assert slider.mapTo(user.panel, QPoint()) == place
     assert layers[FUSED].data[UNSEEN].all()
     assert len(user.cells(user.panel.lesions)) == rows + 1
-    assert (vote.legend.k_star or None, vote.k_star_button.text()) == (None, "≈K*")
+    assert (vote.legend.k_star, vote.k_star_button.text()) == (0, "≈K*")
 
     pick(user, section.picker, "Mean probability")
     heat = layers[PROBABILITY].data
