@@ -113,7 +113,7 @@ class ProbabilityMap:
 
     def at(self, voxels: Mask) -> NDArray[np.float32]:
         """Return the probability at each of these voxels, or 0 where it was too low to keep."""
-        return self.bin_probabilities[voxels.take(self.voxels, self.bins)]
+        return np.asarray(self.bin_probabilities[voxels.take(self.voxels, self.bins)])
 
     def marked(self, step: int = 0) -> Mask:
         """Return the member's mask with both thresholds moved by `step`, or at least `lowest`."""

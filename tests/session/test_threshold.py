@@ -16,6 +16,11 @@ def test_once_the_controls_are_open_no_step_fuses_anything(rig, made_up, store, 
     for step in range(-6, 7):
         rig.session.threshold.choose(step)
         assert rig.session.study.threshold_step == step
+    monkeypatch.undo()
+    rig.session.threshold.choose(-2)
+    rig.session.opening.restart(rig.session.opened)
+    rig.settle()
+    assert rig.session.study.finding().endswith("threshold -2")
 
 
 def test_a_request_to_sign_lapses_when_the_threshold_moves(rig, made_up, store):

@@ -20,7 +20,7 @@ def pick(user, picker, label):
 def test_moving_the_threshold_and_showing_the_heat_maps(user, made_up, store, tmp_path):
     user.resize(1366, 768)
     with_probabilities(made_up).keep(store)
-    user.drop(path := write(tmp_path / "ct.nii", made_up.scan.hu, made_up.scan))
+    user.drop(write(tmp_path / "ct.nii", made_up.scan.hu, made_up.scan))
     vote, layers = user.panel.vote, user.viewer.layers
     section, slider = vote.threshold, vote.threshold.slider
     assert not section.isVisible()
@@ -56,8 +56,6 @@ def test_moving_the_threshold_and_showing_the_heat_maps(user, made_up, store, tm
     assert "Here" not in section.remark.text()
     user.session.set_blind(False)
 
-    user.session.close_study()
-    user.drop(path)
     assert user.session.study.threshold_step == step
     user.click(vote.threshold_button)
     assert not section.isVisible()
