@@ -52,8 +52,7 @@ class Planting:
     @property
     def on_copy(self) -> bool:
         """Whether the open study is a copy with a planted clot."""
-        study = self._session.study
-        return bool(study and self._trial and study.scan.identity == self._trial.identity)
+        return bool((study := self._session.study) and study.scan.planted)
 
     @property
     def clot(self) -> Mask | None:
@@ -140,5 +139,6 @@ class Planting:
 
     def _forget_other_study(self) -> None:
         """Let go of the real scan, once another study than its copy is open."""
-        if self._session.study and not self.on_copy:
+        study = self._session.study
+        if study and self._trial and study.scan.identity != self._trial.identity:
             self._trial = None

@@ -79,7 +79,10 @@ def test_a_planted_copy_is_never_reviewed_signed_stored_or_sent(
 def test_each_clot_goes_into_the_real_scan_and_blind_mode_hides_it(
     rig, session, real, with_anatomy
 ):
+    announced = []  # Outside voters ask this as soon as the study changes.
+    session.study_changed.connect(lambda: announced.append(session.planting.on_copy))
     plant(rig, with_anatomy)
+    assert announced == [False, True]
     small = len(session.planting.clot)
     session.choose_k(FINDERS + 1)
     session.planting.mm3 = 1000
