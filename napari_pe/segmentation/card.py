@@ -1,8 +1,8 @@
 """A model's card: what it is, what it was trained on and how well it did. Needs no torch."""
 
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from napari_pe.base.files import Record, VersionedFile
 from napari_pe.consensus.votes import MAX_MEMBERS
@@ -14,24 +14,53 @@ ENCODER_NAME = r"^[A-Za-z0-9_.-]+$"
 """Without a colon or a slash, with which timm would fetch a model or open a folder."""
 
 
+Decoder = Literal[
+    "unet", "unetplusplus", "manet", "linknet", "fpn", "pspnet",
+    "deeplabv3", "deeplabv3plus", "pan", "upernet", "segformer", "dpt",
+]  # fmt: skip
+
+
+def _lower_case(name: object) -> object:
+    return name.lower() if isinstance(name, str) else name
+
+
 class Architecture(Record):
-    """A U-Net on the first `len(widths)` stages of an encoder.
+    """A U-Net on the first `len(widths)` stages of an encoder, or a whole model of the library's.
 
     `encoder` is a segmentation-models-pytorch name, `widths` the decoder's channels from stride 2
     down, `without` the encoder's modules that are left out, and `channel_share` how many of each
     layer's channels it keeps. With `full_size` the U-Net is the library's own, whose `widths` run
     from the full resolution down.
+
+    With a `decoder` it is the model of that name as segmentation-models-pytorch builds it. Only
+    the three kinds of U-Net then use `widths`, from the full resolution down.
     """
 
     encoder: str = Field(pattern=ENCODER_NAME)
-    widths: tuple[Annotated[int, Field(gt=0, le=2048)], ...] = Field(min_length=2, max_length=5)
+    widths: tuple[Annotated[int, Field(gt=0, le=2048)], ...] = Field(
+        (16, 32, 64, 128, 256), min_length=2, max_length=5
+    )
     without: tuple[str, ...] = ()
     channel_share: float = Field(1, gt=0, le=1)
     full_size: bool = False
+    decoder: Annotated[Decoder, BeforeValidator(_lower_case)] | None = None
+
+    @model_validator(mode="after")
+    def _whole_with_a_decoder(self) -> Self:
+        if self.decoder and (self.without or self.channel_share < 1):
+            raise ValueError("a decoder takes the whole encoder: without=[] and channel_share=1")
+        return self
+
+    @property
+    def uses_widths(self) -> bool:
+        return self.decoder in (None, "unet", "unetplusplus", "manet")
 
     @property
     def stride(self) -> int:
-        return 1 << len(self.widths)
+        """The number that an input's height and width must be multiples of."""
+        if self.decoder == "pan":  # It halves the encoder's output three more times.
+            return 128
+        return 1 << len(self.widths) if self.uses_widths else 32
 
 
 class Thresholds(Record):

@@ -60,6 +60,13 @@ class Model:
                 digest.update(path.read_bytes())
         return cls(folder, card, digest.hexdigest()[:16], of_weights.hexdigest()[:16])
 
+    @property
+    def needs_pytorch(self) -> bool:
+        """Whether one of its decoders could not be made into a graph for the CPU runtime."""
+        named = (name for name, backbone in self.card.backbones.items() if backbone.decoder)
+        graphs = (graph_path(self.folder, name) for name in named)
+        return any(path.is_file() and not path.stat().st_size for path in graphs)
+
     def backbone_of(self, member: str) -> str:
         """Return the name of the graph that a member's weights, or the anatomy's, go into."""
         if member == ANATOMY:

@@ -1,8 +1,9 @@
-"""The members' networks: a segmentation-models-pytorch U-Net, whole or cut down."""
+"""The members' networks: a U-Net that may be cut down, or any model of the library's."""
 
 from typing import Any
 
 import torch
+from segmentation_models_pytorch import create_model
 from segmentation_models_pytorch.decoders.unet.decoder import UnetDecoder
 from segmentation_models_pytorch.encoders import get_encoder
 from torch import nn
@@ -49,6 +50,50 @@ class Network(nn.Module):
         )
 
 
+class LibraryNetwork(nn.Module):
+    """A whole segmentation-models-pytorch model, which takes and gives what `Network` does."""
+
+    def __init__(self, architecture: Architecture, channels: int, *, imagenet: bool = False):
+        super().__init__()
+        self.stride, name = architecture.stride, architecture.encoder
+        options: dict[str, Any] = {"in_channels": channels, "classes": 1}
+        if architecture.uses_widths:
+            options["encoder_depth"] = len(architecture.widths)
+            options["decoder_channels"] = architecture.widths[::-1]
+        # timm's transformers take only 224 pixels unless they are told otherwise.
+        if name.startswith("tu-swin"):
+            options["strict_img_size"] = False
+        elif name.startswith(("tu-vit_", "tu-deit", "tu-eva")):
+            options["dynamic_img_size"] = True
+        self.model = create_model(architecture.decoder, name, _weights(name, imagenet), **options)
+        if name.startswith("tu-") and "ception" in name:
+            _pad(self.model.encoder)
+        *_, last = (m for m in self.model.segmentation_head.modules() if isinstance(m, nn.Conv2d))
+        nn.init.constant_(last.bias, _CLOT_PRIOR_LOGIT)  # type: ignore[arg-type]
+
+    def forward(self, slices: torch.Tensor) -> torch.Tensor:
+        logits: torch.Tensor = self.model(slices)
+        return logits
+
+
+def build_network(
+    architecture: Architecture, channels: int, *, imagenet: bool = False
+) -> Network | LibraryNetwork:
+    """Return a member's network, with random weights or with ImageNet's in its encoder."""
+    kind = LibraryNetwork if architecture.decoder else Network
+    return kind(architecture, channels, imagenet=imagenet)
+
+
+@torch.no_grad()
+def check_sizes(network: Network | LibraryNetwork, channels: int) -> None:
+    """Raise unless a network gives logits as large as its input, even the smallest."""
+    training = network.training
+    for sides in ((network.stride,) * 2, (2 * network.stride, 3 * network.stride)):
+        if network.eval()(torch.zeros(1, channels, *sides)).shape != (1, 1, *sides):
+            raise ValueError("its output is not as large as its input")
+    network.train(training)
+
+
 def layout(device: str, dimensions: int = 4) -> torch.memory_format:
     """Return the memory layout whose convolutions are fastest on a device, and right.
 
@@ -77,21 +122,27 @@ def _encoder(architecture: Architecture, channels: int, *, imagenet: bool) -> An
         architecture.encoder,
         in_channels=channels,
         depth=len(architecture.widths),
-        weights=(True if architecture.encoder.startswith("tu-") else "imagenet")
-        if imagenet
-        else None,
+        weights=_weights(architecture.encoder, imagenet),
     )
     for path in architecture.without:
         encoder.set_submodule(path, nn.Identity())
-    # InceptionResNetV2 pads nothing, which would shift its features against the decoder's.
+    _pad(encoder)
+    if architecture.channel_share < 1:
+        _thin(encoder, architecture)
+    return encoder
+
+
+def _weights(encoder: str, imagenet: bool) -> str | bool | None:
+    return (True if encoder.startswith("tu-") else "imagenet") if imagenet else None
+
+
+def _pad(encoder: nn.Module) -> None:
+    """InceptionResNetV2 pads nothing, which would shift its features against the decoder's."""
     for module in encoder.modules():
         if isinstance(module, nn.Conv2d) and module.kernel_size == (3, 3):
             module.padding = (1, 1)
         elif isinstance(module, nn.MaxPool2d):
             module.padding = 1
-    if architecture.channel_share < 1:
-        _thin(encoder, architecture)
-    return encoder
 
 
 def _kept(channels: int, architecture: Architecture) -> int:

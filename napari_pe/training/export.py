@@ -14,13 +14,40 @@ from torch import nn
 from napari_pe.base.files import replacing
 from napari_pe.segmentation.anatomy_network import AnatomyNetwork
 from napari_pe.segmentation.card import Architecture
-from napari_pe.segmentation.networks import Network
+from napari_pe.segmentation.networks import build_network
+from napari_pe.segmentation.runtimes.graphs import read_graph
+from napari_pe.segmentation.runtimes.openvino_cpu import compile_graphs, run, with_weights
 
 
 def export_graph(architecture: Architecture, channels: int, path: Path) -> None:
-    """Write a backbone's graph, which its members share."""
-    network = Network(architecture, channels)
-    _export(network, network.stride, channels, ("rows", "cols"), path)
+    """Write a backbone's graph, which its members share.
+
+    Not all of the library's models can be a graph that takes any size. Such a one gets an empty
+    file, and PyTorch runs it.
+    """
+    network = build_network(architecture, channels)
+    if not architecture.decoder:
+        _export(network, network.stride, channels, ("rows", "cols"), path)
+        return
+    with replacing(path) as scratch:
+        try:
+            _export(network, network.stride, channels, ("rows", "cols"), scratch)
+            _check(network, network.stride, channels, scratch)
+        except OSError:
+            raise
+        except Exception:  # The exporter and the runtime share no base class for these.
+            scratch.write_bytes(b"")
+
+
+@torch.no_grad()
+def _check(network: nn.Module, stride: int, channels: int, path: Path) -> None:
+    """Raise unless the CPU runtime gives the network's output, at other sizes than the traced."""
+    weights = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
+    compiled = compile_graphs([with_weights(read_graph(path), weights)], threads=1)
+    for sides in ((stride, stride), (3 * stride, 2 * stride)):
+        slices = torch.randn(1, channels, *sides, generator=torch.Generator().manual_seed(0))
+        expected, found = network(slices), torch.tensor(run(compiled, slices.numpy())[0])
+        torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-3)
 
 
 def export_anatomy_graph(widths: Sequence[int], path: Path) -> None:

@@ -174,19 +174,26 @@ class Trainer:
     def _network(self, name: str, weights: Path | None) -> Any:
         from safetensors.torch import load_file
 
-        from napari_pe.segmentation.networks import Network
+        from napari_pe.segmentation.networks import build_network, check_sizes
 
         logging.getLogger("timm").setLevel(logging.ERROR)
         backbone, channels = self.recipe.backbones[name], self.recipe.encoding.inputs
         imagenet = backbone.imagenet and not weights
         try:
-            network = Network(backbone.architecture, channels, imagenet=imagenet)
+            network = build_network(backbone.architecture, channels, imagenet=imagenet)
         except Exception as error:  # Each layer of the download has errors of its own.
             if not imagenet:
                 raise InputError(f"{name}: its architecture cannot be built ({error}).") from error
             raise InputError(
                 f"The ImageNet weights of {name} could not be downloaded. To start from random "
                 f"weights, add --set backbones.{name}.imagenet=false."
+            ) from error
+        try:
+            check_sizes(network, channels)
+        except (RuntimeError, ValueError, AssertionError) as error:
+            advice = "" if backbone.architecture.decoder else " Try it with the decoder unet."
+            raise InputError(
+                f"{name}: its encoder and its decoder do not fit together ({error}).{advice}"
             ) from error
         if weights:
             network.load_state_dict(load_file(weights))

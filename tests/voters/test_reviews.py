@@ -114,7 +114,8 @@ def test_a_signed_review_names_its_voters_and_never_changes(rig, patients, store
     session.voters.add("mine", save_mask(tmp_path / "masks", patient, 1).parent)
     rig.open(patient)
     session.choose_k(2)
-    rig.conclude("indeterminate")
+    rig.conclude("negative")
+    rig.settle()
     rig.sign()
     signed, report = session.review.record, report_text(session.review, identified=False)
     (voter,) = signed.signed.outside

@@ -76,6 +76,8 @@ def wake(wanted: str, model: Model, members: Sequence[str]) -> Device:
         if (key := (model.identity, device)) not in _chosen:
             _chosen[key] = checked(device, partial(_gaps, model, device.kind))
         device = _chosen[key]
+    if device.kind == "cpu" and model.needs_pytorch:
+        device = choose_device("reference")
     _runtime(model, device.kind, None).load(members)
     return device
 
@@ -103,7 +105,7 @@ def _runtime(model: Model, device: str, threads: int | None) -> Runtime:
 
 
 def _start(model: Model, device: str, threads: int) -> Runtime:
-    if device == "cpu":
+    if device == "cpu" and not model.needs_pytorch:
         from napari_pe.segmentation.runtimes.openvino_cpu import OpenVinoRuntime
 
         return OpenVinoRuntime(model, threads)

@@ -1,7 +1,7 @@
 """The CPU runtime: OpenVINO, in bfloat16 where the CPU computes that natively, and else in fp32."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from typing import Any
@@ -60,7 +60,11 @@ def run(network: Any, inputs: Floats) -> list[Floats]:
 def assemble(model: Model, member: str) -> bytes:
     """Return a member as an ONNX model: its weights in its backbone."""
     network = read_graph(graph_path(model.folder, model.backbone_of(member)))
-    weights = load_file(weights_path(model.folder, member))
+    return with_weights(network, load_file(weights_path(model.folder, member)))
+
+
+def with_weights(network: onnx.ModelProto, weights: Mapping[str, Any]) -> bytes:
+    """Return a backbone's graph with weights in place of all its inputs but the first."""
     _, *parameters = network.graph.input
     for parameter in parameters:
         values = weights[parameter.name].astype(np.float32)

@@ -10,7 +10,7 @@ from napari_pe.base.errors import InputError
 from napari_pe.imaging.resampling import Floats
 from napari_pe.segmentation.anatomy_network import AnatomyNetwork
 from napari_pe.segmentation.model import ANATOMY, Model, weights_path
-from napari_pe.segmentation.networks import Network, channels_last, is_out_of_memory, layout
+from napari_pe.segmentation.networks import build_network, channels_last, is_out_of_memory, layout
 
 
 def load_network(model: Model, member: str) -> nn.Module:
@@ -20,7 +20,7 @@ def load_network(model: Model, member: str) -> nn.Module:
         network = (
             AnatomyNetwork(card.anatomy.widths)
             if card.anatomy and member == ANATOMY
-            else Network(card.backbones[model.backbone_of(member)], card.encoding.inputs)
+            else build_network(card.backbones[model.backbone_of(member)], card.encoding.inputs)
         )
         network.load_state_dict(load_file(path))
     except (RuntimeError, KeyError, AttributeError) as error:
