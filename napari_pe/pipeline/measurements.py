@@ -26,10 +26,10 @@ def _field(name: str, label: str, *choices: str) -> FormField:
 
 
 FIELDS: Schema = (
-    VOLUME := _field("clot_volume_ml", "Clot volume, mL"),
+    VOLUME := _field("clot_volume_ml", "Clot volume (mL)"),
     LEVEL := _field("clot_level", "Most proximal clot", *get_args(Level), _OUTSIDE, _NONE),
     SIDES := _field("clot_sides", "Sides with clot", "right", "left", "both", _NONE),
-    TRUNK := _field("trunk_mm", "Trunk diameter, mm"),
+    TRUNK := _field("trunk_mm", "Trunk width (mm)"),
     RV_LV := _field("rv_lv_ratio", "RV/LV ratio"),
 )
 """RV/LV comes from a reader's calipers, and the rest from the vote."""

@@ -60,7 +60,7 @@ class Findings:
             session.tasks.new(self._fail, self.changed.emit) for _ in range(4)
         )
         self.measuring = Measuring(
-            session.tasks.new(self._fail, self.changed.emit), partial(self._propose, rescore=True)
+            session.tasks.new(self._fail, lambda: None), partial(self._propose, rescore=True)
         )
         self.explanation: Explanation | None = None
         self.table: Table | None = None

@@ -109,8 +109,9 @@ class ReaderStudy:
             for row in self._rows("first-and-final")
         ]
         lines += [
-            f"{row.reader}, {row.read}: sensitivity {_said(row, 'sensitivity')}, "
-            f"specificity {_said(row, 'specificity')}"
+            f"{row.reader}, {row.read}: "
+            f"sensitivity {_said(row, 'sensitivity')} of {row.with_clot}, "
+            f"specificity {_said(row, 'specificity')} of {row.clot_free}"
             for row in self._rows("accuracy")
         ]
         return "\n".join([*lines, *self.cautions])

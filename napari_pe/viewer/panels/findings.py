@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from qtpy.QtWidgets import QCheckBox, QFileDialog, QHBoxLayout
+from qtpy.QtWidgets import QCheckBox, QFileDialog
 
 from napari_pe.base.files import TABLE_SUFFIXES
 from napari_pe.pipeline.findings import Explanation, share_of_slices
@@ -26,7 +26,10 @@ class FindingsSection(Section):
         self.model, self.source = text(tone="faint"), text(tone="faint")
         self.error, self.leaks = text(tone="error"), text(tone="caution")
         self.score, self.seen, self.mask_share = text(bold=True), text(), text(bold=True)
-        self.learners = [text() for _ in LEARNERS]
+        self.learners = text(tone="faint")
+        for small in (self.learners, self.model):
+            small.setStyleSheet("font-size: 11px;")
+        self.column.setSpacing(2)
         self.confirmed = QCheckBox("I have checked these findings on the scan")
         self.confirmed.setToolTip("Then the mask's own share of slices is shown, to compare")
         self.confirmed.clicked.connect(findings.confirm)
@@ -39,12 +42,7 @@ class FindingsSection(Section):
         tip = "Fill the form from the row with this study's UID or name, in a CSV or xlsx file"
         self.table_button = button("Fill from a table…", tip, self._ask_table)
         self.column.addWidget(self.form)
-        self.column.addLayout(row := QHBoxLayout())
-        row.setSpacing(3)
-        for name, value in zip(LEARNERS, self.learners, strict=True):
-            for stretch, label in enumerate((text(name, tone="faint"), value)):
-                label.setWordWrap(False)
-                row.addWidget(label, stretch)
+        self.column.addWidget(self.learners)
         for widget in (self.error, self.confirmed, self.mask_share, self.source, self.leaks):
             self.column.addWidget(widget)
         self.add_row(self.table_button, self.clear_button, chooser)
@@ -84,7 +82,7 @@ class FindingsSection(Section):
         source = "Looking this study up…" if findings.filling.busy else findings.source
         remarks = [source, "† " * any(findings.measured) + findings.measuring_remark]
         if findings.proposed != findings.measured:
-            remarks.append("* Proposed by your review. Change one, or check them all.")
+            remarks.append("* Proposed by your review, and not checked yet.")
         say(self.source, "\n".join(filter(None, remarks)))
         say(self.leaks, leak_notice(card.fields, card.kept_leaks))
         self._show_mask_share()
@@ -113,8 +111,7 @@ class FindingsSection(Section):
             elif card.is_slice_share:
                 seen = "Training had too few such studies to give a range."
         self.score.setText(headline)
-        for label, share in zip(self.learners, shares, strict=True):
-            label.setText(share)
+        self.learners.setText(", ".join(map(" ".join, zip(LEARNERS, shares, strict=True))))
         self.seen.setText(seen)
         self.seen.setVisible(card.is_slice_share)
 

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from qtpy.QtCore import Qt
@@ -43,7 +45,8 @@ def test_each_change_gives_a_score_whose_bars_add_up(user, section):
     expected = user.session.findings.explanation.score
     assert section.score.text() == f"Expect clot on about {expected:.0%} of slices"
     assert "such studies" in section.seen.text()
-    assert all(number(label) > 5 for label in section.learners)
+    shares = re.findall(r"([\d.]+)%", section.learners.text())
+    assert [float(share) > 5 for share in shares] == [True] * 4
     user.click(section.clear_button)
     assert section.score.text().startswith("Fill in a field")
 

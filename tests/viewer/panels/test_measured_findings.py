@@ -22,16 +22,19 @@ def trained(made_up, tmp_path):
 def test_its_fields_fill_themselves_and_its_bars_follow_k(user, made_up, store, trained, tmp_path):
     user.resize(1366, 768)
     section, findings = user.panel.findings, user.session.findings
-    findings.load_model(trained)
     open_made_up(user, made_up, store)
+    user.panel.show_tab("Findings")
+    assert findings.explanation  # The shipped model's, which must not be drawn on the new form.
+    findings.load_model(trained)
+    user.wait()
     (table := tmp_path / "ages.csv").write_text(f"Study,Age\n{made_up.scan.name},70\n")
     findings.open_table(table)
-    user.panel.show_tab("Findings")
     user.wait()
     age, volume, sides = (widget.native for widget in section.form.inputs)
     assert (age.text(), volume.text(), sides.currentText()) == ("70", "6.26", "both")
     assert "K = 6, whatever your verdicts" in section.source.text()
     assert "Training's" not in section.source.text()
+    assert section.width() <= user.panel.tabs.width()
     before = float(section.form.bars[1].label)
 
     user.session.choose_k(9)
