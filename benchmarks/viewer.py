@@ -5,6 +5,7 @@ drawn. A K step is timed until the lesion list is painted and the canvas is read
 peer until the latter. A stall is the longest that the GUI thread leaves a due timer waiting.
 """
 
+import compileall
 import gc
 import itertools
 import statistics
@@ -12,20 +13,22 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import napari
 import numpy as np
 import psutil
-from common import gigabytes, large_phantom, median_seconds, row, seconds
+from common import gigabytes, large_phantom, median_seconds, row, seconds, written
 from qtpy.QtCore import QEvent, QEventLoop, QPoint, QPointF, Qt, QTimer
 from qtpy.QtGui import QMouseEvent, QWheelEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QOpenGLWidget, QWidget
 from scipy import ndimage
 
-from napari_pe import Scan
+import napari_pe
+from napari_pe import Scan, read_scan
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.votes import Votes
 from napari_pe.io.pacs.records import Query
@@ -43,7 +46,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests import orthanc
 from tests.io.pacs.studies import write_study
 
-SIZE, STEPS = (1920, 1080), 30
+SIZE, STEPS = (1920, 1080), 20
 LEFT, NO_BUTTON = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
 NO_KEY = Qt.KeyboardModifier.NoModifier
 UNTIL_DRAWN = """
@@ -65,6 +68,8 @@ STARTS = {
 
 
 def starts() -> None:
+    compileall.compile_dir(Path(napari_pe.__file__).parent, quiet=1)  # As pip has done napari.
+
     def start(program: str) -> float:
         command = [sys.executable, "-c", UNTIL_DRAWN + program]
         return seconds(lambda: subprocess.run(command, check=True))
@@ -99,9 +104,9 @@ def to_and_fro(i: int) -> int:
     return 1 if i // 5 % 2 else -1
 
 
-def bare_steps(scan: Scan, voxel: tuple[int, ...]) -> tuple[list[float], float]:
+def bare_steps(folder: Path, voxel: tuple[int, ...]) -> tuple[list[float], float]:
     """Return bare napari's step through each plane of the CT alone, and its step of the window."""
-    viewer = napari.Viewer()
+    viewer, scan = napari.Viewer(), read_scan(folder)
     viewer.window.resize(*SIZE)
     ct, dims = viewer.add_image(scan.hu, **ct_settings(scan.geometry)), viewer.dims
     surface, dims.current_step = viewer.window.main_menu.window().findChild(QOpenGLWidget), voxel
@@ -127,6 +132,7 @@ class Window:
         self.session, self.canvas = self.panel.session, self.panel.canvas
         self.canvas.viewer.window.resize(*SIZE)
         self.peak_gb = 0.0
+        gc.freeze()  # As `launch.run` does.
         self.wait()
 
     def wait(self, action: Callable[[], object] = lambda: None, until=None) -> float:
@@ -154,6 +160,10 @@ class Window:
         self.wait(lambda: self.session.opening.open(OpenRequest(lambda: open_scan(scan, truth))))
         if votes:
             self.session.study.use_model(self.session.study.model_info, votes)
+
+    def close(self) -> None:
+        self.canvas.close()
+        self.canvas.viewer.close()
 
     def scroll(self, view: QWidget) -> float:
         at, phase = QPointF(view.rect().center()), Qt.ScrollPhase.NoScrollPhase
@@ -211,18 +221,20 @@ def steps(window: Window, name: str, bare_scrolls: list[float], bare_window: flo
 
 
 def threshold_step(window: Window, name: str) -> None:
-    """Each step is to a threshold that the study has not had before."""
-    study, k_step = window.session.study, window.k_step()
-    study.choose_k(None)
-    moved = [step for step in study.threshold_steps if step]
-    ours = window.vote_step(lambda i: study.choose_threshold(moved[i % len(moved)]))
+    """The threshold's controls are open, so every step's vote has been worked out ahead."""
+    session, steps = window.session, window.session.study.threshold_steps
+    window.wait(lambda: session.threshold.open_controls(True))
+    k_step = window.k_step()
+    session.choose_k(None)
+    ours = window.vote_step(lambda i: session.threshold.choose(steps[i % len(steps)]))
     row("a threshold step, against a K step", name, ours, k_step, cost=True)
-    study.choose_threshold(0)
+    session.threshold.open_controls(False)
 
 
 def export(window: Window, out: Path) -> float:
     """Accept all, sign, and return the export's longest stall."""
     session = window.session
+    session.choose_k(None)
     session.act(lambda review: review.judge(review.lesions.rows, "accepted"))
     session.act(lambda review: review.conclude("positive"))
     window.wait(lambda: session.act(lambda review: review.sign()))
@@ -242,23 +254,28 @@ def fetch(window: Window, folder: Path, scratch: Path) -> float:
     return stall
 
 
-def next_study(window: Window, folders: list[Path], name: str) -> None:
-    """Cold, a study is read and searched. The worklist has done both for the next one."""
+def next_study(window: Window, folders: list[Path], name: str) -> float:
+    """Cold, a study is read and searched. The worklist has done both for the next one.
+
+    Return the longest stall while the next one opens.
+    """
     session, studies = window.session, [StudyFiles(folder) for folder in folders]
 
-    def until_voted(action: Callable[[], object]) -> float:
+    def until_voted(action: Callable[[], object]) -> tuple[float, float]:
         before = session.review
 
         def voted() -> bool:
             drawn = session.review is not before and session.accepts_input
             return bool(session.error or (drawn and not session.study.waiting))
 
-        return seconds(lambda: window.wait(action, voted))
+        start, stall = time.perf_counter(), window.wait(action, voted)
+        return time.perf_counter() - start, stall
 
-    cold = until_voted(lambda: session.worklist.start(studies))
+    cold, _ = until_voted(lambda: session.worklist.start(studies))
     window.wait()
-    ours = until_voted(session.worklist.open_next)
+    ours, stall = until_voted(session.worklist.open_next)
     row("a worklist's next study with its votes, against opening it cold", name, ours, cold)
+    return stall
 
 
 def k_step(window: Window, name: str, truth: np.ndarray) -> None:
@@ -278,7 +295,13 @@ def k_step(window: Window, name: str, truth: np.ndarray) -> None:
     viewer.layers.remove(plain)
 
 
-def k_steps(window: Window, scan: Scan, truth: np.ndarray, votes: Votes) -> None:
+def k_steps(votes: Votes) -> tuple[float, float]:
+    """Return the GB that are held after the 2nd and the 10th study in turn."""
+    window, (scan, truth), after = Window(), large_phantom(300), []
+    for i in range(10):
+        window.show(replace(scan, hu=scan.hu + i), truth, votes)
+        gc.collect()
+        after.append(gigabytes(psutil.Process()))
     specks = np.zeros(truth.shape, bool)
     specks[20:280:13, 100:400:30, 100:400:30] = True
     specks = Mask.from_dense(ndimage.maximum_filter(specks, (3, 4, 4)))
@@ -291,43 +314,49 @@ def k_steps(window: Window, scan: Scan, truth: np.ndarray, votes: Votes) -> None
         voxels = Mask(shape, votes.voxels.indices[kept])
         window.show(scan, clot, Votes(votes.members, voxels, votes.bits[kept]))
         k_step(window, scan.name, clot)
+    window.close()
+    return after[1], after[-1]
+
+
+def read(name: str, folders: list[Path], truth: Path, bare: tuple) -> tuple[Votes, float, float]:
+    """Return the first study's votes, and the peak GB with it alone and then with a worklist."""
+    window, scratch = Window(), truth.parent
+    session, first = window.session, StudyFiles(folders[0], truth)
+    stalls = {"opening": window.wait(lambda: session.opening.open_study(first))}
+    stalls["searching"] = window.wait(session.inference.run)
+    votes, alone = session.study.finished, window.peak_gb
+    scroll = steps(window, name, *bare)
+    session.selection.select(session.review.lesions.rows[0])
+    on, ours = "axial, with the artery's two views", window.scroll(window.canvas.surface)
+    row("scrolling at a lesion, against the same", on, ours, bare[0][0], cost=True)
+    threshold_step(window, name)
+    stalls["exporting"] = export(window, scratch / "exported")
+    stalls["opening another"] = next_study(window, folders[1:3], name)
+    if orthanc.INSTALLED:
+        stalls["fetching"] = fetch(window, folders[3], scratch)
+    for during, stall in stalls.items():
+        row("the longest stall, against a scroll step", during, stall, scroll, cost=True)
+    window.close()
+    return votes, alone, window.peak_gb
 
 
 def main(scratch: Path) -> None:
     starts()
     scan, truth = large_phantom(300)
     folders = [write_study(scratch / f"study-{i}", scan, i) for i in range(4)]
+    truth_file = written(replace(scan, hu=truth.astype(np.uint8), name="truth"), scratch)
     middle = int(truth.sum(axis=(1, 2)).argmax()), 256, 256
-    bare = bare_steps(scan, middle)
-    window = Window()
-    session = window.session
-
-    stalls = {"opening": window.wait(lambda: session.opening.open_files(folders[:1]))}
-    window.wait(lambda: session.opening.open(OpenRequest(lambda: open_scan(scan, truth))))
-    stalls["searching"] = window.wait(session.inference.run)
-    votes = session.study.finished
-    scroll = steps(window, scan.name, *bare)
-    threshold_step(window, scan.name)
-    stalls["opening another"] = window.wait(lambda: session.opening.open_files(folders[:1]))
-    next_study(window, folders[1:3], scan.name)
-    stalls["exporting"] = export(window, scratch / "exported")
-    if orthanc.INSTALLED:
-        stalls["fetching"] = fetch(window, folders[3], scratch)
-    for during, stall in stalls.items():
-        row("the longest stall, against a scroll step", during, stall, scroll, cost=True)
-
-    peak, after = window.peak_gb, []
-    for i in range(1, 11):
-        window.show(replace(scan, hu=scan.hu + i), truth, votes)
-        gc.collect()
-        after.append(gigabytes(psutil.Process()))
-    k_steps(window, scan, truth, votes)
-    print(f"\nViewer and worker peak at {peak:.2f} GB on 300 slices, with a worklist.", end=" ")
+    # Each window has a new process, so that its imports and its memory are a user's.
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as fresh:
+        bare = fresh.submit(bare_steps, folders[0], middle).result()
+        votes, *peaks = fresh.submit(read, scan.name, folders, truth_file, bare).result()
+        held = fresh.submit(k_steps, votes).result()
     print(
-        f"After the 2nd and the 10th study in turn they hold {after[1]:.2f} and {after[-1]:.2f} GB."
+        "\nOn 300 slices, viewer and worker peak at {:.2f} GB, and at {:.2f} GB with a worklist. "
+        "After the 2nd and the 10th study in turn they hold {:.2f} and {:.2f} GB.".format(
+            *peaks, *held
+        )
     )
-    window.canvas.close()
-    window.canvas.viewer.close()
 
 
 if __name__ == "__main__":

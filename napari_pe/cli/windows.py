@@ -1,7 +1,10 @@
 """Commands that open the viewer."""
 
+import gc
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -109,6 +112,19 @@ def view(
     launch.run()
 
 
+@contextmanager
+def _without_collecting_garbage() -> Iterator[None]:
+    """Imports make a million lasting objects, and searching those takes a fifth of the start."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()  # These two make them old, so that the next collection passes them over.
+        gc.unfreeze()
+        gc.enable()
+
+
+@_without_collecting_garbage()
 def _window(
     model: Path | None, device: str, reviews: Path | None = None, reader: str | None = None
 ) -> "Panel":

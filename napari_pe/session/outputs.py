@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 
 from napari_pe.export.figure.place import Place
 from napari_pe.export.figure.request import FigureRequest
-from napari_pe.export.report import report_text
 from napari_pe.pipeline.prediction import Prediction
+from napari_pe.review.review import Review
 from napari_pe.review.study import Study
-from napari_pe.workflows.export_review import export_review
 
 if TYPE_CHECKING:
     from napari_pe.session.session import Session
@@ -47,8 +46,14 @@ class Outputs:
 
     def export_review(self, out: Path, *, identified: bool) -> None:
         """Write the review's exports. With `identified`, the reports name the patient."""
+
+        def export(review: Review) -> Path:
+            from napari_pe.workflows.export_review import export_review  # Slow to import.
+
+            return export_review(review, out, identified=identified)
+
         if self._session.check_input() and (review := self._session.review):
-            job = partial(export_review, review.snapshot(), out, identified=identified)
+            job = partial(export, review.snapshot())
             dicom = "" if review.study.scan.headers else " SEG and SR need a DICOM scan."
             self._write(job, "Exported", dicom)
 
@@ -56,13 +61,17 @@ class Outputs:
         """Word the report as plain text, and hand that to `receive` for the clipboard."""
         session = self._session
 
+        def word(review: Review) -> str:
+            from napari_pe.export.report import report_text  # Slow to import.
+
+            return report_text(review, identified=identified)
+
         def hand_over(text: str) -> None:
             receive(text)
             session.notify("The report is on the clipboard.")
 
         if session.check_input() and (review := session.review):
-            job = partial(report_text, review.snapshot(), identified=identified)
-            self._wording.start(job, hand_over)
+            self._wording.start(partial(word, review.snapshot()), hand_over)
 
     def _write(self, job: Callable[[], Path], done: str, remark: str = "") -> None:
         session = self._session

@@ -1,5 +1,7 @@
 """Opening a window with the panel in it."""
 
+import gc
+
 import napari
 from qtpy.QtWidgets import QApplication
 
@@ -28,7 +30,11 @@ def open_window(session: Session) -> Panel:
 
 def run() -> None:
     """Return when the user has closed the window."""
-    napari.run()
+    gc.freeze()  # Or each full collection stalls the window, searching napari's own objects.
+    try:
+        napari.run()
+    finally:
+        gc.unfreeze()
 
 
 def _make_room(viewer: napari.Viewer) -> None:

@@ -54,8 +54,14 @@ def test_the_images_get_the_room_and_ten_candidates_take_ten_keys(user, made_up,
     for name in tabs(user)[::-1]:
         panel.show_tab(name)
         assert panel.vote.slider.isVisible()
+    assert [layer.name for layer in user.viewer.layers] == ["ct CT", FUSED]
+    user.toggle(member := votes.members[3], "show")
+    assert [layer.name for layer in user.viewer.layers] == ["ct CT", member, FUSED]
+    user.toggle(member, "show")
     user.click(panel.keys.buttons["view.napari"])
     assert all(dock.isVisible() for dock in docks)
+    assert [layer.name for layer in user.viewer.layers][1:-1] == [*votes.members, FUSED]
+    panel.show_tab("Read")
     user.press("Shift+N")
 
     assert panel.conclusion.next_button.text().startswith("10 to judge")

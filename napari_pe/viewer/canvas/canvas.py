@@ -56,6 +56,8 @@ class ViewerCanvas(QObject):
         """Close the session, and let go of the viewer."""
         if self._of_viewer.pop(id(self.viewer), None):
             self._first_frame.forget()
+            if self.layers:
+                self.layers.stop()
             self.session.close()
 
     @property
@@ -77,9 +79,13 @@ class ViewerCanvas(QObject):
         if layers:
             layers.remove()
         if self.session.review:
-            self.layers = StudyLayers(self.viewer, self.session, self.layers_changed.emit)
+            self.layers = StudyLayers(self.viewer, self.session, self.chrome, self._on_layers)
         self._navigation.start()
         self._first_frame.watch()
+
+    def _on_layers(self) -> None:
+        self.surface.update()
+        self.layers_changed.emit()
 
     def _on_removed(self, event: Any) -> None:
         if self.layers and event.value is self.layers.ct:

@@ -45,7 +45,7 @@ class FirstFrame(QObject):
 
     def _on_frame(self) -> None:
         layers = self._canvas.layers
-        if self._awaited and layers and layers.ct.loaded:
+        if self._awaited and layers and layers.ready:
             self._awaited, self._painted = None, self._awaited
             self._settling.start()
 

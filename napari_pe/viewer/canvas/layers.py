@@ -8,11 +8,13 @@ from typing import Any
 import napari
 from napari.layers import Image, Labels
 from napari.utils.colormaps import DirectLabelColormap
+from qtpy.QtCore import QTimer
 
 from napari_pe.imaging.geometry import Geometry
 from napari_pe.review.pictures import Overlay, limits
 from napari_pe.session.session import Session
 from napari_pe.session.view import WINDOW_RANGE_HU
+from napari_pe.viewer.canvas.chrome import Chrome
 from napari_pe.viewer.canvas.lazy import Content, LazyLabels
 from napari_pe.viewer.canvas.overlays import (
     BRUSH,
@@ -57,14 +59,20 @@ class StudyLayers:
     The reviewed mask takes the fused one's place, and the errors take the place of all three.
     The user may rename or delete any overlay. Showing a deleted one brings it back. Overlays are
     named by their keys in `overlays_of`, and `notify` is called when the user shows or hides one.
+
+    napari takes a tenth of a second to add a layer, and as long to remove it. So while its layer
+    list is folded away, a hidden overlay gets its layer only when it or that list is first shown.
     """
 
-    def __init__(self, viewer: napari.Viewer, session: Session, notify: Callable[[], None]):
+    def __init__(
+        self, viewer: napari.Viewer, session: Session, chrome: Chrome, notify: Callable[[], None]
+    ):
         assert session.review is not None
         self._viewer, self._session, self._notify = viewer, session, notify
         self._review, self._scan = session.review, session.review.study.scan
         self._styles: dict[str, OverlayStyle] = {}
         self._layers: dict[str, Any] = {}
+        self._chrome, self._unmade = chrome, set[str]()
         self._chosen: dict[str, bool] = {}
         self._arranging = False
         self._anonymous: bool | None = None
@@ -79,6 +87,7 @@ class StudyLayers:
         self.ct.contrast_limits = session.view.window
         viewer.add_layer(self.ct)
         self._connections = (
+            (chrome.shown, self._arrange),
             (session.changed, self._follow),
             (session.view.restyled, self._follow),
             (session.k_changed, self._follow_k),
@@ -86,7 +95,16 @@ class StudyLayers:
         )
         for signal, slot in self._connections:
             signal.connect(slot, priority=1)
+        # One layer in each turn of the event loop, so that the window keeps answering.
+        self._opening = QTimer(interval=0)
+        self._opening.timeout.connect(self._carry_on_opening)
+        self._opening.start()
         self._follow()
+
+    @property
+    def ready(self) -> bool:
+        """Whether the CT is loaded, and the overlays that the study opened with are there."""
+        return bool(self.ct.loaded and not self._opening.isActive())
 
     def get(self, key: str) -> Any:
         """Return an overlay's or an annotation's layer, if it is in the viewer."""
@@ -132,6 +150,7 @@ class StudyLayers:
             self._viewer.layers.remove(layer)
             self._viewer.layers.selection.active = self.ct
         self._layers.pop(key, None)
+        self._unmade.discard(key)
 
     def visible_styles(self) -> list[OverlayStyle]:
         """Return the overlays that show, from the bottom up."""
@@ -145,13 +164,20 @@ class StudyLayers:
             if (opacity := self._fill_of(style))
         ]
 
+    def stop(self) -> None:
+        """Add no more layers."""
+        self._opening.stop()
+
     def remove(self) -> None:
         """Take all the layers out of the viewer, and stop following the session."""
         for signal, slot in self._connections:
             signal.disconnect(slot)
-        for layer in (*self._layers.values(), self.ct):
-            if layer in self._viewer.layers:
-                self._viewer.layers.remove(layer)
+        self.stop()
+        self._viewer.layers.selection.clear()  # Or napari selects each in turn as they go.
+        with self._viewer.layers.batched_update():  # Or it collects garbage after each.
+            for layer in (*self._layers.values(), self.ct):
+                if layer in self._viewer.layers:
+                    self._viewer.layers.remove(layer)
 
     def _follow(self) -> None:
         session, review = self._session, self._review
@@ -189,12 +215,14 @@ class StudyLayers:
     def _restyle(self) -> None:
         self.revision = next(_revisions)
         before, self._styles = self._styles, overlays_of(self._session, self._review)
-        for key in before.keys() - self._styles.keys():
-            self.drop(key)
-            self._chosen.pop(key, None)
+        if gone := before.keys() - self._styles.keys():
+            with self._viewer.layers.batched_update():
+                for key in gone:
+                    self.drop(key)
+                    self._chosen.pop(key, None)
         for key, style in self._styles.items():
             if key not in before:
-                self._add(key)
+                self._unmade.add(key)
             elif (layer := self.get(key)) is not None:
                 if style.colours != before[key].colours:
                     layer.colormap = _colormap(style)
@@ -226,7 +254,24 @@ class StudyLayers:
         usual = key not in self._styles or self._styles[key].visible
         return self._chosen.get(key, usual) and not covered and not self._hidden
 
+    def _add_next(self) -> bool:
+        """Give the next overlay that lacks it a layer, and say whether there was one."""
+        listed = not self._chrome.hides_layer_list
+        for key in self._styles:
+            if key in self._unmade and (listed or self._is_due(key)):
+                self._add(key)
+                return True
+        return False
+
+    def _carry_on_opening(self) -> None:
+        if not self._add_next():
+            self._opening.stop()
+        self._notify()
+
     def _arrange(self) -> None:
+        if not self._opening.isActive():
+            while self._add_next():
+                pass
         self._arranging = True
         for key, layer in self._layers.items():
             if layer.visible != self._is_due(key):
@@ -235,6 +280,7 @@ class StudyLayers:
 
     def _add(self, key: str) -> None:
         first, layers = self._styles[key], self._viewer.layers
+        self._unmade.discard(key)
 
         def content() -> Content:
             return self._styles.get(key, first).content()

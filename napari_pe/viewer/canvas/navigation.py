@@ -63,9 +63,10 @@ class Navigation:
     def _show_cursor(self) -> None:
         dims, study = self._viewer.dims, self._canvas.session.study
         if study and self._canvas.layers:
-            place = study.scan.geometry.to_patient(self._view.cursor).tolist()
+            # napari slices every layer again even for a move within the plane, so it gets none.
+            axis = self._axis
             with self._apply():
-                dims.point = (*dims.point[:-3], *place)
+                dims.set_point(axis - 3, study.scan.geometry.to_patient(self._view.cursor)[axis])
 
     def _show_style(self) -> None:
         view, dims, layers = self._view, self._viewer.dims, self._canvas.layers
@@ -83,6 +84,7 @@ class Navigation:
             if (axis := _FROM_THE_FRONT if view.in_3d else view.axis) != self._axis:
                 order = (axis, *(other for other in range(3) if other != axis))
                 dims.order = (*range(dims.ndim - 3), *(dims.ndim - 3 + one for one in order))
+                self._show_cursor()
             if view.in_3d and not in_3d:
                 dims.ndisplay = 3
                 self._scene.update()
@@ -116,13 +118,15 @@ class Navigation:
 
     def _on_slider(self) -> None:
         if self._from_user and (study := self._canvas.session.study):
-            voxel = study.scan.geometry.nearest(self._viewer.dims.point[-3:])
-            if voxel != self._view.cursor:
-                self._view.move_to(voxel)
+            axis = self._axis
+            index = study.scan.geometry.nearest(self._viewer.dims.point[-3:])[axis]
+            if slices := index - self._view.cursor[axis]:
+                self._view.step(slices, axis)
 
     def _on_plane(self) -> None:
         if self._from_user:
             self._view.set_axis(self._axis)
+            self._show_cursor()
 
     def _on_3d(self) -> None:
         if self._from_user:
