@@ -40,10 +40,13 @@ class MadeUp:
     def model_info(self):
         return model_info_of(Model.load(), self.scan).model_copy(update={"k_star": K})
 
-    def review(self, store, reader="Reader A", scan=None):
+    def study(self, scan=None):
         study = Study(scan or self.scan, self.model_info, truth=self.truth)
         study.use_model(study.model_info, self.votes, anatomy=self.anatomy)
-        return Review(study, store, reader)
+        return study
+
+    def review(self, store, reader="Reader A", scan=None):
+        return Review(self.study(scan), store, reader)
 
     def keep(self, store, scan=None):
         store.save_votes((scan or self.scan).identity, self.model_info, self.votes)

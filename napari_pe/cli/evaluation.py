@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from napari_pe.cli.imports import lasting_imports
 from napari_pe.cli.options import (
     AnywayOption,
     ClotFreeOption,
@@ -48,7 +49,8 @@ def evaluate(
     scheduler: SchedulerOption = None,
 ) -> None:
     """Write the CIOF paper's tables and ours, as CSV files and one HTML report."""
-    from napari_pe.workflows import evaluate as workflow
+    with lasting_imports():
+        from napari_pe.workflows import evaluate as workflow
 
     with progress_bars(log=True) as report:
         evaluation = workflow.evaluate(

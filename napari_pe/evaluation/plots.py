@@ -1,5 +1,6 @@
 """An evaluation's plots. Their margins are fixed, as finding them would draw each plot thrice."""
 
+import re
 import textwrap
 from collections.abc import Iterator
 
@@ -36,10 +37,12 @@ def overview(ks: pd.DataFrame, main: pd.DataFrame) -> Figure:
     iou.legend(loc="lower center")
     _label(iou, "IoU against K", "K", "IoU")
     froc.plot(ks["false_lesions"], ks["sensitivity"], "o-")
-    for place, own in ks.groupby(["false_lesions", "sensitivity"])["k"]:
+    for i, (place, own) in enumerate(ks.groupby(["false_lesions", "sensitivity"])["k"]):
         name = str(own.min()) + f"-{own.max()}" * (len(own) > 1)
-        froc.annotate(name, place, (0, -13), textcoords="offset points", ha="center", size=8)
-    froc.set(ylim=(0, 1.03))
+        froc.annotate(
+            name, place, (0, 6 if i % 2 else -13), textcoords="offset points", ha="center", size=8
+        )
+    froc.set(ylim=(0, 1.08))
     _label(froc, "Lesion FROC, by K", "false lesions a scan", "share of lesions hit")
     positive, sizes = main["true_ml"].to_numpy() > 0, main["mask_ml"].to_numpy()
     if positive.all():
@@ -100,7 +103,9 @@ def _panels(figure: Figure, table: pd.DataFrame, series: str, value: str) -> Ite
             y, low, high = drawn[with_interval(value)].to_numpy(float).T
             axes.vlines(x, low, high, color=f"C{i}")
             axes.plot(x, y, _MARKERS[i % len(_MARKERS)], color=f"C{i}", ms=5)
-        width = 38 // len(at)
+            unsure = np.isnan(low)
+            axes.plot(x[unsure], y[unsure], _MARKERS[i % len(_MARKERS)], color="white", ms=2.5)
+        width = 42 // len(at)
         ticks = [f"{_wrapped(b, width)}\n{note}" for b, note in zip(at, bins["note"], strict=False)]
         axes.set_xticks(range(len(at)), ticks, size=8, parse_math=False)
         axes.set_xlim(-0.6, len(at) - 0.4)
@@ -109,14 +114,17 @@ def _panels(figure: Figure, table: pd.DataFrame, series: str, value: str) -> Ite
         axes.yaxis.set_label_coords(0, 0.5)
         axes.spines[["top", "right"]].set_visible(False)
         if place == 0:
-            legend = figure.legend(axes.lines, names, loc="upper center", ncols=4, frameon=False)
+            legend = figure.legend(
+                axes.lines[::2], names, loc="upper center", ncols=4, frameon=False
+            )
             for text in legend.get_texts():
                 text.set_parse_math(False)  # A user's name for a voter is no formula.
         yield axes
 
 
 def _wrapped(label: str, width: int) -> str:
-    return textwrap.fill(_SHORT.get(label, label), max(width, 7), max_lines=2, placeholder="…")
+    label = _SHORT.get(label) or re.sub(r"^([\d.]+) or more$", r"≥ \1", label)
+    return textwrap.fill(label, max(width, 7), max_lines=2, placeholder="…")
 
 
 def _label(axes: Axes, title: str, x: str, y: str) -> None:

@@ -53,14 +53,16 @@ _METHOD = (
 )
 _SENSITIVITY = (
     "The share of the true lesions that are hit, by their measures. Under each bin are the main "
-    "method's hits and the lesions. Where all resamples agree, the interval is an exact binomial "
-    "one with each patient as one trial. The probability is the voters' highest, and is not "
-    "calibrated. Tags are usually given to misses, so read theirs only between methods."
+    "method's hits and the lesions. With under three patients, or where all resamples agree, the "
+    "interval is an exact binomial one with each patient as one trial. The probability is the "
+    "voters' highest, and is not calibrated. Tags are usually given to misses, so compare theirs "
+    "only between methods."
 )
 _PAIRED = (
     "Each difference is on the same lesions or scans, and both methods get the same resamples of "
-    "the patients. It has no interval where all resamples agree. Alone counts the lesions that "
-    "only the first, and only the second, hits."
+    "the patients. With under three patients, or where all resamples agree, it has no interval, "
+    "and its mark is hollow. Alone counts the lesions that only the first, and only the second, "
+    "hits."
 )
 _DIFFERENCES = {
     "sensitivity": "Lesions hit",

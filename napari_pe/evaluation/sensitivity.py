@@ -22,10 +22,10 @@ BINS: dict[str, dict[str, float]] = {
     "volume_mm3": SIZES_MM3,
     "artery_mm": {"under 3": 0, "3 to 6": 3, "6 to 12": 6, "12 or more": 12},
     "hu_below_lumen": {
-        "under 100": -np.inf,
-        "100 to 200": 100,
-        "200 to 300": 200,
-        "300 or more": 300,
+        "under 150": -np.inf,
+        "150 to 300": 150,
+        "300 to 450": 300,
+        "450 or more": 450,
     },
     "probability": {"under 0.1": 0, "0.1 to 0.5": 0.1, "0.5 to 0.9": 0.5, "0.9 or more": 0.9},
 }
@@ -33,6 +33,7 @@ BINS: dict[str, dict[str, float]] = {
 ALL, UNKNOWN, UNTAGGED = "all", "not known", "no tag"
 MEASURES = ("volume_mm3", "level", "artery_mm", "hu_below_lumen", "probability", "tag")
 STUDY_MEASURES = ("slice_dice", "volume_dice", "false_lesions", "false_ml", "missed_ml")
+_ROUNDING = 1e-9
 _BINNED = ("group", "method", "by", "bin", "patients")
 
 
@@ -128,8 +129,8 @@ def _binned(values: pd.Series, by: str) -> Iterator[tuple[str, Any]]:
 def _found(lesions: pd.DataFrame, covered: pd.Series) -> dict[str, float]:
     hit = covered.to_numpy() >= HIT_SHARE
     figures = estimate(lesions, {"sensitivity": mean_of(hit), "covered": mean_of(covered)})
-    # Where every resample agrees, as when all are hit, it would claim certainty.
-    if figures["sensitivity_low"] == figures["sensitivity_high"]:
+    # Too few patients have no resamples, and where all are hit the resamples claim certainty.
+    if not figures["sensitivity_high"] - figures["sensitivity_low"] > _ROUNDING:
         low, high = exact_interval(hit.mean(), lesions["patient"].nunique())
         figures |= {"sensitivity_low": low, "sensitivity_high": high}
     return {"hit": hit.sum()} | figures
@@ -139,6 +140,6 @@ def _paired(rows: pd.DataFrame, first: pd.Series, second: pd.Series) -> dict[str
     """Both methods get the same resamples, so what a patient does to both cancels."""
     a, b = first.to_numpy(float), second.to_numpy(float)
     figures = estimate(rows, {"difference": mean_of(a - b)})
-    if figures["difference_low"] == figures["difference_high"]:  # Agreement so far is no proof.
+    if figures["difference_high"] - figures["difference_low"] <= _ROUNDING:  # That proves nothing.
         figures |= {"difference_low": np.nan, "difference_high": np.nan}
     return {"value": a.mean(), "against_value": b.mean()} | figures

@@ -159,8 +159,8 @@ class Panel(QWidget):
         self._sharing.start()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        for fold in self.folds.values():
-            fold.set_low(self.height() < _LOW)
+        for part in (*self.folds.values(), self.hunt):
+            part.set_low(self.height() < _LOW)
 
     def eventFilter(self, window: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.Resize:

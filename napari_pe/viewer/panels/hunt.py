@@ -6,7 +6,7 @@ from typing import Any
 
 from magicgui.widgets import LineEdit
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QCheckBox, QCompleter, QFileDialog, QLabel
+from qtpy.QtWidgets import QCheckBox, QCompleter, QFileDialog, QLabel, QStyledItemDelegate
 
 from napari_pe.evaluation.failures import CohortFailure
 from napari_pe.review.failures import Failure
@@ -51,6 +51,14 @@ class _TagPicker(Picker):
             self.addItems(["Any tag", "No tag", *tags])
 
 
+class _NameCell(QStyledItemDelegate):
+    """Shortens a name in its middle, as a cohort's names mostly differ at their ends."""
+
+    def initStyleOption(self, option: Any, index: Any) -> None:
+        super().initStyleOption(option, index)
+        option.textElideMode = Qt.TextElideMode.ElideMiddle
+
+
 class HuntSection(Section):
     """The Hunt tab."""
 
@@ -72,17 +80,21 @@ class HuntSection(Section):
         self.strip, self.grid = Strip(self.session), MemberGrid(self.session)
         self._columns = self._make_columns()
         self.table = RowTable(list(self._columns), "Select a lesion to go there")
+        self.table.setItemDelegateForColumn(0, _NameCell(self.table))
         self.scope = button(
             "Close", "Close the cohort, and list this study alone", lambda: hunt.open_cohort(None)
         )
-        self.export_button = button("Export CSV…", "Save this list", self._export)
+        self.export_button = button("CSV…", "Save this list as a table", self._export)
+        figure = button(
+            "Figure…", "Draw the chosen failure for a paper", lambda: keys.run("figure.save")
+        )
         self.tag_button = keys.button("hunt.tag")
 
         self.add_row(self.heading, self.scope, stretch=0)
         legend = "&nbsp;&nbsp;".join(
             f'<font color="{c}">■</font> {k}' for k, c in colours.ERRORS.items()
         )
-        self.add_row(self.overlay, QLabel(legend), self.export_button, stretch=1)
+        self.add_row(self.overlay, QLabel(legend), self.export_button, figure, stretch=1)
         self.column.addWidget(self.strip)
         self.add_row(self.kind, self.stratum, self.tag, stretch=2)
         self.column.addWidget(self.table, 1)
@@ -117,6 +129,11 @@ class HuntSection(Section):
         self.strip.update()
         self.grid.refresh()
 
+    def set_low(self, low: bool) -> None:
+        """In a low window, give the list some of the pictures' room."""
+        self.strip.setFixedHeight(32 if low else 48)
+        self.grid.set_tile_height(50 if low else 64)
+
     def ask_tag(self) -> None:
         """Ask for the chosen failure's tag."""
         if (row := self.hunt.chosen_among(self.hunt.rows)) is None:
@@ -127,13 +144,11 @@ class HuntSection(Section):
     def _tag_dialog(self, row: CohortFailure) -> FormDialog:
         failure, tag = row.failure, self.hunt.tagger(row)
         field = LineEdit(value=SEPARATOR.join(row.tags), tooltip="Leave it empty for no tag")
-        completer = QCompleter(self.hunt.tags, field.native)
-        completer.setCompletionMode(QCompleter.CompletionMode.InlineCompletion)
-        field.native.setCompleter(completer)
+        field.native.setCompleter(QCompleter(self.hunt.tags, field.native))
         field.native.setPlaceholderText("motion; lymph node")
         field.native.selectAll()
         what = f"{failure.kind} {'part' if failure.part else 'lesion'}"
-        prompt = f"Why this {what} of {failure.volume_mm3:.0f} mm³?"
+        prompt = f"Tag this {what} of {failure.volume_mm3:.0f} mm³. Put ; between several tags."
         dialog = FormDialog(self, "Tag", prompt, [field], "Tag", lambda: tag(field.value))
         caution = "Tags go into exported tables as you type them, so name no patient."
         dialog.column.insertWidget(2, text(caution, tone="faint"))

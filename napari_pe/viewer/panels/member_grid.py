@@ -14,7 +14,7 @@ from napari_pe.viewer.panels.parts import plain_tip
 from napari_pe.viewer.panels.plane_view import PlaneView
 from napari_pe.viewer.signals import observe
 
-_COLUMNS, _MOST_COLUMNS, _SPAN_MM, _TILE = 5, 7, 50.0, 64
+_COLUMNS, _MOST_COLUMNS, _SPAN_MM = 5, 7, 50.0
 
 
 class Tile(PlaneView):
@@ -46,6 +46,7 @@ class MemberGrid(QWidget):
         super().__init__()
         self._session = session
         self.tiles: dict[str, Tile] = {}
+        self._tile_height = 64
         self._grid = QGridLayout(self)
         self._grid.setContentsMargins(0, 0, 0, 0)
         self._grid.setSpacing(2)
@@ -81,6 +82,12 @@ class MemberGrid(QWidget):
             tile.chosen = member == views.solo
             tile.show_picture(rgb, mm, centre - low, _SPAN_MM)
 
+    def set_tile_height(self, pixels: int) -> None:
+        """Make the tiles this high, now and from now on."""
+        self._tile_height = pixels
+        for tile in self.tiles.values():
+            tile.setFixedHeight(pixels)
+
     def hideEvent(self, event: QHideEvent) -> None:
         self._session.view.set_solo(None)  # No tile would say why the vote is hidden.
 
@@ -110,7 +117,7 @@ class MemberGrid(QWidget):
                 at.AlignTop | at.AlignLeft: short,
                 at.AlignBottom | at.AlignLeft: optimiser,
             }
-            tile.setFixedHeight(_TILE)
+            tile.setFixedHeight(self._tile_height)
             tile.setToolTip(
                 plain_tip(
                     f"{member}: its own mask, and the truth's outline. Click to see it large."

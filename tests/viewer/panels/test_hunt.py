@@ -69,22 +69,32 @@ def test_a_cohorts_smallest_miss_opens_its_own_study_there(
     hunt = user.panel.hunt
     user.panel.toolbar.ask_cohort()
     user.wait()
-    assert hunt.isVisible()
-    for name, k, box in (("b", 6, TINY), ("a", 2, UNSEEN)):
+    user.resize(1366, 768)
+    assert hunt.heading.text() == "2 scans: 3 missed, 4 false at their own K"
+    for name, k, box in (("b", 6, TINY), ("a", 2, UNSEEN), ("b", 6, UNSEEN)):
         user.press("F")
+        user.wait()
+        user.press("F2")
+        user.answer(*f"fat{k}", "Return")
         user.wait()
         assert (user.session.study.scan.name, user.session.study.k) == (name, k)
         assert made_up.mask(box)[user.session.view.cursor]
         assert user.canvas.layers.shown(ERRORS)
+    assert [row[-1] for row in user.cells(hunt)[:4]] == ["fat6", "fat2", "fat6", ""]
+    assert not user.panel.tabs.currentWidget().verticalScrollBar().isVisible()
+    assert hunt.table.rowAt(hunt.table.viewport().height() - 1) not in range(4)
+    user.press(*["Shift+F2"] * 3)
     user.click(hunt.export_button)
     table = pd.read_csv(tmp_path / "f.csv")
-    assert list(zip(table["study"], table["volume_mm3"], strict=True))[:3] == [
-        ("b", 40),
-        ("a", 360),
-        ("b", 360),
+    assert table[["study", "volume_mm3", "tag"]].to_numpy().tolist() == [
+        ["b", 40, "fat6"],
+        ["b", 360, "fat6"],
     ]
+    user.press("Shift+F2", ".")
+    user.wait()
+    assert hunt.heading.text() == "2 scans: 4 missed, 4 false at K = 7"
 
-    write(tmp_path / "b.nii", made_up.scan.hu, made_up.scan)
-    user.press("F")
+    write(tmp_path / "a.nii", made_up.scan.hu, made_up.scan)
+    user.press("Shift+F")
     user.wait()
     assert "no longer the scan" in user.panel.messages.error.text()
