@@ -1,7 +1,6 @@
 """Joining the measurements of a folder of results to a clinical table, by study."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -60,12 +59,14 @@ def join_results(
         )
     store = Store(None if reviews is None else existing(reviews))
     found = _match(table, _read_results(existing(results), unmatched), unmatched)
-    votes = Counter(vote_of_result(result) for result in found if result)
+    votes: dict[MeasuringVote, list[str]] = {}
+    for one in filter(None, found):
+        votes.setdefault(vote_of_result(one), []).append(one.study["name"])
     if len(votes) > 1:
+        kinds = (f"{len(names)} of {vote}, such as {names[0]}" for vote, names in votes.items())
         raise InputError(
             f"{results}: these measurements cannot be compared, as they are of different votes: "
-            f"{'; '.join(f'{count} of {vote}' for vote, count in votes.items())}. "
-            "Run `predict` on all scans alike."
+            f"{'; '.join(kinds)}. Run `predict` on all scans alike."
         )
     rows = [measure_result(result) if result else {} for result in found]
     for row, result in zip(rows, found, strict=True):

@@ -56,6 +56,7 @@ def vote_of_result(result: Result) -> MeasuringVote:
         voters=result.members,
         k=result.k,
         threshold_step=result.threshold_step,
+        speck_mm3=result.speck_mm3,
     )
 
 
@@ -67,6 +68,7 @@ def vote_of_study(study: Study) -> MeasuringVote:
         voters=study.voters,
         k=study.k,
         threshold_step=study.threshold_step,
+        speck_mm3=study.speck_mm3,
     )
 
 

@@ -51,10 +51,12 @@ class MeasuringVote(Record):
     voters: tuple[str, ...]
     k: int
     threshold_step: int
+    speck_mm3: float
 
     def __str__(self) -> str:
-        moved = f", threshold {self.threshold_step:+}" if self.threshold_step else ""
-        return f"{self.model} ({self.identity[:8]}) at K = {self.k} of {len(self.voters)}{moved}"
+        unusual = f", threshold {self.threshold_step:+}" if self.threshold_step else ""
+        unusual += "" if self.speck_mm3 else ", with specks"
+        return f"{self.model} ({self.identity[:8]}) at K = {self.k} of {len(self.voters)}{unusual}"
 
     def matches(self, other: "MeasuringVote") -> bool:
         """Say whether both measure alike. A model's name may have changed."""

@@ -16,6 +16,7 @@ from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.votes import Votes
 from napari_pe.export.figure import palette
 from napari_pe.pipeline.prediction import Prediction
+from napari_pe.review.outside import OutsideVote
 from napari_pe.review.study import Blinding, Study
 from napari_pe.storage.results import ResultFolder
 from tests.commands import ROOT, run
@@ -109,20 +110,22 @@ def test_no_file_names_the_patient_and_images_have_the_scanners_numbers(
     made_up, tmp_path, suffix, drawn
 ):
     def named(file, z):
-        file.PatientName, file.PatientID = "Secretname^Other", "Secretid"
+        file.PatientName, file.PatientID = "Secretname^Adam", "Secretid"
 
     near = replace(made_up.scan, hu=made_up.scan.hu[22:27])
     scan = read_scan(
         write_dicom(tmp_path / "Secretfolder", near, order=range(4, -1, -1), edit=named)
     )
     mask = Mask.from_dense(made_up.mask(RIGHT)[22:27] & (np.arange(5) == 3)[:, None, None])
-    voters = "secretname_v2", "Secretfolder-mask", "Secretid", "/data/x", "$a$ & <b>"
-    votes = Votes.from_masks(dict.fromkeys(voters, mask))
+    # Hiding a member that shares the patient's name would give that name away.
+    votes = Votes.from_masks(dict.fromkeys(["Net-Adam", "$a$ & <b>"], mask))
     prediction = prediction_of(made_up, scan=scan, votes=votes, truth=False, k_star=1)
+    for name in ("secretname_v2", "Secretfolder-mask", "Secretid", "mine"):
+        prediction.study.add_voter(OutsideVote.of(Votes.from_masks({name: mask}), "mask"))
     out = tmp_path / f"f.{suffix}"
     caption = figure(prediction, out, parts=["montage", "strip"], width=85)
     texts = [text for text, _ in drawn[0].boxes]
-    assert {"Image 2", "Voter 1", "Voter 4", "$a$ & <b>"} <= set(texts)
+    assert {"Image 2", "Net-Adam", "Voter 3", "Voter 5", "mine", "$a$ & <b>"} <= set(texts)
     assert drawn[0].axes[1].get_xlabel() == "Image number (head to feet)"
     assert "Synthetic" not in caption
     everything = " ".join([caption, *texts, out.read_bytes().decode("latin-1")]).casefold()

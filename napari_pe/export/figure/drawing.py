@@ -9,7 +9,6 @@ from napari_pe.export.figure.page import LETTER_MM, Page, new_page
 from napari_pe.export.figure.place import Place
 from napari_pe.export.figure.plots import CURVES_MM, STRIP_MM, draw_curves, draw_strip
 from napari_pe.export.figure.request import FigureRequest
-from napari_pe.imaging.scan import Scan
 from napari_pe.imaging.suitability import why_unsuitable
 from napari_pe.io.dicom.tags import read_tags
 from napari_pe.review.pictures import WINDOWS
@@ -33,8 +32,8 @@ def write_figure(
         raise ActionError("The search is not finished, so there is no figure to draw yet.")
     parts = list(dict.fromkeys(request.parts))
     tiled = study.voters if voter_tiles and "montage" in parts else ()
-    names, lettered = _titles(tiled, study.scan), len(parts) > 1
-    left = LETTER_MM if lettered else 0.0
+    names, lettered = _titles(tiled, study), len(parts) > 1
+    left = LETTER_MM if lettered else 0.2
     others = CURVES_MM * ("curves" in parts) + STRIP_MM * ("strip" in parts) + _LEGENDS_MM
     caption = [
         f"The fused mask holds the voxels that at least K = {study.k} of {len(study.voters)} "
@@ -74,7 +73,7 @@ def _montage_caption(study: Study, place: Place, has_voters: bool) -> str:
     return (
         "{} (window level {} HU, width {} HU), and close-ups of ".format(image, *WINDOWS["PE"])
         + f"{', '.join(tiles[:-1])} and {tiles[-1]}. "
-        + "Dice is that of the whole slice. " * has_clot
+        + "Dice is that of the close-up. " * has_clot
         + "R and L are the patient's right and left."
     )
 
@@ -91,13 +90,13 @@ def _labels(study: Study) -> list[str]:
     return [label for label, applies in labels.items() if applies]
 
 
-def _titles(voters: Sequence[str], scan: Scan) -> dict[str, str]:
-    """A voter may be named after its file, and that after the patient. Then it gets a number."""
-    tags = read_tags(scan)
-    private = {scan.name, tags.own_id, *re.findall(r"\w{2,}", tags.patient_name)} - {""}
-    words = "|".join(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])" for word in private)
-    telling = re.compile(rf"[/\\]|{words}" if words else r"[/\\]", re.IGNORECASE)
-    return {
-        voter: f"Voter {number}" if telling.search(voter) else voter
-        for number, voter in enumerate(voters, 1)
-    }
+def _titles(voters: Sequence[str], study: Study) -> dict[str, str]:
+    """An outside voter may have been named after the patient or the scan. Then it gets a number."""
+    tags = read_tags(study.scan)
+    private = {study.scan.name, tags.own_id, *re.findall(r"\w{2,}", tags.patient_name)} - {""}
+    patterns = [rf"(?<![^\W_]){re.escape(word)}(?![^\W_])" for word in private]
+
+    def tells(voter: str) -> bool:
+        return voter in study.outside and any(re.search(p, voter, re.I) for p in patterns)
+
+    return {voter: f"Voter {i}" if tells(voter) else voter for i, voter in enumerate(voters, 1)}

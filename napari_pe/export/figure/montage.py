@@ -25,7 +25,7 @@ _BACKING = {"boxstyle": "square,pad=0.12", "facecolor": "black", "linewidth": 0,
 
 @dataclass(frozen=True, eq=False)
 class _Tile:
-    """`overlay` covers the whole slice, and `figure` is printed in a corner."""
+    """`overlay` covers the close-up, and `figure` is printed in a corner."""
 
     title: str
     overlay: Overlay | None = None
@@ -37,10 +37,14 @@ def draw_montage(
 ) -> None:
     """Add the tiles and their legend. `names` has the title of each voter that gets a tile."""
     scan, z = study.scan, place.z
-    tiles = [_Tile(f"Image {scan.image_number(z)}"), _Tile("CT"), *_mask_tiles(study, z, names)]
+    chest, close = chest_field(scan), close_field(study, place)
+    tiles = [
+        _Tile(f"Image {scan.image_number(z)}"),
+        _Tile("CT"),
+        *_mask_tiles(study, z, close, names),
+    ]
     columns = _columns(tiles, page.width - left, tallest)
     side = _side(page.width - left, columns)
-    chest, close = chest_field(scan), close_field(study, place)
     grey = {
         i: _enlarged_ct(_cropped(scan.hu[z], field, AIR_HU), side)
         for i, field in enumerate((chest, close))
@@ -53,7 +57,7 @@ def draw_montage(
             x, y, number = left + column * (side + _GAP_MM), page.top, first + column
             for above, line in enumerate(reversed(title)):
                 page.text(x + side / 2, y - (above + 0.55) * LINE_MM, line, ha="center")
-            rgb = _overlaid(grey[min(number, 1)], tile.overlay, close)
+            rgb = _overlaid(grey[min(number, 1)], tile.overlay)
             extent = x, x + side, y + side, y
             page.sheet.imshow(rgb, extent=extent, aspect="auto", interpolation="none")
             if tile.figure:
@@ -73,12 +77,15 @@ def draw_montage(
     _vote_scale(page, left, len(study.voters))
 
 
-def _mask_tiles(study: Study, z: int, names: Mapping[str, str]) -> list[_Tile]:
+def _mask_tiles(study: Study, z: int, field: Field, names: Mapping[str, str]) -> list[_Tile]:
+    def section(mask: Mask, labels: NDArray[np.uint8] | None = None) -> NDArray[np.uint8]:
+        return _cropped(cut_mask(mask, labels, 0, z), field, 0)
+
     fusion, voters = study.fusion, len(study.voters)
-    truth = None if study.truth is None else cut_mask(study.truth, None, 0, z)
+    truth = None if study.truth is None else section(study.truth)
 
     def scored(title: str, mask: Mask) -> _Tile:
-        marked = cut_mask(mask, None, 0, z)
+        marked = section(mask)
         if truth is None:
             return _Tile(title, Overlay(marked, [palette.MARKED], _OPACITY))
         colours = [palette.FALSE, palette.MISSED, palette.HIT]
@@ -88,7 +95,7 @@ def _mask_tiles(study: Study, z: int, names: Mapping[str, str]) -> list[_Tile]:
         dice = 2 * (marked & truth).sum() / (marked.sum() + truth.sum())
         return _Tile(title, overlay, f"Dice {dice:.2f}")
 
-    votes = cut_mask(fusion.votes.voxels, fusion.counts, 0, z)
+    votes = section(fusion.votes.voxels, fusion.counts)
     shown = [] if truth is None else [Overlay(truth, [palette.TRUTH], _OPACITY)]
     return [
         *(_Tile("Ground truth", overlay) for overlay in shown),
@@ -129,11 +136,11 @@ def _enlarged_ct(hu: NDArray[np.int16], side_mm: float) -> NDArray[np.uint8]:
     return picture(smooth, limits("PE"))
 
 
-def _overlaid(rgb: NDArray[np.uint8], overlay: Overlay | None, field: Field) -> NDArray[np.uint8]:
+def _overlaid(rgb: NDArray[np.uint8], overlay: Overlay | None) -> NDArray[np.uint8]:
     """A mask's voxels stay squares, so that none is smoothed away."""
     if overlay is None:
         return rgb
-    labels = _cropped(overlay.labels, field, 0)
+    labels = overlay.labels
     for axis in (0, 1):
         labels = labels.repeat(rgb.shape[axis] // labels.shape[axis], axis)
     return tinted(rgb, [Overlay(labels, overlay.colours, overlay.opacity)])
