@@ -1,12 +1,11 @@
 """What docs/models.md reports beyond the card. WORK is the folder of the model's training run.
 
-Usage: python benchmarks/accuracy.py curve|planted|scanners|anatomy|fidelity MODEL WORK
+Usage: python benchmarks/accuracy.py curve|planted|scanners|anatomy MODEL WORK
 
 curve      the left-out scans' figures at each K
 planted    made-up clots in the left-out chests that have none of their own
 scanners   the left-out patients with clot, made to look like other scanners and boluses
 anatomy    real clot within the found arteries, and side and level on generated trees
-fidelity   the default path against plain fp32 PyTorch on whole slices
 """
 
 import sys
@@ -30,14 +29,13 @@ from napari_pe.consensus.fusion import Fusion
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.metrics import Scores
 from napari_pe.consensus.votes import Votes
-from napari_pe.imaging.geometry import Box, Geometry
+from napari_pe.imaging.geometry import Geometry
 from napari_pe.imaging.nearest import PointIndex
 from napari_pe.io.itk import resample
 from napari_pe.pipeline.opening import open_scan
 from napari_pe.pipeline.planting import plant_many, runner
 from napari_pe.segmentation.runtimes import find_anatomy
 from napari_pe.segmentation.runtimes.devices import choose_device
-from napari_pe.segmentation.search import Search
 from napari_pe.training.pack import Case
 
 model, work = Model.load(sys.argv[2]), Path(sys.argv[3])
@@ -177,30 +175,4 @@ def scanners() -> None:
         print(f"| {name} | {' | '.join(f'{one:.2f}' for one in (*own, np.mean(own)))} |")
 
 
-def dice(ours: Mask, theirs: Mask, box: Box) -> list[float]:
-    """Return the Dice over the whole scan, and within `box`."""
-    a, b = np.asarray(ours), np.asarray(theirs)
-    return [2 * (a & b)[part].sum() / (a[part].sum() + b[part].sum()) for part in (..., box)]
-
-
-def fidelity() -> None:
-    print("| Scan | Fused Dice | In our box | Lowest member's | In our box | True lesions lost |")
-    phantom = make_phantom(101, crowded=True)
-    studies = [*left_out(), (model, model.card.k_star, (phantom.scan, phantom.truth))]
-    with Workers() as workers:
-        for own, k, (scan, truth) in studies:
-            fast = predict(scan, model=own, truth=truth).study
-            whole = (scan.thorax.box[0], *(slice(0, size) for size in scan.hu.shape[1:]))
-            search = Search(scan.hu, scan.geometry.spacing, whole, own)
-            search.anatomy = fast.anatomy
-            *_, last = search.run(members, workers.submit, choose_device("reference"))
-            plain = Fusion(last.votes, members, voxel_mm3=scan.geometry.voxel_mm3)
-            box = scan.thorax.box
-            fused = dice(fast.fusion.fuse(k), plain.fuse(k), box)
-            alone = np.min([dice(fast.votes.of(m), last.votes.of(m), box) for m in members], axis=0)
-            lost = Scores(plain, fast.truth).matches(k)[0] & ~fast.scores.matches(k)[0]
-            cells = " | ".join(f"{one:.3f}" for one in (*fused, *alone))
-            print(f"| {scan.name} | {cells} | {lost.sum()} |", flush=True)
-
-
-{one.__name__: one for one in (curve, planted, scanners, anatomy, fidelity)}[sys.argv[1]]()
+{one.__name__: one for one in (curve, planted, scanners, anatomy)}[sys.argv[1]]()

@@ -32,8 +32,8 @@ def dice(one: Mask, other: Mask) -> float:
     return 2 * one.inside(other).sum() / (len(one) + len(other))
 
 
-def hits(lesions: list[Mask], fusion: Fusion, k: int) -> np.ndarray:
-    return np.array([one.inside(fusion.fuse(k)).mean() >= HIT_SHARE for one in lesions], bool)
+def covered(lesions: list[Mask], fusion: Fusion, k: int) -> np.ndarray:
+    return np.array([one.inside(fusion.fuse(k)).mean() for one in lesions])
 
 
 print("| Scan | Dice at K* | Lowest member's | Lesions hit at K*, lost, gained | At K = 1 |")
@@ -58,7 +58,8 @@ with Workers() as workers:
             f"{min(dice(fast.votes.of(m), last.votes.of(m)) for m in members):.3f}",
         ]
         for k in (k_star, 1):
-            ours, theirs = hits(lesions, fast.fusion, k), hits(lesions, plain, k)
-            lost, gained = (theirs & ~ours).sum(), (ours & ~theirs).sum()
-            cells.append(f"{theirs.sum()} of {len(lesions)}, {lost}, {gained}")
+            shares = [covered(lesions, fusion, k) for fusion in (fast.fusion, plain)]
+            ours, theirs = (share >= HIT_SHARE for share in shares)
+            lost = [f"{a:.1%} covered for {b:.1%}" for a, b in np.transpose(shares)[theirs & ~ours]]
+            cells.append(f"{theirs.sum()} of {len(lesions)}, {lost or 0}, {(ours & ~theirs).sum()}")
         print(f"| {name} | {' | '.join(cells)} |", flush=True)

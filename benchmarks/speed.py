@@ -1,8 +1,9 @@
 """The table of docs/performance.md. On a machine without a screen, start it with xvfb-run.
 
-Usage: python benchmarks/speed.py [inference] [reading] [evaluation] [viewer] [--paper MODEL]
+Usage: python benchmarks/speed.py [PART ...] [--full-size FOLDER]
 
-MODEL is one that the `paper` recipe made, however briefly. Without it, its rows are left out.
+The parts are inference, reading, evaluation, batches and viewer. The full-size networks take a
+minute to build, and FOLDER keeps them for the next run.
 """
 
 import argparse
@@ -12,14 +13,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-PARTS = ("inference", "reading", "evaluation", "viewer")
+PARTS = ("inference", "reading", "evaluation", "batches", "viewer")
 parser = argparse.ArgumentParser(usage=__doc__)
 parser.add_argument("parts", nargs="*", default=PARTS)
-parser.add_argument("--paper", default="")
+parser.add_argument("--full-size", default="")
 arguments = parser.parse_args()
 
 print("| What | On | Ours | Theirs | Ratio |\n| --- | --- | --- | --- | --- |", flush=True)
 for part in arguments.parts:  # Each has its own process, as torch and Qt must not share one.
     with tempfile.TemporaryDirectory() as scratch:
-        command = [sys.executable, Path(__file__).with_name(f"{part}.py"), scratch, arguments.paper]
+        script = Path(__file__).with_name(f"{part}.py")
+        command = [sys.executable, script, scratch, arguments.full_size]
         subprocess.run(command, check=True, env=os.environ | {"NAPARI_PE_REVIEWS": scratch})

@@ -23,13 +23,8 @@ Reporter = Callable[[str, float, float], None]
 """Called with a stage's name, how many of its jobs are done, with fractions, and their number."""
 _IDLE_SECONDS = 900
 """After this long without work a process exits, which frees its memory and its GPU's."""
-_ENVIRONMENT = {
-    # loky takes a worker that has grown by 300 MB for a leak, and restarts it without its model.
-    "LOKY_MAX_MEMORY_LEAK_SIZE": str(10**12),
-    # glibc would hand each slab's arrays back to the system, and fresh pages are slow to get.
-    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
-    "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),
-}
+# loky would take a worker that has grown by 300 MB for a leak, and restart it without its model.
+_ENVIRONMENT = {"LOKY_MAX_MEMORY_LEAK_SIZE": str(10**12)}
 
 
 def usable_cores() -> int:

@@ -1,5 +1,6 @@
 """A model's finished answer for one scan, and saving it."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -173,18 +174,21 @@ class Prediction:
             outside=tuple(vote.info for vote in study.outside.values()),
             refused=self.refused,
         )
-        volumes = {MASK: self.mask.view(np.uint8), VOTE_MAP: self.votes}
-        if (anatomy := self.anatomy) is not None:
-            volumes[ANATOMY] = anatomy
         with ResultFolder(folder).replacing() as scratch, ThreadPoolExecutor() as pool:
+
+            def write_labels(name: str, labels: Callable[[], NDArray[np.uint8]]) -> None:
+                write_volume(scratch / name, to_source(labels(), scan), scan.source)
+
+            mask = self.mask.view(np.uint8)
             writes = [
-                pool.submit(write_volume, scratch / name, to_source(labels, scan), scan.source)
-                for name, labels in volumes.items()
+                pool.submit(write_labels, MASK, lambda: mask),
+                pool.submit(write_labels, VOTE_MAP, study.fusion.vote_map),
             ]
             if study.anatomy:
+                writes.append(pool.submit(write_labels, ANATOMY, study.anatomy.label_map))
                 writes.append(pool.submit(study.anatomy.save, scratch / ANATOMY_MAPS))
             if slices := scan.acquired:
-                planes = to_slices(volumes[MASK], scan)
+                planes = to_slices(mask, scan)
                 write_nifti(scratch / MASK_ON_SLICES, planes, slices.grid, placed=slices.are_even)
             self.result().save(scratch / RESULT)
             provenance.save(scratch / PROVENANCE)

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,7 @@ from napari_pe.base.errors import InputError
 from napari_pe.base.workers import Workers, outcome
 from napari_pe.consensus.fusion import SPECK_MM3, check_k
 from napari_pe.consensus.probabilities import check_step
+from napari_pe.imaging.scan import Scan
 from napari_pe.io.studies import StudyFiles
 from napari_pe.pipeline.opening import OpenedStudy, open_result
 from napari_pe.pipeline.prediction import Prediction, model_info_of
@@ -20,7 +21,7 @@ from napari_pe.pipeline.voters import Voter, VoterRefused, VoterSource, named_vo
 from napari_pe.review.study import Study
 from napari_pe.segmentation.model import Model
 from napari_pe.segmentation.runtimes import wake
-from napari_pe.segmentation.runtimes.devices import check_device
+from napari_pe.segmentation.runtimes.devices import Device, check_device
 from napari_pe.segmentation.search import Progress, Search
 from napari_pe.storage.results import ResultFolder
 
@@ -86,7 +87,6 @@ class Predictor:
         if searched is None or any(voter.is_network for voter in self.voters):
             waking = submit(wake, self.device, self.model, self.members)
         opened = read()
-        origin = model_info_of(self.model, opened.scan)
         if searched:
             saved = open_result(searched.path, opened.scan).saved_vote
             assert saved is not None
@@ -95,12 +95,10 @@ class Predictor:
         else:
             search, ready = Search.of(opened.scan, self.model, anyway=self.anyway), outcome(waking)
             ready.log_note()
-            with _searching:
-                for state in search.run(self.members, submit, ready):
-                    if progress:
-                        progress(state)
+            _run(search, opened.scan, self.members, submit, ready, progress)
             votes, anatomy, device = search.votes, search.anatomy, ready.label
             times = search.seconds
+        origin = model_info_of(self.model, opened.scan)
         study = Study(opened.scan, origin, truth=opened.truth, speck_mm3=self.speck_mm3)
         study.use_model(origin, votes.among(self.members), self.members, self.k, anatomy)
         seconds, refused = {m: took for m, took in times.items() if m in origin.selectable}, {}
@@ -119,6 +117,24 @@ class Predictor:
         if self.threshold_step:
             study.choose_threshold(self.threshold_step)
         return Prediction(study, device, seconds, refused)
+
+
+def _run(
+    search: Search,
+    scan: Scan,
+    members: tuple[str, ...],
+    submit: Callable[..., Future[Any]],
+    device: Device,
+    progress: Callable[[Progress], None] | None,
+) -> None:
+    """Finish a search. While the worker is busy, work out what its result is going to need."""
+    with _searching, ThreadPoolExecutor(1) as meanwhile:
+        meanwhile.submit(getattr, scan, "fingerprint")
+        for state in search.run(members, submit, device):
+            if state.anatomy:
+                meanwhile.submit(getattr, state.anatomy, "tree")
+            if progress:
+                progress(state)
 
 
 def _own_members(

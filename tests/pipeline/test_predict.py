@@ -110,6 +110,7 @@ class Bright:
     """A stand-in for the networks, which marks whatever is bright in the middle plane."""
 
     edge = Model.load().card.thresholds.extend
+    planes_at_once = 4
 
     def load(self, members):
         pass

@@ -44,6 +44,8 @@ def compile_graphs(
         "NUM_STREAMS": streams,
         "ENABLE_CPU_PINNING": False,
         "CPU_DENORMALS_OPTIMIZATION": True,
+        # Each size of crop has kernels of its own, and the default keeps gigabytes of them.
+        "CPU_RUNTIME_CACHE_CAPACITY": 64,
     }
     outputs = [result for part in parts for result in part.get_results()]
     return _core.compile_model(ov.Model(outputs, [shared]), "CPU", settings)
