@@ -1,8 +1,9 @@
 """The viewer's start, steps, stalls and memory, in a 1920 x 1080 window. speed.py runs this.
 
 A step of scrolling or of a window drag is timed from the mouse's event until the window has been
-drawn. A K step is timed until the lesion list is painted and the canvas is ready to draw, and its
-peer until the latter. A stall is the longest that the GUI thread leaves a due timer waiting.
+drawn; the artery's views wait until scrolling rests. A K step is timed until the lesion list is
+painted and the canvas is ready to draw, and its peer until the latter. A stall is the longest that
+the GUI thread leaves a due timer waiting.
 """
 
 import compileall
@@ -135,7 +136,9 @@ class Window:
         gc.freeze()  # As `launch.run` does.
         self.wait()
 
-    def wait(self, action: Callable[[], object] = lambda: None, until=None) -> float:
+    def wait(
+        self, action: Callable[[], object] = lambda: None, until: Callable[[], object] | None = None
+    ) -> float:
         """Act, and run the event loop until all is done and drawn. Return its longest stall."""
         session, loop, ticks = self.session, QEventLoop(), [time.perf_counter()]
 
@@ -327,7 +330,7 @@ def read(name: str, folders: list[Path], truth: Path, bare: tuple) -> tuple[Vote
     votes, alone = session.study.finished, window.peak_gb
     scroll = steps(window, name, *bare)
     session.selection.select(session.review.lesions.rows[0])
-    on, ours = "axial, with the artery's two views", window.scroll(window.canvas.surface)
+    on, ours = "axial, with its crosshair", window.scroll(window.canvas.surface)
     row("scrolling at a lesion, against the same", on, ours, bare[0][0], cost=True)
     threshold_step(window, name)
     stalls["exporting"] = export(window, scratch / "exported")

@@ -80,7 +80,10 @@ def crosshair(view: "ImageView", plane: Plane) -> list[QLineF]:
     ways, lesion = (plane.right, -plane.right, plane.down, -plane.down), session.selection.lesion
     offsets = np.zeros((0, 3))
     if lesion:
-        offsets = session.study.scan.geometry.to_patient(lesion.points) - plane.origin
+        points = lesion.points
+        if plane.axis is not None:
+            points = points[abs(points[:, plane.axis] - session.view.cursor[plane.axis]) <= 1]
+        offsets = session.study.scan.geometry.to_patient(points) - plane.origin
         offsets = offsets[abs(offsets @ plane.normal) <= plane.thickness]
     arms, far = [], 4 * max(view.width(), view.height()) / view.scale + 1000
     for way in ways:

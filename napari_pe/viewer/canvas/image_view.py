@@ -37,10 +37,12 @@ class ImageView(QWidget):
         self.canvas, self.session = canvas, (session := canvas.session)
         self.adjusted = False
         """Whether the reader has zoomed or panned since it was framed."""
-        self.hovered = False
+        self.hovered = self._drawn_hovered = False
         self._outlines: tuple[object, list[Outline]] = (None, [])
         view, tools = session.view, session.tools
-        observe(self.redraw, view.moved, view.restyled, view.pointed, canvas.layers_changed)
+        observe(self.follow_cursor, view.moved)
+        observe(self._follow_pointer, view.pointed)
+        observe(self.redraw, view.restyled, canvas.layers_changed)
         observe(self.redraw, session.changed, session.k_changed, session.selection.changed)
         observe(self.redraw, tools.changed, tools.dragged, tools.brush_changed)
 
@@ -72,6 +74,14 @@ class ImageView(QWidget):
     def redraw(self) -> None:
         """Paint again soon."""
         self.update()
+
+    def follow_cursor(self) -> None:
+        """Show that the cursor has moved."""
+        self.update()
+
+    def _follow_pointer(self) -> None:
+        if self.hovered or self._drawn_hovered:  # Only the view under the mouse gives its HU.
+            self.update()
 
     def frame(self) -> None:
         """Centre on the session's focus, or fit the thorax. A reader's closer zoom is kept."""
@@ -138,6 +148,7 @@ class ImageView(QWidget):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         painter, plane = QPainter(self), self.plane
+        self._drawn_hovered = self.hovered
         try:
             self.paint_image(painter, plane)
             if plane:

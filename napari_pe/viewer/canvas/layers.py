@@ -7,7 +7,7 @@ from typing import Any
 
 import napari
 from napari.layers import Image, Labels
-from napari.utils.colormaps import DirectLabelColormap
+from napari.utils.colormaps import CyclicLabelColormap
 from qtpy.QtCore import QTimer
 
 from napari_pe.imaging.geometry import Geometry
@@ -319,9 +319,9 @@ class StudyLayers:
             self._notify()
 
 
-def _colormap(style: OverlayStyle) -> DirectLabelColormap:
-    labels: dict[int | None, str] = dict(enumerate(("transparent", *style.colours)))
-    return DirectLabelColormap(color_dict=labels | {None: "transparent"})
+def _colormap(style: OverlayStyle) -> CyclicLabelColormap:
+    """No label is high enough to go round. For a direct colormap napari would first run numba."""
+    return CyclicLabelColormap(colors=["transparent", *style.colours])
 
 
 def _keep_read_only(event: Any) -> None:

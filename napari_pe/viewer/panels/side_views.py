@@ -1,7 +1,7 @@
 """The views beside the main one: the other two planes, and the artery at the selected lesion."""
 
 import numpy as np
-from qtpy.QtCore import QPointF, Qt
+from qtpy.QtCore import QPointF, Qt, QTimer
 from qtpy.QtGui import QColor, QImage, QPainter, QResizeEvent
 from qtpy.QtWidgets import QGridLayout, QSizePolicy, QWidget
 
@@ -17,6 +17,7 @@ from napari_pe.viewer.signals import observe
 
 _NARROWEST_SPAN_MM, _SPAN_IN_RADII = 36.0, 6
 _NEAR_PLANE_MM, _MARGIN = 2.0, 1.2
+_REST_MS = 150
 _CELLS = {
     "large": ((0, 0, 1, 2), (1, 0, 1, 2), (2, 0, 1, 1), (2, 1, 1, 1)),
     "equal": ((0, 0, 3, 1), (0, 1, 3, 1), None, None),
@@ -87,7 +88,16 @@ class ArteryView(PaintedView):
         super().__init__(canvas)
         self._across = across
         self._raster: Raster | None = None
+        self._resting = QTimer(self, singleShot=True, interval=_REST_MS)
+        self._resting.timeout.connect(self.redraw)
         observe(self.frame, self.session.selection.changed)
+
+    def follow_cursor(self) -> None:
+        """An oblique cut is slow, so while another view is paged this waits for that to rest."""
+        if self.hovered or self.underMouse():
+            self.update()
+        else:
+            self._resting.start()
 
     @property
     def plane(self) -> Plane | None:

@@ -42,13 +42,14 @@ def test_the_mouse_is_the_same_in_every_view(user, made_up):
     for axis, view in zip((0, 1, 2, None, None), all_views(user), strict=True):
         user.press("1", "W")
         user.session.selection.select(saddle := user.session.review.lesions.rows[0])
-        home, middle = grid.to_patient(saddle.centre), view.rect().center() + QPoint(1, 1)
+        middle = view.to_point(home := grid.to_patient(saddle.centre)).toPoint()
+        assert (middle - view.rect().center()).manhattanLength() / view.scale < 5
         plane = view.plane
         down, right = np.array(SCREEN[axis]) if axis is not None else (plane.down, plane.right)
         assert plane.axis == axis
-        assert min(view.width(), view.height()) / view.scale == pytest.approx(
-            {0: 190, None: 36}.get(axis, 130)
-        )
+        # The saddle's 58 mm, with a margin, fill the view along it.
+        span = 69.6 if view is user.panel.views.along else {0: 190, None: 36}.get(axis, 130)
+        assert min(view.width(), view.height()) / view.scale == pytest.approx(span)
 
         # A click 10 mm down and 8 mm to the right of the lesion.
         step = QPoint(round(8 * view.scale), round(10 * view.scale))
@@ -120,8 +121,7 @@ def test_layouts_corners_and_the_way_back_from_3d(user, made_up):
         assert [box.contains(arm.p1()) for arm in arms] == [False] * 4
 
     user.press("6")
-    user.wait()
-    assert np.ptp([view.width() for view in views[:3]]) <= 12
+    user.qtbot.waitUntil(lambda: np.ptp([view.width() for view in views[:3]]) < 13, timeout=60_000)
     user.press("5")
     user.double_click(sagittal)
     assert (main.plane.axis, [view.isVisible() for view in views[1:]]) == (2, [False] * 4)
