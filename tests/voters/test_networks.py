@@ -222,7 +222,7 @@ def nnunet_folder(folder, reader, labels):
     for fold in range(2):
         torch.manual_seed(fold)
         network = get_network_from_plans(name, sizes | layers, list(layers), 1, len(labels))
-        network.decoder.seg_layers[-1].bias.data[0] = 2
+        network.decoder.seg_layers[-1].bias.data[0] = 4 - len(labels)
         checkpoint = {
             "network_weights": network.state_dict(),
             "logging": {"ema_fg_dice": [np.float32(0.5)], "dice": [np.ones(2)]},

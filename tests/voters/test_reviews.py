@@ -114,8 +114,7 @@ def test_a_signed_review_names_its_voters_and_never_changes(rig, patients, store
     session.voters.add("mine", save_mask(tmp_path / "masks", patient, 1).parent)
     rig.open(patient)
     session.choose_k(2)
-    rig.conclude("negative")
-    rig.settle()
+    rig.conclude("positive")
     rig.sign()
     signed, report = session.review.record, report_text(session.review, identified=False)
     (voter,) = signed.signed.outside
@@ -131,12 +130,12 @@ def test_a_signed_review_names_its_voters_and_never_changes(rig, patients, store
     rig.settle()
     assert list(session.study.outside) == ["mine", "later"]
     assert session.review.shows_signed_vote
-    again = open_review(patient.path, reader="Reader A")
+    again = open_review(patient.opened.scan, reader="Reader A")
     assert (again.record, report_text(again, identified=False)) == (signed, report)
 
     (store.root / patient.identity / f"voter-{voter.identity}.npz").write_text("damaged")
     with pytest.raises(InputError, match="marks of the voter mine are missing or damaged"):
-        open_review(patient.path, reader="Reader A")
+        open_review(patient.opened.scan, reader="Reader A")
 
 
 def test_voters_alone_are_kept_and_blind_mode_hides_them(rig, patients, tmp_path):
@@ -150,6 +149,6 @@ def test_voters_alone_are_kept_and_blind_mode_hides_them(rig, patients, tmp_path
     assert session.study.blinding is Blinding.FULL
     assert (session.study.voters, len(session.study.votes.voxels)) == ((), 0)
     session.set_blind(False)
-    study = open_review(patient.path, reader="Reader A").study
+    study = open_review(patient.opened.scan, reader="Reader A").study
     assert study.voters == ("mine",)
     assert np.array_equal(Prediction(study, "none").mask, patient.counts == 9)

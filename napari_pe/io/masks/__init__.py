@@ -54,7 +54,8 @@ def read_graded(
         grades = None if labels else as_grades(source, clot)
     if grades is None:
         return clot, None
-    return clot, np.where(clot, grades.clip(128, 255), grades.clip(0, 127)) / np.float32(255)
+    grades = np.where(clot, grades.clip(128, 255), grades.clip(0, 127))
+    return clot, np.divide(grades, 255, dtype=np.float32)
 
 
 def _read(

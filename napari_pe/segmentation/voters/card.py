@@ -71,6 +71,6 @@ class NnUNetCard(VersionedFile):
     axes: Axes | None = None
     """How its training files lay, as SimpleITK's arrays. By default, as each scan's file lies."""
     folds: tuple[Annotated[int, Field(ge=0)] | Literal["all"], ...] | None = Field(
-        None, min_length=1
+        default=None, min_length=1
     )
     mirroring: bool = True

@@ -57,8 +57,13 @@ def test_a_mask_a_layer_a_network_and_a_folder_each_get_a_row_a_layer_and_a_tile
     choose(user, "Add the layer Drawn…")
     name_it(user, "drawn")
     assert "does not lie on the scan" in user.session.error
-    layer.scale, layer.translate = scan.geometry.spacing, scan.geometry.origin
-    choose(user, "Add the layer Drawn…")
+    user.viewer.layers.remove(layer)
+    user.viewer.layers.selection.active = user.canvas.layers.ct
+    buttons = user.canvas.main_window.findChildren(QAbstractButton)
+    user.click(next(one for one in buttons if "new labels layer" in one.toolTip()))
+    layer = user.viewer.layers.selection.active
+    layer.name, layer.data[TINY] = "Labels", 1
+    choose(user, "Add the layer Labels…")
     name_it(user, "drawn")
 
     save_card(tmp_path / "net.json")
