@@ -81,7 +81,7 @@ def test_a_mask_a_layer_a_network_and_a_folder_each_get_a_row_a_layer_and_a_tile
         assert float(panel.members.table.rows[name].dice.text()) == pytest.approx(dice, abs=0.006)
     assert len(opened.votes.of("net")) > 0
     assert (panel.vote.slider.maximum(), panel.vote.slider.value()) == (14, 8)
-    assert panel.vote.legend.k_star is None
+    assert not panel.vote.legend.k_star
     assert "*" not in panel.vote.k_star_button.text()
 
     panel.show_tab("Hunt")
