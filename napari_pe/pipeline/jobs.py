@@ -89,8 +89,9 @@ class PredictionJob:
             prediction = self.predictor.predict(
                 self._read, progress, files=self.study, searched=searched
             )
-        if any(v.is_network and v.name in prediction.refused for v in self.predictor.voters):
-            # It may have lacked memory or a library, so the next run must try again.
+        refused = [voter for voter in self.predictor.voters if voter.name in prediction.refused]
+        if any(remote or voter.is_network for voter in refused):
+            # It may have lacked memory, a library or a shared disk, so the next run tries again.
             key += "-partial"
         return _files(prediction, self.study, key, dicom_seg=self.dicom_seg)
 
