@@ -73,8 +73,10 @@ def sensitivity(table: pd.DataFrame) -> Figure:
 def differences(table: pd.DataFrame) -> Figure:
     """Plot rows of the comparison table likewise, with a colour for each method set against."""
     figure = Figure()
+    counts = table["count"].astype(str).groupby([table["by"], table["bin"]])
     table = table.assign(
-        note="n = " + table["count"].astype(str), pair=table["method"] + " less " + table["against"]
+        note="n = " + counts.transform(lambda own: ", ".join(own.unique())),
+        pair=table["method"] + " less " + table["against"],
     )
     for axes in _panels(figure, table, "pair", "difference"):
         axes.axhline(0, color="grey", lw=1, zorder=0)
@@ -105,7 +107,7 @@ def _panels(figure: Figure, table: pd.DataFrame, series: str, value: str) -> Ite
             axes.plot(x, y, _MARKERS[i % len(_MARKERS)], color=f"C{i}", ms=5)
             unsure = np.isnan(low)
             axes.plot(x[unsure], y[unsure], _MARKERS[i % len(_MARKERS)], color="white", ms=2.5)
-        width = 42 // len(at)
+        width = 44 // len(at)
         ticks = [f"{_wrapped(b, width)}\n{note}" for b, note in zip(at, bins["note"], strict=False)]
         axes.set_xticks(range(len(at)), ticks, size=8, parse_math=False)
         axes.set_xlim(-0.6, len(at) - 0.4)

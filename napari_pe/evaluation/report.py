@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from napari_pe.base.report import Report
 from napari_pe.base.software import SOFTWARE
+from napari_pe.base.warnings import muted_warnings
 from napari_pe.consensus.metrics import STRATA
 from napari_pe.evaluation import plots
 from napari_pe.evaluation.scoring import GROUPS, OTHER_MODEL
@@ -151,7 +153,7 @@ def _with_clot(page: Report, tables: Mapping[str, pd.DataFrame], main: pd.DataFr
     )
     page.text(_SENSITIVITY)
     shown = tables["sensitivity"][tables["sensitivity"]["method"].isin(sizes["method"])]
-    page.figure(plots.sensitivity(shown), "The share of lesions hit, by each measure", trim=False)
+    _with_users_text(page, plots.sensitivity(shown), "The share of lesions hit, by each measure")
     counts = {"Lesion, mm³": "mm3", "Method": "method", "Lesions": "lesions"}
     cells = {title: list(sizes[name]) for title, name in counts.items()}
     page.table(pd.DataFrame(cells | _texts(sizes, {"sensitivity": "Share hit"})))
@@ -178,4 +180,10 @@ def _comparison(page: Report, table: pd.DataFrame) -> None:
     binned = table[(table["by"] != ALL) & (table["measure"] == "sensitivity")]
     if len(binned):
         description = "The difference in the share of lesions hit, by each measure"
-        page.figure(plots.differences(binned), description, trim=False)
+        _with_users_text(page, plots.differences(binned), description)
+
+
+def _with_users_text(page: Report, figure: Figure, description: str) -> None:
+    """The plots' font may lack a tag's script. The tables have it as text."""
+    with muted_warnings():
+        page.figure(figure, description, trim=False)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from napari_pe.base.errors import InputError
+from napari_pe.base.errors import InputError, PEError
 from napari_pe.consensus.mask import Mask
 from napari_pe.evaluation.saved import SavedResult
 from napari_pe.io.studies import StudyFiles, find_truth
@@ -26,17 +26,25 @@ class ReusingJob:
     """
 
     job: PredictionJob
-    nearby: dict[str, ResultFolder]
-    """Results to try before those that were noted, by their search."""
+    sources: tuple[ResultFolder, ...]
+    """The results that may be of its search."""
 
     @classmethod
     def all_of(cls, jobs: Sequence[PredictionJob], *folders: Path) -> list["ReusingJob"]:
-        """Wrap jobs so that they look in these folders of results too."""
-        nearby = {}
+        """Give each job the results of its search in these folders, and those that were noted."""
+        nearby: dict[str, list[ResultFolder]] = {}
         for result in (result for folder in folders for result in ResultFolder.all_in(folder)):
             with suppress(InputError):
-                nearby[search_of(result.provenance().key)] = result
-        return [cls(job, nearby) for job in jobs]
+                found = nearby.setdefault(search_of(result.provenance().key), [])
+                found.append(ResultFolder(result.path.absolute()))
+
+        def sources(job: PredictionJob) -> tuple[ResultFolder, ...]:
+            with suppress(PEError, OSError):  # Running the job will name the fault.
+                search = search_of(job.key())
+                return tuple(dict.fromkeys([*nearby.get(search, ()), *noted_searches(search)]))
+            return ()
+
+        return [cls(job, sources(job)) for job in jobs]
 
     @property
     def study(self) -> StudyFiles:
@@ -47,9 +55,8 @@ class ReusingJob:
 
     def run(self, key: str, progress: OnProgress = None, *, remote: bool = False) -> ResultFiles:
         search, searched = search_of(key), None
-        sources = filter(None, (self.nearby.get(search), *noted_searches(search)))
         with tempfile.TemporaryDirectory(prefix="napari-pe-") as scratch:
-            for i, source in enumerate(sources):
+            for i, source in enumerate(self.sources):
                 if copy := _checked_copy(source, search, Path(scratch, str(i))):
                     if self._adopt(copy, key):
                         return files_in(copy.path)

@@ -22,7 +22,7 @@ from tests.commands import run
 from tests.files import write
 
 LARGE, SMALL = np.s_[4:6, 10:14, 10:14], np.s_[12:13, 30:31, 30:32]
-TAG = '=1+1 <b>"$x^$", é</b>'
+TAG = '=1+1 $^$ 塞栓 <b>"é",</b>'
 
 
 def lesions_of(patients, **measures):
@@ -118,7 +118,7 @@ def test_two_models_are_compared_on_scans_new_to_both_and_tags_stay_text(coarse,
     for name, column in (("lesions", "tag"), ("failed-lesions", "tag"), ("sensitivity", "bin")):
         assert list(pd.read_csv(out / f"{name}.csv")[column]).count(f"'{TAG}") == 1
     page = (out / "report.html").read_text("utf-8")
-    assert "=1+1 &lt;b&gt;" in page
+    assert "=1+1 $^$ 塞栓 &lt;b&gt;" in page
     assert "<b>" not in page
 
     with pytest.raises(InputError, match="would replace it"):
