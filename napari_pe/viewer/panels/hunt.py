@@ -216,7 +216,8 @@ class HuntSection(Section):
         return f"{_measures(failure)}\n{reach} {seen_by(failure.seen_by, voters)}".strip()
 
     def _filter(self) -> None:
-        self.hunt.filter(Filters(*self.kind.value, self.stratum.value, self.tag.value))
+        kind, part = self.kind.value
+        self.hunt.filter(Filters(kind, part, self.stratum.value, self.tag.value))
 
     def _image(self, row: CohortFailure) -> int | None:
         """Only a scan that is open has its numbers."""
