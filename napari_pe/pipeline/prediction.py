@@ -179,16 +179,16 @@ class Prediction:
             def write_labels(name: str, labels: Callable[[], NDArray[np.uint8]]) -> None:
                 write_volume(scratch / name, to_source(labels(), scan), scan.source)
 
-            mask = self.mask.view(np.uint8)
+            fused = self.mask.view(np.uint8)
             writes = [
-                pool.submit(write_labels, MASK, lambda: mask),
+                pool.submit(write_labels, MASK, lambda: fused),
                 pool.submit(write_labels, VOTE_MAP, study.fusion.vote_map),
             ]
             if study.anatomy:
                 writes.append(pool.submit(write_labels, ANATOMY, study.anatomy.label_map))
                 writes.append(pool.submit(study.anatomy.save, scratch / ANATOMY_MAPS))
             if slices := scan.acquired:
-                planes = to_slices(mask, scan)
+                planes = to_slices(fused, scan)
                 write_nifti(scratch / MASK_ON_SLICES, planes, slices.grid, placed=slices.are_even)
             self.result().save(scratch / RESULT)
             provenance.save(scratch / PROVENANCE)
