@@ -28,6 +28,8 @@ def test_each_opens_what_it_names(user, monkeypatch, own_tabular_folder):
         user.session.set_blind(False)
         run(list(command))
         assert not user.session.error
+        if "--voter" in command:
+            assert user.session.study.voters[-1] == "mine"
         if "--tabular-model" in command:
             assert user.session.findings.model.card.fields[0].label == "Age"
         if "--results" in command:

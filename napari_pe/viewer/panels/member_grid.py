@@ -93,6 +93,7 @@ class MemberGrid(QWidget):
 
     def _enlarge(self, member: str) -> None:
         session, again = self._session, self._session.view.solo == member
+        session.dismiss()
         session.view.set_solo(None if again else member)
         session.notify("" if again else f"Showing {member} alone. Click its tile again to go back.")
 

@@ -57,7 +57,8 @@ class MembersSection(Section):
             self.table = self.replace(self.table, MemberTable(self.canvas))
         self.table.refresh()
         lines = [f"Waiting for the vote of {name}…" for name in session.voters.at_work]
-        lines += map(session.explain, session.voters.refused.values())
+        refusals = map(session.explain, session.voters.refused.values())
+        lines += [line for line in refusals if line != session.error]  # That one shows below.
         say(self.outside, "\n".join(lines))
         self._show_run()
 
