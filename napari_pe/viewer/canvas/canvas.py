@@ -81,7 +81,7 @@ class ViewerCanvas(QObject):
         if self.session.review:
             self.layers = StudyLayers(self.viewer, self.session, self.chrome, self._on_layers)
         self._navigation.start()
-        self._first_frame.watch()
+        self._first_frame.watch(replaced=layers is not None)
 
     def _on_layers(self) -> None:
         self.surface.update()

@@ -1,5 +1,6 @@
 """Telling the session when a new study has reached the screen."""
 
+import gc
 from typing import TYPE_CHECKING
 
 from qtpy.QtCore import QObject, QTimer
@@ -24,6 +25,7 @@ class FirstFrame(QObject):
         self._canvas = canvas
         self._awaited: Review | None = None
         self._painted: Review | None = None
+        self._stale = False
         self._settling = QTimer(self, singleShot=True, interval=_SETTLE_MS)
         self._last_round = QTimer(self, singleShot=True, interval=0)
         self._settling.timeout.connect(self._last_round.start)
@@ -31,9 +33,10 @@ class FirstFrame(QObject):
         self._surface = canvas.surface
         self._surface.frameSwapped.connect(self._on_frame)
 
-    def watch(self) -> None:
-        """Wait for the study that the session has now."""
+    def watch(self, *, replaced: bool) -> None:
+        """Wait for the study that the session has now. `replaced` says that one has just closed."""
         self.forget()
+        self._stale |= replaced
         self._awaited = self._canvas.session.review
         self._surface.update()
 
@@ -48,6 +51,9 @@ class FirstFrame(QObject):
         if self._awaited and layers and layers.ready:
             self._awaited, self._painted = None, self._awaited
             self._settling.start()
+            if self._stale:  # Reference cycles hold the last scan, which may be gigabytes.
+                self._stale = False
+                QTimer.singleShot(0, gc.collect)
 
     def _report(self) -> None:
         review, self._painted = self._painted, None
