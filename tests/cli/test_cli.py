@@ -45,7 +45,7 @@ def test_predict_carries_on_past_a_bad_scan_and_fails(slab, tmp_path):
     assert re.match(r"\[good\]: \d+ candidates?, [\d.]+ mL at K = 1 of 1", done.stdout)
     written = {path.name for path in (tmp_path / "out" / "[good]").iterdir()}
     volumes = {"mask.nii.gz", "votes.nii.gz", "anatomy.nii.gz"}
-    sparse = {"members.npz", "probabilities.npz", "anatomy.npz"}
+    sparse = {"members.npz", "probabilities.npz", "anatomy.npz", "hu.npz"}
     assert written == volumes | sparse | {"result.json", "run.json"}
 
 
