@@ -46,6 +46,13 @@ TEST_TOOLS = VIRTUAL_SCREEN | {
     "strace": "strace",
 }
 XVFB = ("xvfb-run", "--auto-servernum", "--server-args=-screen 0 1920x1080x24")
+# nnU-Net and what it imports. With its own requirements it would hold back the timm that we test.
+NNUNET = (
+    *("nnunetv2==2.8.1", "acvl-utils==0.2.6", "dynamic-network-architectures==0.4.4"),
+    *("batchgenerators==0.25.5", "batchgeneratorsv2==0.3.6", "blosc2==4.18.0", "ndindex"),
+    *("connected-components-3d", "einops", "future", "graphviz", "seaborn", "yacs"),
+)
+MAIN_STEPS = (["--editable", ".[gui,test]"], ["--no-deps", *NNUNET])
 # Two processes, of which one gets all the tests that use the screen (see tests/conftest.py).
 IN_PARALLEL = ("--numprocesses=2", "--dist=loadgroup")
 
@@ -127,7 +134,7 @@ def demo(options: list[str]) -> None:
     unseen = sys.platform == "linux" and not screen
     if sys.platform == "linux":
         prepare_linux(VIRTUAL_SCREEN if unseen else {})
-    install(MAIN, ["--editable", ".[gui,test]"])
+    install(MAIN, *MAIN_STEPS)
     if unseen:
         print(
             "There is no display, so the demo opens on a virtual one. Ctrl+C ends it.", flush=True
@@ -140,7 +147,7 @@ def test(options: list[str]) -> None:
     screen = XVFB if sys.platform == "linux" else ()
     if screen:
         prepare_linux(TEST_TOOLS)
-    install(MAIN, ["--editable", ".[gui,test]"])
+    install(MAIN, *MAIN_STEPS)
     if not options:
         run(program(MAIN, "ruff"), "check", ".")
         run(program(MAIN, "ruff"), "format", "--check", ".")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from napari_pe.cli.imports import lasting_imports
 from napari_pe.cli.options import (
     SCAN_HELP,
     AnywayOption,
@@ -69,9 +70,10 @@ def predict(
     scheduler: SchedulerOption = None,
 ) -> None:
     """Write each scan's mask, vote map and result.json, skipping those that are done."""
-    from napari_pe.consensus.fusion import SPECK_MM3
-    from napari_pe.pipeline.cohort import SUMMARY
-    from napari_pe.workflows.predict_cohort import predict_cohort
+    with lasting_imports():
+        from napari_pe.consensus.fusion import SPECK_MM3
+        from napari_pe.pipeline.cohort import SUMMARY
+        from napari_pe.workflows.predict_cohort import predict_cohort
 
     with progress_bars(log=scheduler is not None) as report:
         outcomes = predict_cohort(
