@@ -30,6 +30,7 @@ from scipy import ndimage
 
 import napari_pe
 from napari_pe import Scan, read_scan
+from napari_pe.anatomy.maps import Anatomy
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.votes import Votes
 from napari_pe.io.pacs.records import Query
@@ -298,13 +299,16 @@ def k_step(window: Window, name: str, truth: np.ndarray) -> None:
     viewer.layers.remove(plain)
 
 
-def k_steps(votes: Votes) -> tuple[float, float]:
+def k_steps(votes: Votes, anatomy: Anatomy) -> tuple[float, float]:
     """Return the GB that are held after the 2nd and the 10th study in turn."""
     window, (scan, truth), after = Window(), large_phantom(300), []
     for i in range(10):
         window.show(replace(scan, hu=scan.hu + i), truth, votes)
         gc.collect()
         after.append(gigabytes(psutil.Process()))
+    study = window.session.study
+    study.use_model(study.model_info, votes, anatomy=anatomy)
+    k_step(window, f"{scan.name}, with the anatomy's sides and levels", truth)
     specks = np.zeros(truth.shape, bool)
     specks[20:280:13, 100:400:30, 100:400:30] = True
     specks = Mask.from_dense(ndimage.maximum_filter(specks, (3, 4, 4)))
@@ -321,13 +325,15 @@ def k_steps(votes: Votes) -> tuple[float, float]:
     return after[1], after[-1]
 
 
-def read(name: str, folders: list[Path], truth: Path, bare: tuple) -> tuple[Votes, float, float]:
-    """Return the first study's votes, and the peak GB with it alone and then with a worklist."""
+def read(
+    name: str, folders: list[Path], truth: Path, bare: tuple
+) -> tuple[Votes, Anatomy, float, float]:
+    """Return the first study's votes and anatomy, and the peak GB with it and with a worklist."""
     window, scratch = Window(), truth.parent
     session, first = window.session, StudyFiles(folders[0], truth)
     stalls = {"opening": window.wait(lambda: session.opening.open_study(first))}
     stalls["searching"] = window.wait(session.inference.run)
-    votes, alone = session.study.finished, window.peak_gb
+    votes, anatomy, alone = session.study.finished, session.study.anatomy, window.peak_gb
     scroll = steps(window, name, *bare)
     session.selection.select(session.review.lesions.rows[0])
     on, ours = "axial, with its crosshair", window.scroll(window.canvas.surface)
@@ -335,12 +341,13 @@ def read(name: str, folders: list[Path], truth: Path, bare: tuple) -> tuple[Vote
     threshold_step(window, name)
     stalls["exporting"] = export(window, scratch / "exported")
     stalls["opening another"] = next_study(window, folders[1:3], name)
+    with_worklist = window.peak_gb  # From here on the server would count too.
     if orthanc.INSTALLED:
         stalls["fetching"] = fetch(window, folders[3], scratch)
     for during, stall in stalls.items():
         row("the longest stall, against a scroll step", during, stall, scroll, cost=True)
     window.close()
-    return votes, alone, window.peak_gb
+    return votes, anatomy, alone, with_worklist
 
 
 def main(scratch: Path) -> None:
@@ -352,10 +359,11 @@ def main(scratch: Path) -> None:
     # Each window has a new process, so that its imports and its memory are a user's.
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as fresh:
         bare = fresh.submit(bare_steps, folders[0], middle).result()
-        votes, *peaks = fresh.submit(read, scan.name, folders, truth_file, bare).result()
-        held = fresh.submit(k_steps, votes).result()
+        votes, anatomy, *peaks = fresh.submit(read, scan.name, folders, truth_file, bare).result()
+        held = fresh.submit(k_steps, votes, anatomy).result()
     print(
-        "\nOn 300 slices, viewer and worker peak at {:.2f} GB, and at {:.2f} GB with a worklist. "
+        "\nOn 300 slices, viewer and worker peak at {:.2f} GB, and at {:.2f} GB after an export "
+        "and with a worklist. "
         "After the 2nd and the 10th study in turn they hold {:.2f} and {:.2f} GB.".format(
             *peaks, *held
         )

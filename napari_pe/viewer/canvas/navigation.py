@@ -124,7 +124,7 @@ class Navigation:
                 self._view.step(slices, axis)
 
     def _on_plane(self) -> None:
-        if self._from_user:
+        if self._from_user and not self._view.in_3d:  # The order of 3D is no choice of a plane.
             self._view.set_axis(self._axis)
             self._show_cursor()
 
