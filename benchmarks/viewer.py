@@ -134,7 +134,7 @@ class Window:
         self.session, self.canvas = self.panel.session, self.panel.canvas
         self.canvas.viewer.window.resize(*SIZE)
         self.peak_gb = 0.0
-        gc.freeze()  # As `launch.run` does.
+        gc.freeze()  # As the command does.
         self.wait()
 
     def wait(

@@ -1,4 +1,4 @@
-"""A quicker start and end for commands that finish in seconds."""
+"""A quicker start and end for a command, and shorter pauses in the viewer."""
 
 import gc
 import sys

@@ -1,10 +1,7 @@
 """Commands that open the viewer."""
 
-import gc
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from napari_pe.base.errors import InputError, PEError
+from napari_pe.cli.imports import lasting_imports
 from napari_pe.cli.options import (
     SCAN_HELP,
     DeviceOption,
@@ -29,7 +27,8 @@ if TYPE_CHECKING:
 
 def demo(model: ModelOption = None, device: DeviceOption = "auto") -> None:
     """Open the viewer on a synthetic scan, and run all the members."""
-    session = _window(model, device).session
+    with lasting_imports():
+        session = _window(model, device).session
     from napari_pe.pipeline.opening import open_sample
     from napari_pe.session.opening import OpenRequest
     from napari_pe.viewer import launch
@@ -61,29 +60,32 @@ def view(
     tabular_model: Annotated[Path | None, typer.Option(help="A tabular model folder.")] = None,
 ) -> None:
     """Open the viewer: on a scan, on a worklist, or on the failures of a cohort."""
-    from napari_pe.base.files import existing
-    from napari_pe.io.cohorts import log_passed_over
-    from napari_pe.io.studies import PassedOver, with_labels
-    from napari_pe.pipeline.opening import studies_at
-    from napari_pe.pipeline.voters import check_cohort, named_voters
-    from napari_pe.segmentation.model import Model
+    with lasting_imports():
+        from napari_pe.base.files import existing
+        from napari_pe.io.cohorts import log_passed_over
+        from napari_pe.io.studies import PassedOver, with_labels
+        from napari_pe.pipeline.opening import studies_at
+        from napari_pe.pipeline.voters import check_cohort, named_voters
+        from napari_pe.segmentation.model import Model
 
-    if truth and not scan:
-        raise InputError("--truth needs the scan that it belongs to.")
-    for path in filter(
-        None, (scan, truth and with_labels(truth)[0], results, table, tabular_model)
-    ):
-        existing(path)  # A mistyped path needs no window to be refused.
-    passed_over: list[PassedOver] = []
-    paths = [scan] if scan else []
-    studies = studies_at(paths, truth=truth, series=series, passed_over=passed_over.append)
-    for what in passed_over:
-        log_passed_over(what)
-    voters = named_voters(voters_of(voter), Model.load(model).card.selectable) if voter else ()
-    check_cohort(voters, studies)
-    if (masks := [one for one in voters if not one.serves_any_scan]) and len(studies) != 1:
-        raise InputError(f"The voter {masks[0].name} is a mask, and needs the scan that it is of.")
-    panel = _window(model, device, reviews, reader)
+        if truth and not scan:
+            raise InputError("--truth needs the scan that it belongs to.")
+        for path in filter(
+            None, (scan, truth and with_labels(truth)[0], results, table, tabular_model)
+        ):
+            existing(path)  # A mistyped path needs no window to be refused.
+        passed_over: list[PassedOver] = []
+        paths = [scan] if scan else []
+        studies = studies_at(paths, truth=truth, series=series, passed_over=passed_over.append)
+        for what in passed_over:
+            log_passed_over(what)
+        voters = named_voters(voters_of(voter), Model.load(model).card.selectable) if voter else ()
+        check_cohort(voters, studies)
+        if (masks := [one for one in voters if not one.serves_any_scan]) and len(studies) != 1:
+            raise InputError(
+                f"The voter {masks[0].name} is a mask, and needs the scan that it is of."
+            )
+        panel = _window(model, device, reviews, reader)
     session = panel.session
     from napari_pe.viewer import launch
 
@@ -112,19 +114,6 @@ def view(
     launch.run()
 
 
-@contextmanager
-def _without_collecting_garbage() -> Iterator[None]:
-    """Imports make a million lasting objects, and searching those takes a fifth of the start."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()  # These two make them old, so that the next collection passes them over.
-        gc.unfreeze()
-        gc.enable()
-
-
-@_without_collecting_garbage()
 def _window(
     model: Path | None, device: str, reviews: Path | None = None, reader: str | None = None
 ) -> "Panel":

@@ -1,7 +1,5 @@
 """Opening a window with the panel in it."""
 
-import gc
-
 import napari
 from qtpy.QtWidgets import QApplication
 
@@ -30,11 +28,7 @@ def open_window(session: Session) -> Panel:
 
 def run() -> None:
     """Return when the user has closed the window."""
-    gc.freeze()  # Or each full collection stalls the window, searching napari's own objects.
-    try:
-        napari.run()
-    finally:
-        gc.unfreeze()
+    napari.run()
 
 
 def _make_room(viewer: napari.Viewer) -> None:

@@ -216,16 +216,19 @@ def test_a_blind_worklist_shows_nothing_first_and_prepares_the_next(user, slab, 
     assert "p2.nii: cannot be read" in user.cells(panel.worklist)[2][2]
 
 
-def test_nothing_is_clipped_at_1920_by_1080_and_every_control_has_a_tooltip(user, opened, made_up):
+def test_nothing_is_clipped_at_either_size_and_every_control_has_a_tooltip(user, opened, made_up):
     user.session.study.set_truth(made_up.truth)
     user.press("N", "A", "F")
-    for tab in range(user.panel.tabs.count()):
-        user.panel.show_tab(user.panel.tabs.tabText(tab))
-        user.wait()
-        page = user.panel.tabs.currentWidget()
-        assert isinstance(page, QScrollArea)
-        assert page.widget().size() == page.viewport().size(), user.panel.tabs.tabText(tab)
-    assert user.panel.window().height() <= 1080
+    user.canvas.chrome.fold(True)
+    for size in ((1920, 1080), (1366, 768)):
+        user.resize(*size)
+        for tab in range(user.panel.tabs.count()):
+            user.panel.show_tab(name := user.panel.tabs.tabText(tab))
+            user.wait()
+            page = user.panel.tabs.currentWidget()
+            assert isinstance(page, QScrollArea)
+            assert page.widget().size() == page.viewport().size(), (name, size)
+        assert user.panel.window().height() <= size[1]
     for control in user.panel.findChildren(QAbstractButton) + user.panel.findChildren(QComboBox):
         if isinstance(control, QComboBox) or control.text() or control.property("drawing"):
             assert control.toolTip(), control

@@ -96,7 +96,7 @@ class Panel(QWidget):
         controls.setFixedWidth(_WIDTH)
         column = QVBoxLayout(controls)
         column.setContentsMargins(6, 0, 2, 0)
-        column.setSpacing(4)
+        column.setSpacing(3)
         above = self.toolbar, self.study, self.vote
         for part in (
             *above,
@@ -254,7 +254,7 @@ def _page(*sections: QWidget | None) -> QScrollArea:
     """The first section takes the spare height, unless None stands for empty space to take it."""
     content = QWidget()
     column = QVBoxLayout(content)
-    column.setContentsMargins(0, 5, 2, 0)
+    column.setContentsMargins(0, 3, 2, 0)
     column.setSpacing(6)
     for i, section in enumerate(sections):
         if section is None:

@@ -27,7 +27,7 @@ class FindingsSection(Section):
         self.error, self.leaks = text(tone="error"), text(tone="caution")
         self.score, self.seen, self.mask_share = text(bold=True), text(), text(bold=True)
         self.learners = text(tone="faint")
-        for small in (self.learners, self.model):
+        for small in (self.learners, self.source, self.leaks, self.model):
             small.setStyleSheet("font-size: 11px;")
         self.column.setSpacing(2)
         self.confirmed = QCheckBox("I have checked these findings on the scan")

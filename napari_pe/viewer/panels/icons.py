@@ -1,5 +1,6 @@
 """The toolbar's icons: lines on a grid of 20 x 20, drawn in the theme's colour."""
 
+import itertools
 from functools import cache
 
 from qtpy.QtCore import QByteArray, Qt
@@ -35,6 +36,7 @@ PATHS = {
     "patient.hide": "M7 6a3 3 0 1 0 6 0a3 3 0 1 0-6 0 M4 17q0-6 6-6t6 6 M2.5 14l15-8",
     "keys.show": f"{_RING} M7.7 8q0-2.3 2.3-2.3t2.3 2q0 1.3-2.3 2.5v1.3 M10 14v0.2",
 }
+_OPACITIES = {QIcon.Mode.Normal: 1.0, QIcon.Mode.Disabled: 0.3}
 
 
 @cache
@@ -46,11 +48,12 @@ def icon(name: str, colour: str) -> QIcon:
         'stroke-linejoin="round"/></svg>'
     )
     made = QIcon()
-    for side in (20, 40, 60):
+    for side, (mode, opacity) in itertools.product((20, 40, 60), _OPACITIES.items()):
         pixels = QPixmap(side, side)
         pixels.fill(Qt.GlobalColor.transparent)
         painter = QPainter(pixels)
+        painter.setOpacity(opacity)
         QSvgRenderer(QByteArray(svg.encode())).render(painter)
         painter.end()
-        made.addPixmap(pixels)
+        made.addPixmap(pixels, mode)
     return made

@@ -153,6 +153,7 @@ def style_sheet(theme: str) -> str:
     fixed = (
         'QLabel[bold="true"] { font-weight: bold; }',
         f"QPushButton:checked {{ background-color: {current}; }}",
+        f"QPushButton:checked:disabled {{ color: {text_colour}; }}",
         f"QTableView {{ selection-background-color: {current}; selection-color: {text_colour}; }}",
         f"QTableView::item:selected {{ background-color: {current}; }}",
         f"QComboBox QAbstractItemView {{ color: {text_colour}; }}",

@@ -131,8 +131,8 @@ class ReportSection(Section):
         say(self.figures, str(review.anatomy_figures or "") if review else "")
         images = list(review.record.key_images) if review else []
         self.key_images_hint.setText(
-            f"Key images: {len(images) or 'the main accepted lesions'}. "
-            + f"{spelt('report.key-image')} adds the main view." * (not signed)
+            f"Key images: {f'{len(images)} chosen' if images else 'the main accepted lesions'}. "
+            + f"To add the main view, press {spelt('report.key-image')}." * (not signed)
         )
         self.table.show_rows(images, None)
         self.table.show_links(self.editable)
