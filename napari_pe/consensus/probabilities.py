@@ -36,6 +36,11 @@ def check_step(step: int, steps: range = STEPS) -> None:
         )
 
 
+def nearest_step(step: int, steps: range) -> int:
+    """Return the one of `steps` that is nearest to `step`."""
+    return min(max(step, steps[0]), steps[-1])
+
+
 def moved_threshold(step: int) -> str:
     """Return the words that follow a K where the threshold was moved, as in ", threshold -2"."""
     return f", threshold {step:+}" if step else ""

@@ -1,6 +1,6 @@
 """Which members marked which voxels."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -99,10 +99,18 @@ class Votes:
         maps = {**self.probabilities, **maps}
         return replace(self, probabilities={m: maps[m] for m in self.members if m in maps})
 
-    def threshold_steps(self, members: Iterable[str]) -> range:
-        """Return the steps that these members' probabilities allow: only 0 if they have none."""
-        lowest = [self.probabilities[m].lowest for m in members if m in self.probabilities]
-        return range(max(lowest), STEPS.stop) if lowest else range(1)
+    def threshold_steps(self, members: Sequence[str], outside: Collection[str] = ()) -> range:
+        """Return the steps that these members' probabilities allow.
+
+        That is only 0 if none has any, or if one lacks them that is not an `outside` voter.
+        """
+        lowest = [one.lowest for one in self.probabilities_of(members)]
+        movable = all(member in self.probabilities or member in outside for member in members)
+        return range(max(lowest), STEPS.stop) if lowest and movable else range(1)
+
+    def probabilities_of(self, members: Iterable[str]) -> list[ProbabilityMap]:
+        """Return the probabilities of those of these members that have any."""
+        return [self.probabilities[member] for member in members if member in self.probabilities]
 
     def at_threshold(self, step: int) -> "Votes":
         """Return the votes at a step of the threshold. A member without probabilities stays."""

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from napari_pe.base.errors import FileError
 from napari_pe.base.files import existing
+from napari_pe.consensus.probabilities import moved_threshold
 from napari_pe.evaluation.failures import results_in
 from napari_pe.evaluation.saved import SavedResult
 from napari_pe.evaluation.scoring import MethodScore, score_at
+from napari_pe.pipeline.jobs import UNKNOWN_DATA
+from napari_pe.pipeline.measurements import vote_of_result
 from napari_pe.storage.results import Result, ResultFolder
-
-_UNKNOWN_DATA = "unknown data"
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,13 @@ class OtherModel:
         """Say what the model is. Another tool is named by its folder, which may name a patient."""
         _, result = next(iter(self.results.values()))
         name, data = result.model["name"], result.model["trained_on"]
-        if data == _UNKNOWN_DATA:
+        if data == UNKNOWN_DATA:
             tool = f"the masks in {name}" if identified else "another tool's masks"
             return f"{tool}, whose training set is not known"
-        return f"{name} at K = {result.k} of {len(result.members)}, trained on {data}"
+        vote = f"K = {result.k} of {len(result.members)}{moved_threshold(result.threshold_step)}"
+        outside = ", ".join(voter.name for voter in result.outside_voters)
+        joined = f", with outside voters whose training set is not known ({outside})"
+        return f"{name} at {vote}, trained on {data}{joined if outside else ''}"
 
     def knows(self, identity: str) -> bool:
         """Say whether it was trained on a scan."""
@@ -69,6 +73,5 @@ class OtherModel:
 
 def _way(result: Result) -> object:
     """Imported masks have an identity for each scan, so they go by their folder's name."""
-    model = result.model
-    which = model["name"] if model["trained_on"] == _UNKNOWN_DATA else model["identity"]
-    return which, result.members, result.k, result.threshold_step, result.speck_mm3
+    ignored = "identity" if result.model["trained_on"] == UNKNOWN_DATA else "model"
+    return vote_of_result(result).model_copy(update={ignored: ""})

@@ -19,7 +19,7 @@ from napari_pe.evaluation.report import HEADINGS, REPORT
 from napari_pe.evaluation.scoring import GROUPS
 from napari_pe.evaluation.tables import FEWEST_PATIENTS, estimate
 
-_CLOTS, _SENSITIVITY, _PLOT = "clots.csv", "sensitivity.csv", "sensitivity.png"
+CLOTS, _SENSITIVITY, _PLOT = "clots.csv", "sensitivity.csv", "sensitivity.png"
 _SIZES_MM3 = {
     "under 40": 0,
     "40 to 100": 40,
@@ -135,9 +135,9 @@ class PlantedEvaluation:
             for by in _TITLES:
                 report.table(_worded(rows, by))
         report.text(f"{_METHOD} {SOFTWARE}.")
-        with replacing_files(out, [REPORT, _CLOTS, _SENSITIVITY, _PLOT]) as scratch:
+        with replacing_files(out, [REPORT, CLOTS, _SENSITIVITY, _PLOT]) as scratch:
             named = self.clots.assign(found_by=self.clots["found_by"].map(" ".join))
-            write_table(named, scratch / _CLOTS)
+            write_table(named, scratch / CLOTS)
             write_table(self.sensitivity, scratch / _SENSITIVITY)
             figure.savefig(scratch / _PLOT, dpi=200, metadata={"Software": None})
             report.save(scratch / REPORT)

@@ -10,7 +10,7 @@ from napari_pe.consensus.failures import FailedLesion, Failures
 from napari_pe.consensus.fusion import Fusion
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.metrics import Scores
-from napari_pe.consensus.probabilities import highest_probability
+from napari_pe.consensus.probabilities import highest_probability, nearest_step
 from napari_pe.consensus.votes import Votes
 from napari_pe.imaging.geometry import Triple
 from napari_pe.review.failures import Failure, Measurer, Traits
@@ -41,14 +41,12 @@ class SavedResult:
         z, y, x = self.result.study["spacing_mm"]
         self.spacing: Triple = (z, y, x)
         self.identity: str = self.result.study["identity"]
-        own = self.result.threshold_step
-        self.threshold_step = own if setting.threshold_step is None else setting.threshold_step
 
     @cached_property
     def voters(self) -> tuple[str, ...]:
         """Those whose votes are fused."""
         own, setting = self.result.members, self._setting
-        offered = own if setting.ticked <= set(own) else self.votes.members
+        offered = own if setting.ticked <= set(own) else self._saved_votes.members
         wanted = (set(own) - setting.unticked) | setting.ticked
         return tuple(member for member in offered if member in wanted)
 
@@ -58,11 +56,20 @@ class SavedResult:
         return max(1, min(self._setting.k or self.result.k, len(self.voters)))
 
     @cached_property
+    def threshold_step(self) -> int:
+        """The step that was asked for or, as in the open study, the nearest that is possible."""
+        own, wanted = self.result.threshold_step, self._setting.threshold_step
+        if wanted is None or wanted == own:
+            return own
+        outside = [voter.name for voter in self.folder.provenance().outside]
+        return nearest_step(wanted, self._movable_votes.threshold_steps(self.voters, outside))
+
+    @cached_property
     def votes(self) -> Votes:
         """Each member's mask, at `threshold_step`."""
         if self.threshold_step == self.result.threshold_step:
-            return self.folder.votes()
-        return self.folder.movable_votes().at_threshold(self.threshold_step)
+            return self._saved_votes
+        return self._movable_votes.at_threshold(self.threshold_step)
 
     @cached_property
     def truth(self) -> Mask:
@@ -86,9 +93,8 @@ class SavedResult:
     def failures(self) -> tuple[Failure, ...]:
         """Return the measured failures. Those in `result.json` are taken if they still hold."""
         result = self.result
-        same = (self.voters, self.k, self.threshold_step) == (
-            *(result.members, result.k, result.threshold_step),
-        )
+        saved_as = result.members, result.k, result.threshold_step
+        same = (self.voters, self.k, self.threshold_step) == saved_as
         if same and result.truth_lesions is not None and result.failures is not None:
             return result.failures
         return tuple(self._measurer.failure(lesion) for lesion in self.failed_lesions)
@@ -97,6 +103,14 @@ class SavedResult:
         """Return the measures of the truth's lesions, in the order of its components."""
         stored = self.result.truth_lesions
         return self._measurer.true_lesions(self.scores) if stored is None else stored
+
+    @cached_property
+    def _saved_votes(self) -> Votes:
+        return self.folder.votes()
+
+    @cached_property
+    def _movable_votes(self) -> Votes:
+        return self.folder.movable_votes()
 
     def _scores_of(self, votes: Votes, members: tuple[str, ...]) -> Scores:
         voxel_mm3, speck_mm3 = math.prod(self.spacing), self.result.speck_mm3

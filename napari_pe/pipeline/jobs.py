@@ -24,6 +24,8 @@ from napari_pe.segmentation.search import Progress
 from napari_pe.storage.results import Result, ResultFolder
 from napari_pe.storage.searches import search_of
 
+UNKNOWN_DATA = "unknown data"
+"""What another tool, whose masks are imported, is said to be trained on."""
 ResultFiles = dict[str, bytes]
 """The content of each of a result's files, by its name."""
 OnProgress = Callable[[Progress], None] | None
@@ -119,7 +121,7 @@ class MaskImportJob:
         tool = ModelInfo(
             name=self.masks.name,
             identity=search_of(key),
-            trained_on="unknown data",
+            trained_on=UNKNOWN_DATA,
             knows_scan=False,
             members=("Mask",),
             k_star=1,

@@ -10,6 +10,7 @@ from typing import get_args
 from napari_pe.review.figures import anatomy_figures
 from napari_pe.review.lesions import Candidate, unreviewed_rows
 from napari_pe.review.marks import Level
+from napari_pe.review.outside import VoterInfo
 from napari_pe.review.record import AnatomyFigures, FindingValues
 from napari_pe.review.study import Study
 from napari_pe.storage.results import RankedLesion, Result
@@ -57,6 +58,7 @@ def vote_of_result(result: Result) -> MeasuringVote:
         k=result.k,
         threshold_step=result.threshold_step,
         speck_mm3=result.speck_mm3,
+        networks=_networks(result.outside_voters),
     )
 
 
@@ -69,7 +71,12 @@ def vote_of_study(study: Study) -> MeasuringVote:
         k=study.k,
         threshold_step=study.threshold_step,
         speck_mm3=study.speck_mm3,
+        networks=_networks(study.outside_voters),
     )
+
+
+def _networks(voters: Sequence[VoterInfo]) -> tuple[str, ...]:
+    return tuple(voter.network for voter in voters if voter.network)
 
 
 def _measure(

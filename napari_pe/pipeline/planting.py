@@ -51,14 +51,13 @@ class Detection:
         """`anatomy` is that of the scan before anything was planted."""
         votes, place = fusion.votes, locate(anatomy, clot.points() * anatomy.grid.spacing)
         levels, bits = (clot.take(votes.voxels, values) for values in (fusion.levels, votes.bits))
-        maps = (votes.probabilities[m] for m in fusion.members if m in votes.probabilities)
         return cls(
             volume_mm3=len(clot) * fusion.voxel_mm3,
             side=place.side if place else None,
             level=place.level if place else None,
             found_by=tuple(m for m in fusion.members if _finds(bits & votes.flags([m]) > 0)),
             highest_k=sum(_finds(levels > k) for k in range(len(fusion.members))),
-            highest_probability=highest_probability(maps, clot),
+            highest_probability=highest_probability(votes.probabilities_of(fusion.members), clot),
         )
 
 
@@ -115,7 +114,7 @@ def plant_many(
     search.thorax = thorax
     votes = run(search, members).votes
     if threshold_step:
-        if len(steps := votes.threshold_steps(members)) == 1 or threshold_step not in steps:
+        if threshold_step not in votes.threshold_steps(members):
             raise ActionError(f"The members mark too much for a threshold of {threshold_step:+}.")
         votes = votes.at_threshold(threshold_step)
     fusion = Fusion(votes, members, voxel_mm3=math.prod(spacing))

@@ -91,14 +91,13 @@ class Prediction:
 
         Whatever was far under a member's threshold was not kept, and counts as 0.
         """
-        maps = self.study.votes.probabilities
-        names = [name for name in ([member] if member else self.study.voters) if name in maps]
-        if not names:
+        votes = self.study.votes
+        if not (maps := votes.probabilities_of([member] if member else self.study.voters)):
             raise ActionError(
                 f"No probabilities were kept for {member or 'the voters'}. "
-                f"Members that have them: {', '.join(maps) or 'none'}."
+                f"Members that have them: {', '.join(votes.probabilities) or 'none'}."
             )
-        heat = Heat([maps[name] for name in names])
+        heat = Heat(maps)
         return heat.voxels.paint(heat.mean)
 
     @property

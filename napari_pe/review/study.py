@@ -13,7 +13,12 @@ from napari_pe.base.files import Record
 from napari_pe.consensus.failures import Failures
 from napari_pe.consensus.fusion import SPECK_MM3, check_k, rescale_k
 from napari_pe.consensus.mask import Mask
-from napari_pe.consensus.probabilities import check_step, highest_probability, moved_threshold
+from napari_pe.consensus.probabilities import (
+    check_step,
+    highest_probability,
+    moved_threshold,
+    nearest_step,
+)
 from napari_pe.consensus.thresholds import VoteByThreshold
 from napari_pe.consensus.votes import MAX_MEMBERS, Votes
 from napari_pe.imaging.scan import Scan
@@ -177,15 +182,14 @@ class Study:
     @property
     def threshold_step(self) -> int:
         """The step that `votes` are at: the chosen one, or the nearest that the voters allow."""
-        return min(max(self.chosen_step, self.threshold_steps[0]), self.threshold_steps[-1])
+        return nearest_step(self.chosen_step, self.threshold_steps)
 
     def highest_probability(self, voxels: Mask) -> float | None:
         """Return the highest probability that any voter gives any of the voxels, if any has them.
 
         It is a network's output, and not calibrated. 0 means that it was too low to keep.
         """
-        maps = self.votes.probabilities
-        return highest_probability((maps[m] for m in self.voters if m in maps), voxels)
+        return highest_probability(self.votes.probabilities_of(self.voters), voxels)
 
     @property
     def voters(self) -> tuple[str, ...]:
@@ -285,9 +289,8 @@ class Study:
         ready = [member for member in self.ticked if self.searched[member] > 0]
         replaced = self.model_info.triage if set(ready) & set(self.model_info.members) else ()
         voters = [member for member in ready if member not in replaced]
-        own = set(voters) & set(self.model_info.selectable)
-        whole = all(self.searched[m] == 1 for m in voters) and own <= set(self.votes.probabilities)
-        self.threshold_steps = self.votes.threshold_steps(voters if whole else ())
+        whole = all(self.searched[member] == 1 for member in voters)
+        self.threshold_steps = self.votes.threshold_steps(voters if whole else (), self.outside)
         """The steps that `choose_threshold` takes. Only 0, until every voter has finished and
         each of the model's own has its probabilities."""
         self.by_threshold = VoteByThreshold(

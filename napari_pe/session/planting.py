@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from napari_pe.base.errors import ActionError
+from napari_pe.consensus.fusion import rescale_k
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Shape
 from napari_pe.pipeline.opening import OpenedStudy
@@ -120,7 +121,8 @@ class Planting:
             raise ActionError(NO_ANATOMY)
         if self.on_copy and self._trial:
             real = copy.copy(self._trial.study)
-            real.chosen_k, real.chosen_step = study.k, study.chosen_step
+            real.chosen_k = rescale_k(study.k, len(study.voters), len(real.voters))
+            real.chosen_step = study.chosen_step
             return _Trial(self._trial.opened, real)
         if study.waiting or not set(study.voters) & set(study.finished.members):
             raise ActionError("Run the members to the end first, then plant a clot.")

@@ -52,9 +52,12 @@ class MeasuringVote(Record):
     k: int
     threshold_step: int
     speck_mm3: float
+    networks: tuple[str, ...] = ()
+    """The hash of each outside network among the voters, as any network may take any name."""
 
     def __str__(self) -> str:
         unusual = f", threshold {self.threshold_step:+}" if self.threshold_step else ""
+        unusual += "".join(f", with the network {network}" for network in self.networks)
         unusual += "" if self.speck_mm3 else ", with specks"
         return f"{self.model} ({self.identity[:8]}) at K = {self.k} of {len(self.voters)}{unusual}"
 

@@ -4,13 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from napari_pe.base.archives import is_zip
-from napari_pe.base.errors import InputError
+from napari_pe.base.errors import FileError, InputError
 from napari_pe.base.files import existing, replacing_files
 from napari_pe.base.tables import write_table
 from napari_pe.base.workers import Reporter
 from napari_pe.evaluation.cohort import Evaluation, cohort_tables
 from napari_pe.evaluation.other_model import OtherModel
 from napari_pe.evaluation.outside import with_one_vote
+from napari_pe.evaluation.planted import CLOTS
 from napari_pe.evaluation.report import REPORT, write_report
 from napari_pe.evaluation.reuse import ReusingJob
 from napari_pe.io.studies import PassedOver
@@ -57,6 +58,8 @@ def evaluate(
     cohort, out = None if cohort is None else existing(cohort), Path(out).expanduser()
     if cohort and is_zip(cohort):
         raise InputError(f"{cohort}: unpack it first, so that its scans can be opened later.")
+    if (out / CLOTS).exists():
+        raise FileError(out, "it holds the report of `plant`. Choose another folder.")
     unused: list[PassedOver] = []
     clot_free = [clot_free] if isinstance(clot_free, str | Path) else clot_free
     studies = labelled_studies(cohort, clot_free, unused.append)

@@ -11,7 +11,8 @@ import pandas as pd
 from napari_pe.base.errors import FileError, InputError, PEError, explain
 from napari_pe.base.workers import Reporter, Workers, outcome
 from napari_pe.consensus.probabilities import moved_threshold
-from napari_pe.evaluation.planted import PlantedEvaluation
+from napari_pe.evaluation.planted import CLOTS, PlantedEvaluation
+from napari_pe.evaluation.report import REPORT
 from napari_pe.evaluation.scoring import GROUPS
 from napari_pe.io.dicom.tags import read_patient_id
 from napari_pe.pipeline.opening import OpenedStudy, open_study, studies_at
@@ -59,7 +60,7 @@ def plant(
     if not asked.model.card.anatomy:
         raise InputError(NO_ANATOMY)
     k, out = k or asked.model.card.k_star, Path(out).expanduser()
-    if (out / "report.html").exists() and not (out / "clots.csv").exists():
+    if (out / REPORT).exists() and not (out / CLOTS).exists():
         raise FileError(out, "it holds another command's report. Choose another folder.")
     studies = studies_at([scans] if isinstance(scans, str | Path) else scans)
     out.mkdir(parents=True, exist_ok=True)  # Before the long part, in case it cannot be made.

@@ -70,7 +70,10 @@ def test_a_member_without_probabilities_keeps_its_mask_at_every_step():
     votes = Votes.from_masks({"Mask": fixed, "Net": kept.marked()})
     votes = votes.with_probabilities({"Net": kept, "Stranger": kept}).among(["Net", "Mask"])
     assert list(votes.probabilities) == ["Net"]
-    assert (votes.threshold_steps(votes.members), votes.threshold_steps(["Mask"])) == (
+    assert (
+        votes.threshold_steps(votes.members, ["Mask"]),
+        votes.threshold_steps(["Mask"], ["Mask"]),
+    ) == (
         STEPS,
         range(1),
     )

@@ -12,7 +12,7 @@ import torch
 from scipy import ndimage
 from scipy.stats import binomtest
 
-from napari_pe import evaluate, failures
+from napari_pe import InputError, evaluate, failures
 from napari_pe.evaluation.tables import estimate, mean_of
 from napari_pe.imaging.geometry import Geometry
 from tests.commands import run
@@ -194,3 +194,9 @@ def test_the_tables_group_a_patients_scans_and_name_nobody_unless_asked(coarse, 
         "marker1: MARKER-1",
         "marker2: marker jo",
     ]
+
+
+def test_the_report_of_plant_is_not_replaced(tmp_path):
+    (tmp_path / "clots.csv").write_text("study")
+    with pytest.raises(InputError, match="holds the report of `plant`"):
+        evaluate(tmp_path, tmp_path)

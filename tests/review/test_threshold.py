@@ -8,6 +8,7 @@ import pytest
 from napari_pe import Model, predict_cohort
 from napari_pe.base.errors import ActionError, InputError
 from napari_pe.consensus.mask import Mask
+from napari_pe.evaluation.saved import SavedResult, VoteSetting
 from napari_pe.export.report import report_text
 from napari_pe.export.table import lesion_table
 from napari_pe.io.read import read_scan
@@ -134,3 +135,19 @@ def test_predict_takes_a_step_and_does_not_mistake_its_result_for_another_steps(
         assert done.result().threshold_step == step
         volumes[step] = done.result().volume_ml
     assert volumes[-3] > volumes[0] > 0
+
+
+@pytest.mark.parametrize(("lowest", "step"), [(-3, FOUND_AT), (-1, -1), (None, 0)])
+def test_a_cohorts_list_moves_the_threshold_only_as_far_as_the_open_study_can(
+    warm, tmp_path, lowest, step
+):
+    """One member kept its probabilities only from the step `lowest` up, or not at all."""
+    maps, first = dict(warm.votes.probabilities), warm.votes.members[0]
+    kept = maps.pop(first)
+    maps |= {first: kept.from_step(lowest)} if lowest else {}
+    study = replace(warm, votes=replace(warm.votes, probabilities=maps)).study()
+    folder = ResultFolder(Prediction(study, "cpu").save(tmp_path))
+    saved = SavedResult(folder, VoteSetting(threshold_step=FOUND_AT))
+    study.use_model(study.model_info, study.finished, threshold_step=FOUND_AT)
+    assert saved.threshold_step == study.threshold_step == step
+    assert [f.centre for f in saved.failures()] == [f.centre for f in study.failures.lesions]

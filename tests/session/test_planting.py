@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from napari_pe import export_review, figure
@@ -97,3 +98,15 @@ def test_each_clot_goes_into_the_real_scan_and_blind_mode_hides_it(
     session.planting.leave()
     rig.settle()
     assert session.study.scan is real
+
+
+def test_k_stays_from_one_planted_clot_to_the_next_beside_outside_voters(
+    rig, session, real, with_anatomy
+):
+    for name in "wxyz":
+        session.voters.add(name, np.asarray(with_anatomy.truth))
+    rig.settle()
+    session.choose_k(8)
+    for _ in range(2):
+        plant(rig, with_anatomy)
+        assert (session.study.k, len(session.study.voters)) == (6, 10)

@@ -10,9 +10,17 @@ import pytest
 from napari_pe import InputError, TabularModel, Tuning, evaluate_tabular, score_table, train_tabular
 from napari_pe.base import cells
 from napari_pe.base.tables import Table
+from napari_pe.consensus.votes import Votes
+from napari_pe.evaluation.other_model import OtherModel
 from napari_pe.pipeline.joining import join_results
-from napari_pe.pipeline.measurements import measure_result, measure_study
+from napari_pe.pipeline.measurements import (
+    measure_result,
+    measure_study,
+    vote_of_result,
+    vote_of_study,
+)
 from napari_pe.pipeline.prediction import Prediction
+from napari_pe.review.outside import OutsideVote
 from napari_pe.review.record import Caliper
 from napari_pe.storage.results import RESULT, Result
 from tests.commands import ROOT, documented, run
@@ -153,3 +161,23 @@ def test_an_older_result_gives_its_volume_and_never_decides_a_decimal_mark(relea
     assert np.isnan(cells.numbers(table, "trunk_mm")).all()
     with pytest.raises(InputError, match="clear decimal mark"):
         cells.numbers(table, "marker")
+
+
+def test_two_networks_under_one_name_are_different_votes(made_up, tmp_path):
+    votes = []
+    for name in "ab":
+        study, marks = study_of(made_up), Votes.from_masks({"mine": made_up.truth})
+        study.add_voter(OutsideVote.of(marks, "ONNX graph", network=name * 16))
+        result = Prediction(study, "cpu").result()
+        result.model_copy(update={"study": {"name": name, "identity": name}}).save(
+            tmp_path / name / RESULT
+        )
+        votes.append(vote_of_study(study))
+        assert votes[-1].matches(vote_of_result(result))
+    assert not votes[0].matches(votes[1])
+    with pytest.raises(InputError, match=r"different votes: .* network a{16}.* network b{16}"):
+        joined(tmp_path, ["a", "b"])
+    with pytest.raises(InputError, match="several models or settings"):
+        OtherModel.load(tmp_path).on("ab")
+    said = OtherModel.load(tmp_path).on("a").describe(identified=False)
+    assert "outside voters whose training set is not known (mine)" in said
