@@ -19,6 +19,8 @@ import psutil
 from napari_pe.base.errors import WorkerError
 
 T = TypeVar("T")
+Submit = Callable[..., Future[Any]]
+"""Starts a function with its arguments in a worker, as `Workers.submit` does."""
 Reporter = Callable[[str, float, float], None]
 """Called with a stage's name, how many of its jobs are done, with fractions, and their number."""
 _IDLE_SECONDS = 900

@@ -33,6 +33,15 @@ class Mask:
         depth, height, width = array.shape
         return cls((depth, height, width), np.flatnonzero(array))
 
+    @classmethod
+    def from_gaps(cls, shape: Shape, gaps: NDArray[Any]) -> "Mask":
+        """Undo `gaps`."""
+        return cls(shape, gaps.cumsum(dtype=np.int64))
+
+    def gaps(self) -> NDArray[np.uint32]:
+        """Return the differences of the indices, which compress far better than those."""
+        return np.diff(self.indices, prepend=0).astype(np.uint32)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return self.paint(np.ones((), dtype or bool))
 

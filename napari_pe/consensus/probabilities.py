@@ -152,12 +152,9 @@ class ProbabilityMap:
     @cached_property
     def stored_bytes(self) -> int:
         """At most how much it adds to a file."""
-        packed = sum(len(zlib.compress(array.tobytes())) for array in (self.gaps(), self.bins))
+        arrays = self.voxels.gaps(), self.bins
+        packed = sum(len(zlib.compress(array.tobytes())) for array in arrays)
         return int(1.01 * packed) + _HEADER_BYTES
-
-    def gaps(self) -> NDArray[np.uint32]:
-        """Return the differences of the voxels' indices, which compress far better than those."""
-        return np.diff(self.voxels.indices, prepend=0).astype(np.uint32)
 
     def _over(self, threshold: float, step: int) -> NDArray[np.bool_]:
         return self.bins > int(self.edges.searchsorted(shifted(threshold, step)))
@@ -182,7 +179,7 @@ def save_probabilities(path: Path, maps: Mapping[str, ProbabilityMap]) -> None:
         shapes=[one.voxels.shape for _, one in kept],
         thresholds=[(one.seed, one.extend) for _, one in kept],
         lowest=[one.lowest for _, one in kept],
-        **{f"gaps{i}": one.gaps() for i, (_, one) in enumerate(kept)},
+        **{f"gaps{i}": one.voxels.gaps() for i, (_, one) in enumerate(kept)},
         **{f"bins{i}": one.bins for i, (_, one) in enumerate(kept)},
         **{f"edges{i}": one.edges for i, (_, one) in enumerate(kept)},
     )
@@ -193,11 +190,10 @@ def load_probabilities(path: Path) -> dict[str, ProbabilityMap]:
     with open_arrays(path, _FORMAT_VERSION, "these probabilities are missing or damaged") as saved:
         maps = {}
         for i, name in enumerate(saved["members"].tolist()):
-            indices = saved[f"gaps{i}"].cumsum(dtype=np.int64)
-            voxels = Mask(tuple(saved["shapes"][i].tolist()), indices)
+            voxels = Mask.from_gaps(tuple(saved["shapes"][i].tolist()), saved[f"gaps{i}"])
             seed, extend = saved["thresholds"][i].tolist()
             one = ProbabilityMap(voxels, saved[f"bins{i}"], seed, extend, int(saved["lowest"][i]))
-            if one.bins.shape != indices.shape or one.bins.max(initial=0) > len(one.edges):
+            if one.bins.shape != (len(voxels),) or one.bins.max(initial=0) > len(one.edges):
                 raise ValueError("The bins do not fit the voxels or the edges.")
             maps[name] = one
         return maps

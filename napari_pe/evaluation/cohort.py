@@ -17,8 +17,9 @@ from napari_pe.evaluation.failures import (
     failure_table,
     result_failures,
 )
+from napari_pe.evaluation.intervals import figure_text
 from napari_pe.evaluation.other_model import OtherModel
-from napari_pe.evaluation.report import HEADINGS, figure_text
+from napari_pe.evaluation.report import HEADINGS
 from napari_pe.evaluation.saved import SavedResult
 from napari_pe.evaluation.scoring import GROUPS, OTHER_MODEL, Row, StudyScores, score_result
 from napari_pe.evaluation.sensitivity import (
@@ -28,6 +29,7 @@ from napari_pe.evaluation.sensitivity import (
     comparison_table,
     sensitivity,
 )
+from napari_pe.imaging.scan import short_identity
 from napari_pe.io.dicom.tags import read_patient_id
 from napari_pe.io.studies import StudyFiles
 from napari_pe.pipeline.cohort import Outcome
@@ -109,7 +111,10 @@ def cohort_tables(
     identities = [one.identity for one in provenances]
     patients, studies = _patients(results, provenances), [path.name for path in results]
     if not identified:
-        patients, studies = _numbered(patients), _told_apart([one[:12] for one in identities])
+        patients, studies = (
+            _numbered(patients),
+            _told_apart([short_identity(one) for one in identities]),
+        )
     seen = {p for p, one in zip(patients, provenances, strict=True) if one.model_info.knows_scan}
     seen_by_other = {
         p for p, i in zip(patients, identities, strict=True) if other and other.knows(i)

@@ -34,8 +34,7 @@ class CohortFailure:
 
 def results_in(folder: Path) -> dict[Path, Result]:
     """Return the results that `predict` or `evaluate` wrote to a folder, the oldest first."""
-    patterns = (RESULT, f"[!.]*/{RESULT}", f"studies/[!.]*/{RESULT}")
-    paths = [path for pattern in patterns for path in folder.glob(pattern)]
+    paths = [one.path / RESULT for one in ResultFolder.all_at(folder)]
     return {p.parent: Result.load(p) for p in sorted(paths, key=lambda p: p.stat().st_mtime_ns)}
 
 

@@ -8,16 +8,15 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from scipy.stats import binomtest
 
 from napari_pe.anatomy.measures import Level
 from napari_pe.base.files import replacing_files
 from napari_pe.base.report import Report
 from napari_pe.base.software import SOFTWARE
 from napari_pe.base.tables import write_table
-from napari_pe.evaluation.report import HEADINGS, REPORT
+from napari_pe.evaluation.intervals import FEWEST_PATIENTS, estimate, exact_interval, mean_of
+from napari_pe.evaluation.report import HEADINGS, NO_HEADLINE, REPORT
 from napari_pe.evaluation.scoring import GROUPS
-from napari_pe.evaluation.tables import FEWEST_PATIENTS, estimate
 
 CLOTS, _SENSITIVITY, _PLOT = "clots.csv", "sensitivity.csv", "sensitivity.png"
 _SIZES_MM3 = {
@@ -72,7 +71,7 @@ class PlantedEvaluation:
         )
         cautions = [_MADE_UP]
         if "unseen" not in set(clots["group"]):
-            cautions.append("No patient here is new to the model, so there is no headline figure.")
+            cautions.append(NO_HEADLINE)
         if clots.groupby("group")["patient"].nunique().min() < FEWEST_PATIENTS:
             cautions.append(
                 f"With under {FEWEST_PATIENTS} patients, an interval holds for those scans alone."
@@ -162,15 +161,15 @@ def _strata(clots: pd.DataFrame, members: Sequence[str]) -> Iterator[tuple[str, 
 def _sensitivity(clots: pd.DataFrame) -> dict[str, float]:
     """Resampling alone would give clots that were all found an interval from 1 to 1."""
     found = clots["found"].to_numpy(float)
-    drawn = estimate(clots, {"share": lambda weights: weights @ found / weights.sum(axis=1)})
-    exact = binomtest(int(found.sum()), len(found)).proportion_ci()
+    drawn = estimate(clots, {"share": mean_of(found)})
+    low, high = exact_interval(found.mean(), len(found))
     return {
         "patients": clots["patient"].nunique(),
         "clots": len(found),
         "found": int(found.sum()),
         "sensitivity": found.mean(),
-        "low": np.fmin(exact.low, drawn["share_low"]),
-        "high": np.fmax(exact.high, drawn["share_high"]),
+        "low": np.fmin(low, drawn["share_low"]),
+        "high": np.fmax(high, drawn["share_high"]),
     }
 
 

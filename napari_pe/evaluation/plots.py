@@ -9,8 +9,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from napari_pe.evaluation.intervals import with_interval
 from napari_pe.evaluation.sensitivity import UNKNOWN, UNTAGGED
-from napari_pe.evaluation.tables import with_interval
 
 _TITLES = {
     "volume_mm3": "Volume, mm³",

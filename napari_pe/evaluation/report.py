@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -13,9 +11,9 @@ from napari_pe.base.software import SOFTWARE
 from napari_pe.base.warnings import muted_warnings
 from napari_pe.consensus.metrics import STRATA
 from napari_pe.evaluation import plots
+from napari_pe.evaluation.intervals import FEWEST_PATIENTS, RESAMPLES, figure_text
 from napari_pe.evaluation.scoring import GROUPS, OTHER_MODEL
 from napari_pe.evaluation.sensitivity import ALL
-from napari_pe.evaluation.tables import FEWEST_PATIENTS, RESAMPLES, with_interval
 from napari_pe.storage.tags import split_tags
 
 REPORT = "report.html"
@@ -24,6 +22,7 @@ HEADINGS = {
     "trained on": "Patients that the model was trained on: optimistic, not a result",
     "synthetic": "Synthetic phantoms: not patients",
 }
+NO_HEADLINE = "No patient here is new to the model, so there is no headline figure."
 _TABLE_2 = {
     "slice_iou": "IoU",
     "slice_dice": "Dice",
@@ -72,14 +71,6 @@ _DIFFERENCES = {
     "volume_dice": "Volume Dice",
     "false_lesions": "False lesions a scan",
 }
-
-
-def figure_text(row: Mapping[str, Any], name: str, digits: int = 3, *, signed: bool = False) -> str:
-    """Word a row's figure with its interval, as in "0.56 [0.41, 0.68]"."""
-    value, low, high = (row[column] for column in with_interval(name))
-    form = f"{'+' * signed}z.{digits}f"
-    interval = "" if np.isnan(low) else f" [{low:{form}}, {high:{form}}]"
-    return "-" if np.isnan(value) else f"{value:{form}}{interval}"
 
 
 def write_report(

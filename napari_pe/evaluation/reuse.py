@@ -30,10 +30,10 @@ class ReusingJob:
     """The results that may be of its search."""
 
     @classmethod
-    def all_of(cls, jobs: Sequence[PredictionJob], *folders: Path) -> list["ReusingJob"]:
-        """Give each job the results of its search in these folders, and those that were noted."""
+    def all_of(cls, jobs: Sequence[PredictionJob], out: Path) -> list["ReusingJob"]:
+        """Give each job the results of its search that lie in `out`, or were noted."""
         nearby: dict[str, list[ResultFolder]] = {}
-        for result in (result for folder in folders for result in ResultFolder.all_in(folder)):
+        for result in ResultFolder.all_at(out):
             with suppress(InputError):
                 found = nearby.setdefault(search_of(result.provenance().key), [])
                 found.append(ResultFolder(result.path.absolute()))
@@ -48,12 +48,15 @@ class ReusingJob:
 
     @property
     def study(self) -> StudyFiles:
+        """The study that it works on."""
         return self.job.study
 
     def key(self) -> str:
+        """Return the key of the job that it stands in for."""
         return self.job.key()
 
     def run(self, key: str, progress: OnProgress = None, *, remote: bool = False) -> ResultFiles:
+        """Return a saved result, one voted from a saved search, or else a new one."""
         search, searched = search_of(key), None
         with tempfile.TemporaryDirectory(prefix="napari-pe-") as scratch:
             for i, source in enumerate(self.sources):

@@ -6,16 +6,10 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
+from napari_pe.anatomy.measures import Level
 from napari_pe.consensus.metrics import HIT_SHARE
-from napari_pe.evaluation.tables import (
-    SIZES_MM3,
-    each,
-    estimate,
-    exact_interval,
-    mean_of,
-    with_interval,
-)
-from napari_pe.review.marks import Level
+from napari_pe.evaluation.intervals import estimate, exact_interval, mean_of, with_interval
+from napari_pe.evaluation.tables import SIZES_MM3, each
 from napari_pe.storage.tags import split_tags
 
 BINS: dict[str, dict[str, float]] = {

@@ -1,19 +1,21 @@
-"""A cohort's figures, each with a 95% interval from resampling its patients."""
+"""A cohort's tables: overall, by stratum, by K, by size and by patient."""
 
-from collections.abc import Callable, Collection, Iterator
-from functools import lru_cache
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
-from scipy.special import betaincinv
 
 from napari_pe.consensus.metrics import STRATA
+from napari_pe.evaluation.intervals import (
+    Statistic,
+    Weights,
+    estimate,
+    exact_interval,
+    mean_of,
+    with_interval,
+)
 
-RESAMPLES = 1000
-FEWEST_PATIENTS = 3
-"""Fewer get no interval."""
 SIZES_MM3: dict[str, float] = {
     "under 20": 0,
     "20 to 100": 20,
@@ -21,52 +23,7 @@ SIZES_MM3: dict[str, float] = {
     "1000 or more": 1000,
 }
 _MEANS = ("slice_iou", "slice_dice", "slice_fnr", "slice_fpr", "missed_share", "false_share")
-Weights = NDArray[np.float64]
-Statistic = Callable[[Weights], Any]
-"""From (resample, row) counts of each row to one value for each resample."""
-
-
-def with_interval(*names: str) -> list[str]:
-    """Return the columns of some figures: NAME, NAME_low and NAME_high of each."""
-    return [name + end for name in names for end in ("", "_low", "_high")]
-
-
 _CLOT_FREE = ("studies", *with_interval("false_ml", "candidates", "clean"))
-
-
-def estimate(rows: pd.DataFrame, statistics: dict[str, Statistic]) -> dict[str, float]:
-    """Return each statistic as NAME, NAME_low and NAME_high."""
-    patient, patients = pd.factorize(rows["patient"].to_numpy())
-    weights, figures = _resamples(len(patients))[:, patient], dict[str, float]()
-    for name, statistic in statistics.items():
-        with np.errstate(invalid="ignore", divide="ignore"):
-            values = np.asarray(statistic(weights))
-        defined = values[1:][np.isfinite(values[1:])]
-        low, high = np.percentile(defined, [2.5, 97.5]) if len(defined) else (np.nan, np.nan)
-        figures |= {name: values[0], f"{name}_low": low, f"{name}_high": high}
-    return figures
-
-
-@lru_cache(64)
-def _resamples(patients: int) -> Weights:
-    """Return how often each patient is drawn, as (resample, patient). Row 0 is the cohort."""
-    count = RESAMPLES if patients >= FEWEST_PATIENTS else 0
-    drawn = np.random.default_rng(0).multinomial(patients, np.full(patients, 1 / patients), count)
-    return np.vstack([np.ones(patients), drawn])
-
-
-def mean_of(values: ArrayLike, sizes: ArrayLike = 1) -> Statistic:
-    """Return the mean of the rows' defined `values`, each weighted by its entry in `sizes`."""
-    numbers = np.asarray(values, float)
-    counted = np.isfinite(numbers) * np.asarray(sizes, float)
-    return lambda weights: weights @ (np.where(counted, numbers, 0) * counted) / (weights @ counted)
-
-
-def exact_interval(share: float, trials: int) -> tuple[float, float]:
-    """Return Clopper and Pearson's 95% interval of a share of so many trials."""
-    successes, others = share * trials, (1 - share) * trials
-    low = betaincinv(successes, others + 1, 0.025) if successes else 0.0
-    return low, betaincinv(successes + 1, others, 0.975) if others else 1.0
 
 
 def _detection(rows: pd.DataFrame) -> dict[str, Statistic]:

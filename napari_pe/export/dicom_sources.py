@@ -9,7 +9,7 @@ from pydicom.uid import generate_uid
 
 from napari_pe.base.errors import FileError
 from napari_pe.base.warnings import muted_warnings
-from napari_pe.imaging.scan import Scan
+from napari_pe.imaging.scan import Scan, short_identity
 from napari_pe.io.dicom.attributes import read_header
 
 _MAY_BE_EMPTY = (
@@ -49,7 +49,7 @@ def source_images(scan: Scan, *, identified: bool) -> list[Dataset]:
     images = [read_header(raw)[0] for raw in scan.headers]
     with muted_warnings():
         if not identified:
-            images = [_anonymous(image, scan.identity[:12]) for image in images]
+            images = [_anonymous(image, short_identity(scan.identity)) for image in images]
         for i, image in enumerate(images):
             for keyword in _UIDS:
                 if not image.get(keyword):

@@ -16,6 +16,11 @@ from napari_pe.imaging.thorax import Thorax, find_thorax
 AIR_HU = -1024
 
 
+def short_identity(identity: str) -> str:
+    """Return the start of a scan's identity, which names its study in anonymous exports."""
+    return identity[:12]
+
+
 @dataclass(frozen=True, eq=False)
 class Scan:
     """Hounsfield units as (z, y, x) on `geometry`, which is in the patient frame.

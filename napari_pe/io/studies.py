@@ -4,7 +4,7 @@ import glob
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -87,6 +87,11 @@ class StudyFiles:
         return hashlib.sha256(
             repr((stamps, self.clot_free, *(self.labels or ()))).encode()
         ).hexdigest()[:32]
+
+
+def have_namesakes(studies: Sequence[StudyFiles]) -> bool:
+    """Say whether two different scans have one name, so that a mask's name could mean either."""
+    return len({one.name for one in studies}) < len({(one.path, one.series) for one in studies})
 
 
 def find_truth(scan: Path) -> Path | None:

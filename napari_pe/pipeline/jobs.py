@@ -18,7 +18,8 @@ from napari_pe.pipeline.opening import OpenedStudy, open_study, open_truth
 from napari_pe.pipeline.prediction import Prediction
 from napari_pe.pipeline.predictor import Predictor
 from napari_pe.pipeline.voters import mask_of
-from napari_pe.review.study import ModelInfo, Study
+from napari_pe.review.model_info import ModelInfo
+from napari_pe.review.study import Study
 from napari_pe.segmentation.model import STARTER, Model
 from napari_pe.segmentation.search import Progress
 from napari_pe.storage.results import Result, ResultFolder

@@ -17,7 +17,7 @@ from napari_pe.pipeline.measurements import FIELDS, RV_LV, measure_result, vote_
 from napari_pe.storage.results import Result, ResultFolder
 from napari_pe.storage.reviews import Store
 from napari_pe.tabular.card import MeasuringVote, TabularCard
-from napari_pe.tabular.identifiers import identifier_columns
+from napari_pe.tabular.identifiers import identifier_columns, study_column
 from napari_pe.tabular.schema import Schema
 from napari_pe.tabular.training.intake import LabelledTable, read_labelled_table
 
@@ -149,7 +149,7 @@ def _refuse_lone_reviews(reviews: str | Path | None) -> None:
 
 def _read_results(out: Path, unmatched: OnUnmatched) -> dict[Path, Result]:
     results = {}
-    for folder in (*ResultFolder.all_in(out), *ResultFolder.all_in(out / "studies")):
+    for folder in ResultFolder.all_at(out):
         try:
             results[folder.path] = folder.result()
         except InputError as error:
@@ -169,9 +169,7 @@ def _match(
             str(n).casefold() for n in (path.name, result.study["name"], result.study["identity"])
         }:
             named.setdefault(name, []).append(path)
-    if not (columns := identifier_columns(table)):
-        raise InputError(f"{table.name}: no column names the study, such as Study or Folder.")
-    column = max(columns, key=lambda c: len(named.keys() & {t.casefold() for t in table.cells[c]}))
+    column = study_column(table, named, identifier_columns(table))
     paths = [named.get(text.casefold(), []) for text in table.cells[column]]
     if not any(len(own) == 1 for own in paths):
         raise InputError(

@@ -28,8 +28,9 @@ from napari_pe.io.studies import (
     with_labels,
 )
 from napari_pe.review.cautions import scan_notes
+from napari_pe.review.model_info import ModelInfo
 from napari_pe.review.outside import OutsideVote, VoterInfo
-from napari_pe.review.study import ModelInfo, Study
+from napari_pe.review.study import Study
 from napari_pe.storage.results import ResultFolder
 from napari_pe.synthetic.phantom import make_phantom
 

@@ -2,9 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +10,7 @@ from numpy.typing import NDArray
 from napari_pe.anatomy.maps import CELL_MM, CLOT, Anatomy
 from napari_pe.anatomy.measures import Level, Side, locate
 from napari_pe.base.errors import ActionError
+from napari_pe.base.workers import Submit
 from napari_pe.consensus.fusion import Fusion, rescale_k
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.metrics import HIT_SHARE
@@ -61,7 +60,7 @@ class Detection:
         )
 
 
-def runner(submit: Callable[..., Future[Any]], device: Device) -> Run:
+def runner(submit: Submit, device: Device) -> Run:
     """Return a `Run` that works through `submit`."""
 
     def run(search: Search, members: Sequence[str]) -> Progress:

@@ -26,7 +26,8 @@ from napari_pe.review.cautions import cautions
 from napari_pe.review.failures import HuSample, Measurer
 from napari_pe.review.figures import anatomy_figures
 from napari_pe.review.lesions import Candidate, unreviewed_rows
-from napari_pe.review.study import ModelInfo, Study
+from napari_pe.review.model_info import ModelInfo
+from napari_pe.review.study import Study
 from napari_pe.segmentation.model import Model
 from napari_pe.storage.results import (
     ANATOMY,

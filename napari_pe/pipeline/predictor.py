@@ -7,12 +7,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from napari_pe.anatomy.maps import Anatomy
 from napari_pe.base.errors import InputError
-from napari_pe.base.workers import Workers, outcome
+from napari_pe.base.workers import Submit, Workers, outcome
 from napari_pe.consensus.fusion import SPECK_MM3, check_k
 from napari_pe.consensus.probabilities import check_step
+from napari_pe.consensus.votes import Votes
 from napari_pe.imaging.scan import Scan
 from napari_pe.io.studies import StudyFiles
 from napari_pe.pipeline.opening import OpenedStudy, open_result
@@ -28,6 +29,22 @@ from napari_pe.storage.results import ResultFolder
 # One worker serves every call, so that a loop over scans loads the model once.
 _workers = Workers()
 _searching = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class _Found:
+    """What a model's search of a scan gave, at step 0, and each member's share of its time."""
+
+    votes: Votes
+    anatomy: Anatomy | None
+    device: str
+    seconds: dict[str, float]
+
+    @classmethod
+    def saved(cls, folder: ResultFolder, scan: Scan) -> "_Found":
+        vote = open_result(folder.path, scan).saved_vote
+        assert vote is not None
+        return cls(vote.votes, vote.anatomy, folder.result().device, folder.provenance().seconds)
 
 
 @dataclass(frozen=True)
@@ -74,7 +91,7 @@ class Predictor:
         self,
         read: Callable[[], OpenedStudy],
         progress: Callable[[Progress], None] | None = None,
-        submit: Callable[..., Future[Any]] = _workers.submit,
+        submit: Submit = _workers.submit,
         files: StudyFiles | None = None,
         searched: ResultFolder | None = None,
     ) -> Prediction:
@@ -84,57 +101,61 @@ class Predictor:
         inference. A folder of masks is searched for the name of `files`, or else of the scan.
         `searched` is a result of these members on this scan, whose votes spare the search.
         """
-        if searched is None or any(voter.is_network for voter in self.voters):
-            waking = submit(wake, self.device, self.model, self.members)
+        needs_worker = searched is None or any(voter.is_network for voter in self.voters)
+        waking = submit(wake, self.device, self.model, self.members) if needs_worker else None
         opened = read()
         if searched:
-            saved = open_result(searched.path, opened.scan).saved_vote
-            assert saved is not None
-            votes, anatomy, device = saved.votes, saved.anatomy, searched.result().device
-            times = searched.provenance().seconds
+            found = _Found.saved(searched, opened.scan)
         else:
-            search, ready = Search.of(opened.scan, self.model, anyway=self.anyway), outcome(waking)
-            ready.log_note()
-            _run(search, opened.scan, self.members, submit, ready, progress)
-            votes, anatomy, device = search.votes, search.anatomy, ready.label
-            times = search.seconds
-        origin = model_info_of(self.model, opened.scan)
-        study = Study(opened.scan, origin, truth=opened.truth, speck_mm3=self.speck_mm3)
-        study.use_model(origin, votes.among(self.members), self.members, self.k, anatomy)
-        seconds, refused = {m: took for m, took in times.items() if m in origin.selectable}, {}
-        for voter in self.voters:
-            try:
-                with _searching if voter.is_network else nullcontext():
-                    began = time.perf_counter()
-                    kind = outcome(waking).kind if voter.is_network else "cpu"
-                    study.add_voter(voter.vote(opened.scan, submit, kind, files))
-                if voter.is_network:
-                    seconds[voter.name] = time.perf_counter() - began
-            except VoterRefused as error:
-                refused[voter.name] = str(error)
+            assert waking is not None
+            found = self._search(opened.scan, submit, waking, progress)
+        model_info = model_info_of(self.model, opened.scan)
+        study = Study(opened.scan, model_info, truth=opened.truth, speck_mm3=self.speck_mm3)
+        votes = found.votes.among(self.members)
+        study.use_model(model_info, votes, self.members, self.k, found.anatomy)
+        own = {m: took for m, took in found.seconds.items() if m in model_info.selectable}
+        theirs, refused = self._add_voters(study, submit, waking, files)
         if not study.voters:
             raise InputError(" ".join(refused.values()))
         if self.threshold_step:
             study.choose_threshold(self.threshold_step)
-        return Prediction(study, device, seconds, refused)
+        return Prediction(study, found.device, own | theirs, refused)
 
+    def _search(
+        self,
+        scan: Scan,
+        submit: Submit,
+        waking: Future[Device],
+        progress: Callable[[Progress], None] | None,
+    ) -> _Found:
+        """While the worker is busy, this works out what the result is going to need."""
+        search, device = Search.of(scan, self.model, anyway=self.anyway), outcome(waking)
+        device.log_note()
+        with _searching, ThreadPoolExecutor(1) as meanwhile:
+            meanwhile.submit(getattr, scan, "fingerprint")
+            for state in search.run(self.members, submit, device):
+                if state.anatomy:
+                    meanwhile.submit(getattr, state.anatomy, "tree")
+                if progress:
+                    progress(state)
+        return _Found(search.votes, search.anatomy, device.label, search.seconds)
 
-def _run(
-    search: Search,
-    scan: Scan,
-    members: tuple[str, ...],
-    submit: Callable[..., Future[Any]],
-    device: Device,
-    progress: Callable[[Progress], None] | None,
-) -> None:
-    """Finish a search. While the worker is busy, work out what its result is going to need."""
-    with _searching, ThreadPoolExecutor(1) as meanwhile:
-        meanwhile.submit(getattr, scan, "fingerprint")
-        for state in search.run(members, submit, device):
-            if state.anatomy:
-                meanwhile.submit(getattr, state.anatomy, "tree")
-            if progress:
-                progress(state)
+    def _add_voters(
+        self, study: Study, submit: Submit, waking: Future[Device] | None, files: StudyFiles | None
+    ) -> tuple[dict[str, float], dict[str, str]]:
+        """Return each outside network's seconds, and why any voter was refused, both by name."""
+        seconds, refused = {}, {}
+        for voter in self.voters:
+            try:
+                with _searching if voter.is_network else nullcontext():
+                    began = time.perf_counter()
+                    device = outcome(waking).kind if waking and voter.is_network else "cpu"
+                    study.add_voter(voter.vote(study.scan, submit, device, files))
+                if voter.is_network:
+                    seconds[voter.name] = time.perf_counter() - began
+            except VoterRefused as error:
+                refused[voter.name] = str(error)
+        return seconds, refused
 
 
 def _own_members(

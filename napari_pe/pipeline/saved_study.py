@@ -44,7 +44,7 @@ def _result_folder(path: Path) -> ResultFolder:
     folder = path.parent if path.name == RESULT else path
     if (folder / RESULT).is_file():
         return ResultFolder(folder)
-    inside = ResultFolder.all_in(folder) or ResultFolder.all_in(folder / "studies")
+    inside = ResultFolder.all_at(folder)
     if len(inside) > 1:
         raise FileError(path, f"holds {len(inside)} results. Name the folder of one of them.")
     if not inside:

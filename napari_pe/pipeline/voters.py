@@ -1,7 +1,6 @@
 """A user's masks and networks as voters: naming them, and getting their votes on a scan."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,12 +10,12 @@ from numpy.typing import NDArray
 
 from napari_pe.base.errors import ActionError, FileError, InputError, PEError, explain
 from napari_pe.base.files import existing
-from napari_pe.base.workers import outcome
+from napari_pe.base.workers import Submit, outcome
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.votes import MAX_MEMBERS, Votes
 from napari_pe.imaging.scan import Scan
 from napari_pe.io.masks import read_graded
-from napari_pe.io.studies import StudyFiles, masks_in, with_labels
+from napari_pe.io.studies import StudyFiles, have_namesakes, masks_in, with_labels
 from napari_pe.pipeline.opening import open_dropped
 from napari_pe.review.outside import OutsideVote, check_voter_name
 from napari_pe.segmentation.voters.axes import axes_of
@@ -26,7 +25,6 @@ from napari_pe.storage.results import RESULT, ResultFolder
 
 VoterSource = str | Path | NDArray[Any]
 """A path, which may end in @ and the labels that are clot; or an array like `scan.hu`."""
-Submit = Callable[..., Future[Any]]
 
 
 class VoterRefused(InputError):
@@ -149,7 +147,7 @@ def check_cohort(voters: Sequence[Voter], studies: Sequence[StudyFiles]) -> None
                 f"The voter {voter.name} is the mask of one scan, but several scans were given. "
                 "Name a folder with a mask for each."
             )
-        if voter.is_folder and len({study.name for study in studies}) < len(scans):
+        if voter.is_folder and have_namesakes(studies):
             raise InputError(
                 f"Two studies have one name, so the masks of {voter.name} cannot be told apart."
             )

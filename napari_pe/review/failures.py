@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pe.anatomy.measures import artery_width, locate_in
+from napari_pe.anatomy.measures import Level, artery_width, locate_in
 from napari_pe.anatomy.tree import ArterialTree
 from napari_pe.base.arrays import open_arrays, save_arrays
 from napari_pe.base.files import Record
@@ -16,7 +16,6 @@ from napari_pe.consensus.lesion import Lesion
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.metrics import Scores, Stratum
 from napari_pe.imaging.geometry import Shape, Triple
-from napari_pe.review.marks import Level
 from napari_pe.review.study import Study
 
 _FORMAT_VERSION = 1
@@ -83,11 +82,11 @@ class HuSample:
     def load(cls, path: Path) -> "HuSample":
         """Read what `save` wrote."""
         with open_arrays(path, _FORMAT_VERSION, "these HU are missing or damaged") as saved:
-            return cls(Mask(tuple(saved["shape"].tolist()), saved["gaps"].cumsum()), saved["hu"])
+            return cls(Mask.from_gaps(tuple(saved["shape"].tolist()), saved["gaps"]), saved["hu"])
 
     def save(self, path: Path) -> None:
-        """Write the sample. The differences of indices compress far better than those."""
-        gaps = np.diff(self.voxels.indices, prepend=0)
+        """Write the sample."""
+        gaps = self.voxels.gaps()
         save_arrays(path, _FORMAT_VERSION, shape=self.voxels.shape, gaps=gaps, hu=self.values)
 
     def median(self, voxels: Mask) -> float | None:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.spatial import ConvexHull
 from scipy.spatial.distance import pdist
 
+from napari_pe.anatomy.measures import Level, Side
 from napari_pe.anatomy.ranking import convictions
 from napari_pe.consensus.fusion import Fusion
 from napari_pe.consensus.lesion import Lesion
@@ -19,9 +20,7 @@ from napari_pe.review.marks import (
     TRIMMED,
     VALUES,
     Aspect,
-    Level,
     Marks,
-    Side,
     Verdict,
     code,
     decode_runs,

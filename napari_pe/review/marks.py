@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_pe.anatomy.measures import Level, Side
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Shape
 
@@ -16,8 +17,6 @@ HELD = tuple(f"held {number}" for number in range(1, 7))
 that touch, as after a cut, are kept apart by taking different ones of these."""
 TRIMMED = "trimmed"
 """Voxels that a lesion's own K leaves out. Unlike erased ones, they return if it is lowered."""
-Side = Literal["right", "left", "both"]
-Level = Literal["central", "lobar", "segmental", "subsegmental"]
 Aspect = Literal["verdict", "side", "level", "drawn"]
 VALUES: dict[Aspect, tuple[str | bool | None, ...]] = {
     "verdict": (*get_args(Verdict), TRIMMED, *HELD),

@@ -47,7 +47,7 @@ class OutsideVote:
         (name,) = votes.members
         digest = hashlib.sha256(name.encode() + votes.voxels.indices.astype("<i8").tobytes())
         for one in votes.probabilities.values():
-            digest.update(one.gaps().tobytes() + one.bins.tobytes() + one.edges.tobytes())
+            digest.update(one.voxels.gaps().tobytes() + one.bins.tobytes() + one.edges.tobytes())
         info = VoterInfo(name=name, kind=kind, identity=digest.hexdigest()[:16], network=network)
         return cls(info, votes)
 

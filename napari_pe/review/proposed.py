@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from napari_pe.anatomy.measures import locate
+from napari_pe.anatomy.measures import Level, Side, locate
 from napari_pe.consensus.lesion import Lesion
-from napari_pe.review.marks import Level, Side
 from napari_pe.review.study import Study
 
 

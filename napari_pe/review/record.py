@@ -9,9 +9,10 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import AwareDatetime, Field, ValidationInfo, model_validator
 
 from napari_pe.anatomy.contrast import Phase
+from napari_pe.anatomy.measures import Level, Side
 from napari_pe.base.files import Migration, Record, VersionedFile
 from napari_pe.imaging.geometry import Shape, Triple
-from napari_pe.review.marks import Level, MarkRun, Side, Verdict
+from napari_pe.review.marks import MarkRun, Verdict
 from napari_pe.review.outside import VoterInfo
 from napari_pe.review.study import Blinding
 

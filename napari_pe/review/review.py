@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from psygnal import Signal
 
+from napari_pe.anatomy.measures import Level, Side
 from napari_pe.base.errors import ActionError, InputError
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Triple
@@ -16,7 +17,7 @@ from napari_pe.review.cutting import crossed, cut_in_two
 from napari_pe.review.figures import anatomy_figures
 from napari_pe.review.journal import Journal, ReviewStore
 from napari_pe.review.lesions import Candidate, FrozenLesions, Lesions, LiveLesions, from_the_head
-from napari_pe.review.marks import HELD, TRIMMED, Aspect, Level, Marks, Side, Verdict
+from napari_pe.review.marks import HELD, TRIMMED, Aspect, Marks, Verdict
 from napari_pe.review.numbering import Anchor, Numbering
 from napari_pe.review.proposed import location_by_midline
 from napari_pe.review.readers import reader_name

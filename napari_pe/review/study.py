@@ -4,12 +4,10 @@ from collections.abc import Iterable, Mapping
 from enum import Enum
 
 from psygnal import Signal
-from pydantic import Field
 
 from napari_pe.anatomy.maps import Anatomy
 from napari_pe.anatomy.ranking import triage_score
 from napari_pe.base.errors import ActionError
-from napari_pe.base.files import Record
 from napari_pe.consensus.failures import Failures
 from napari_pe.consensus.fusion import SPECK_MM3, check_k, rescale_k
 from napari_pe.consensus.mask import Mask
@@ -23,26 +21,8 @@ from napari_pe.consensus.thresholds import VoteByThreshold
 from napari_pe.consensus.votes import MAX_MEMBERS, Votes
 from napari_pe.imaging.scan import Scan
 from napari_pe.imaging.suitability import why_unsuitable
+from napari_pe.review.model_info import ModelInfo
 from napari_pe.review.outside import OutsideVote, VoterInfo, check_voter_name
-
-
-class ModelInfo(Record):
-    """The model that a study's votes come from, which need not be at hand any more."""
-
-    name: str
-    identity: str = Field(pattern=r"^[0-9a-f]+$")
-    trained_on: str
-    knows_scan: bool
-    """Whether it was trained on this scan."""
-    members: tuple[str, ...] = Field(min_length=1, max_length=MAX_MEMBERS)
-    k_star: int = Field(ge=1)
-    triage: tuple[str, ...] = ()
-    """A quick member, which stands in while no other has searched, and never votes beside one."""
-
-    @property
-    def selectable(self) -> tuple[str, ...]:
-        """Every network that can be ticked."""
-        return (*self.members, *self.triage)
 
 
 class Blinding(Enum):

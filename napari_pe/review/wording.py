@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from napari_pe.anatomy.contrast import Phase
+from napari_pe.anatomy.measures import Level
 from napari_pe.imaging.suitability import UNENHANCED_BELOW_HU, WEAK_BELOW_HU
 from napari_pe.imaging.thorax import Thorax
 from napari_pe.review.lesions import Candidate, Lesions
-from napari_pe.review.marks import VALUES, Level
+from napari_pe.review.marks import VALUES
 from napari_pe.review.record import AnatomyFigures, ReviewRecord
 
 RAISED_RV_LV = 1.0

@@ -2,18 +2,16 @@
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import Future
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_pe.anatomy.maps import Anatomy, Grid
 from napari_pe.base.errors import InputError
-from napari_pe.base.workers import outcome
+from napari_pe.base.workers import Submit, outcome
 from napari_pe.consensus.votes import Votes
 from napari_pe.imaging.geometry import Box, Triple
 from napari_pe.imaging.outline import Outline
@@ -96,7 +94,7 @@ class Search:
     def run(
         self,
         members: Sequence[str],
-        submit: Callable[..., Future[Any]],
+        submit: Submit,
         device: Device,
         *,
         near: int = 0,

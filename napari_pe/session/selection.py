@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, get_args
 import numpy as np
 from psygnal import Signal
 
+from napari_pe.anatomy.measures import Level, Side
 from napari_pe.imaging.geometry import Shape
 from napari_pe.review.artery_axes import ArteryAxes, artery_axes
 from napari_pe.review.lesions import Candidate, Lesions
-from napari_pe.review.marks import Level, Side, Verdict
+from napari_pe.review.marks import Verdict
 from napari_pe.review.numbering import holders_of
 from napari_pe.review.review import Review
 

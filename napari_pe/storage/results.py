@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from napari_pe.anatomy.maps import Anatomy
+from napari_pe.anatomy.measures import Level, Side
 from napari_pe.base.errors import FileError, InputError
 from napari_pe.base.files import Migration, Record, VersionedFile, replacing_files
 from napari_pe.consensus.mask import Mask
@@ -15,13 +16,14 @@ from napari_pe.consensus.probabilities import ProbabilityMap, load_probabilities
 from napari_pe.consensus.votes import Votes
 from napari_pe.imaging.geometry import Shape
 from napari_pe.review.failures import Failure, HuSample, Traits
-from napari_pe.review.marks import Level, Side
+from napari_pe.review.model_info import ModelInfo
 from napari_pe.review.outside import VoterInfo
 from napari_pe.review.record import AnatomyFigures
-from napari_pe.review.study import ModelInfo
 
 RESULT, PROVENANCE = "result.json", "run.json"
 MASK, VOTE_MAP, ANATOMY, SEG = "mask.nii.gz", "votes.nii.gz", "anatomy.nii.gz", "seg.dcm"
+STUDIES = "studies"
+"""The subfolder in which `evaluate` keeps its results."""
 MASK_ON_SLICES = "mask-slices.nii.gz"
 MEMBERS, TRUTH, ANATOMY_MAPS = "members.npz", "truth.npz", "anatomy.npz"
 PROBABILITIES, HU = "probabilities.npz", "hu.npz"
@@ -179,6 +181,12 @@ class ResultFolder:
     def all_in(cls, out: Path) -> list["ResultFolder"]:
         """Return the results that lie directly in a folder, by name."""
         return [cls(path.parent) for path in sorted(out.glob(f"[!.]*/{RESULT}"))]
+
+    @classmethod
+    def all_at(cls, path: Path) -> list["ResultFolder"]:
+        """Return the results at a folder that a user names: one itself, or a command's output."""
+        itself = [cls(path)] if (path / RESULT).is_file() else []
+        return [*itself, *cls.all_in(path), *cls.all_in(path / STUDIES)]
 
     @property
     def is_whole(self) -> bool:

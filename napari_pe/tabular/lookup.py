@@ -8,7 +8,7 @@ import numpy as np
 from napari_pe.base.errors import InputError
 from napari_pe.base.tables import Table, name_key
 from napari_pe.tabular.forms import check_agreement, read_forms
-from napari_pe.tabular.identifiers import identifier_columns
+from napari_pe.tabular.identifiers import NO_STUDY_COLUMN, identifier_columns
 from napari_pe.tabular.model import TabularModel
 from napari_pe.tabular.schema import Forms, Schema
 
@@ -31,7 +31,7 @@ def form_of_study(table: Table, model: TabularModel, keys: dict[str, str]) -> tu
     fields = {name_key(column) for field in model.card.fields for column in field.columns}
     columns = [c for c in identifier_columns(table) if name_key(c) not in fields]
     if not columns:
-        raise InputError(f"{table.name}: no column names the study, such as Study or Folder.")
+        raise InputError(f"{table.name}: {NO_STUDY_COLUMN}")
     for kind, key in usable.items():
         for column in columns:
             cells = table.cells[column]

@@ -1,6 +1,5 @@
 """The pieces of a training run. Each runs in a worker, and is done when its files are there."""
 
-import logging
 import zlib
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,9 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_pe.anatomy.maps import Anatomy
-from napari_pe.base.errors import InputError
-from napari_pe.base.files import write_file
-from napari_pe.segmentation.model import ANATOMY, Model, weights_path
+from napari_pe.segmentation.model import ANATOMY, Model
 from napari_pe.segmentation.runtimes.devices import Device
 from napari_pe.segmentation.search import Search
 from napari_pe.training.pack import Case, save_found
@@ -55,14 +52,17 @@ class Trainer:
         from napari_pe.training.feed import Feed
         from napari_pe.training.fit import Fit
         from napari_pe.training.learner import Learner, clot_loss
+        from napari_pe.training.networks import member_network, save_networks
 
         recipe, (seed, device) = self.recipe, self._begin(log)
         loss, precision = partial(clot_loss, recipe.loss), recipe.mixed_precision
         learners = {
-            name: Learner(self._network(*start), optimiser, loss, precision, device)
+            name: Learner(member_network(recipe, *start), optimiser, loss, precision, device)
             for name, start in networks.items()
         }
-        taught_by = [channels_last(self._network(*start).eval(), device) for start in teachers]
+        taught_by = [
+            channels_last(member_network(recipe, *start).eval(), device) for start in teachers
+        ]
         patients, planted, checks = cases.patients, cases.planted, []
         if stopping := stage.early_stopping:
             patients, aside = set_aside(patients, stopping.share, recipe.seed)
@@ -74,17 +74,18 @@ class Trainer:
         epoch = sum(len(case.hu) for case in patients or cases.synthetic) / recipe.batch
         fit = Fit(learners, stage, log, seed, device, self.threads, taught_by)
         fit.run(feed, epoch, checks)
-        _save(fit)
+        save_networks(fit)
 
     def train_anatomy(self, log: Path, start: Path | None, stage: Stage, cases: Cases) -> None:
         """Train the anatomy's network through a stage, and save it beside `log`."""
         from napari_pe.training.anatomy_feed import AnatomyFeed, anatomy_loss
         from napari_pe.training.fit import Fit
         from napari_pe.training.learner import Learner
+        from napari_pe.training.networks import anatomy_network, save_networks
 
         own, (seed, device) = self._anatomy_recipe, self._begin(log)
         optimiser = own.optimiser.faster(stage.rate_factor)
-        network, precision = self._anatomy_network(start), self.recipe.mixed_precision
+        network, precision = anatomy_network(own, start), self.recipe.mixed_precision
         learners = {ANATOMY: Learner(network, optimiser, anatomy_loss, precision, device)}
         # Real clot is scarce, so a scan that has some is shown as often as all of its copies.
         repeats = max(1, len(cases.planted) // max(1, len(cases.patients)))
@@ -95,19 +96,27 @@ class Trainer:
         feed = AnatomyFeed(own, real, cases.synthetic, stage.phantom_share, seed, device)
         fit = Fit(learners, stage, log, seed, device, self.threads)
         fit.run(feed, len(real or cases.synthetic))
-        _save(fit)
+        save_networks(fit)
 
     def find_anatomy(self, out: Path, weights: Path, case: Case, *, label: bool = False) -> None:
-        """Save the anatomy that `weights` find in a case; with `label`, as a map to train on."""
+        """Save the anatomy that `weights` find in a case; with `label`, as a map to train on.
+
+        A case that has labels of its own trains on those, and needs no network.
+        """
+        if label and case.labels is not None:
+            own = Anatomy.from_labels(case.labels, case.hu, case.about.spacing, case.searched)
+            save_found(own, out)
+            return
         import torch
 
         from napari_pe.segmentation.anatomy_input import find_in
         from napari_pe.segmentation.networks import channels_last, layout
         from napari_pe.training.labelling import corrected
         from napari_pe.training.learner import has_bfloat16
+        from napari_pe.training.networks import anatomy_network
 
         _, device = self._begin(out)
-        network = channels_last(self._anatomy_network(weights).eval(), device)
+        network = channels_last(anatomy_network(self._anatomy_recipe, weights).eval(), device)
 
         @torch.inference_mode()
         def logits(inputs: Any) -> Any:
@@ -115,11 +124,6 @@ class Trainer:
             with torch.autocast(device, torch.bfloat16, has_bfloat16(device)):
                 return network(volume).float().cpu().numpy()
 
-        if label and case.labels is not None:
-            save_found(
-                Anatomy.from_labels(case.labels, case.hu, case.about.spacing, case.searched), out
-            )
-            return
         hu = case.grid.coarsen(case.hu)
         anatomy = find_in(case.grid, hu, logits, self._anatomy_recipe.stride)
         if label:
@@ -127,6 +131,7 @@ class Trainer:
         save_found(anatomy, out, anatomy.label_map() if label else None)
 
     def export(self, out: Path, backbone: str) -> None:
+        """Save the graph of a backbone, or of the anatomy, for the CPU runtime."""
         from napari_pe.training.export import export_anatomy_graph, export_graph
 
         if backbone == ANATOMY:
@@ -160,54 +165,3 @@ class Trainer:
     def _anatomy_recipe(self) -> AnatomyRecipe:
         assert self.recipe.anatomy is not None
         return self.recipe.anatomy
-
-    def _anatomy_network(self, weights: Path | None) -> Any:
-        from safetensors.torch import load_file
-
-        from napari_pe.segmentation.anatomy_network import AnatomyNetwork
-
-        network = AnatomyNetwork(self._anatomy_recipe.widths)
-        if weights:
-            network.load_state_dict(load_file(weights))
-        return network
-
-    def _network(self, name: str, weights: Path | None) -> Any:
-        from safetensors.torch import load_file
-
-        from napari_pe.segmentation.networks import build_network, check_sizes
-
-        logging.getLogger("timm").setLevel(logging.ERROR)
-        backbone, channels = self.recipe.backbones[name], self.recipe.encoding.inputs
-        imagenet = backbone.imagenet and not weights
-        try:
-            network = build_network(backbone.architecture, channels, imagenet=imagenet)
-        except Exception as error:  # Each layer of the download has errors of its own.
-            if not imagenet:
-                raise InputError(f"{name}: its architecture cannot be built ({error}).") from error
-            raise InputError(
-                f"The ImageNet weights of {name} could not be downloaded. To start from random "
-                f"weights, add --set backbones.{name}.imagenet=false."
-            ) from error
-        try:
-            check_sizes(network, channels)
-        except (RuntimeError, ValueError, AssertionError) as error:
-            advice = "" if backbone.architecture.decoder else " Try it with the decoder unet."
-            raise InputError(
-                f"{name}: its encoder and its decoder do not fit together ({error}).{advice}"
-            ) from error
-        if weights:
-            network.load_state_dict(load_file(weights))
-        return network
-
-
-def _save(fit: Any) -> None:
-    from safetensors.torch import save
-
-    for name, learner in fit.learners.items():
-        # Half precision halves the folder. A variance can outgrow it, so vectors stay whole.
-        weights = {
-            key: (value.half() if value.ndim > 1 else value).cpu().contiguous()
-            for key, value in learner.network.state_dict().items()
-        }
-        write_file(weights_path(fit.log.parent, name), save(weights))
-    fit.checkpoint.unlink(missing_ok=True)

@@ -12,16 +12,16 @@ from napari_pe.evaluation.cohort import Evaluation, cohort_tables
 from napari_pe.evaluation.other_model import OtherModel
 from napari_pe.evaluation.outside import with_one_vote
 from napari_pe.evaluation.planted import CLOTS
-from napari_pe.evaluation.report import REPORT, write_report
+from napari_pe.evaluation.report import NO_HEADLINE, REPORT, write_report
 from napari_pe.evaluation.reuse import ReusingJob
-from napari_pe.io.studies import PassedOver
-from napari_pe.pipeline.cohort import Outcome, run_cohort
+from napari_pe.io.studies import PassedOver, have_namesakes
+from napari_pe.pipeline.cohort import SUMMARY, Outcome, run_cohort
 from napari_pe.pipeline.jobs import CohortJob, MaskImportJob, PredictionJob
 from napari_pe.pipeline.opening import labelled_studies
 from napari_pe.pipeline.predictor import Predictor
 from napari_pe.pipeline.voters import check_cohort
 from napari_pe.segmentation.model import Model
-from napari_pe.storage.results import ResultFolder
+from napari_pe.storage.results import STUDIES, ResultFolder
 from napari_pe.storage.reviews import Store
 
 
@@ -66,7 +66,7 @@ def evaluate(
     if not studies:
         raise InputError("Name a cohort, a folder of clot-free scans, or both.")
     other = None if against is None else OtherModel.load(against)
-    if other and other.folder.resolve() in (out.resolve(), out.resolve() / "studies"):
+    if other and other.folder.resolve() in (out.resolve(), out.resolve() / STUDIES):
         raise InputError(f"{against}: this evaluation would replace it. Choose another --out.")
     cautions: list[str] = []
     jobs: Sequence[CohortJob]
@@ -76,7 +76,7 @@ def evaluate(
         predictor = Predictor.of(model, members, k, device, anyway=anyway, voters=voters)
         check_cohort(predictor.voters, studies)
         searches = [PredictionJob.of(study, predictor) for study in studies]
-        jobs = ReusingJob.all_of(searches, out, out / "studies")
+        jobs = ReusingJob.all_of(searches, out)
         subject = f"{model.card.name}, trained on {model.card.trained_on}"
     elif voters:
         raise InputError("--masks scores a folder alone. To vote with it, give it as a --voter.")
@@ -84,17 +84,17 @@ def evaluate(
         raise InputError("Score either a model or a folder of masks.")
     else:
         folder = existing(masks)
-        if len({study.name for study in studies}) < len({(s.path, s.series) for s in studies}):
+        if have_namesakes(studies):
             raise InputError("Two studies have one name, so their masks cannot be told apart.")
         jobs = [MaskImportJob(study, folder) for study in studies]
         subject = f"the masks in {folder.name}" if identified else "another tool's masks"
         cautions.append("What this tool was trained on is not known, so all count as unseen.")
-    outcomes = run_cohort(jobs, out / "studies", scheduler, report, finished, unused)
+    outcomes = run_cohort(jobs, out / STUDIES, scheduler, report, finished, unused)
     if voters:
         outcomes, about_voters = with_one_vote(outcomes)
         cautions += about_voters
     if not (results := {outcome.folder: outcome.study for outcome in outcomes if outcome.folder}):
-        raise InputError(f"No study could be scored. {out / 'studies' / 'summary.csv'} says why.")
+        raise InputError(f"No study could be scored. {out / STUDIES / SUMMARY} says why.")
     scans = {ResultFolder(folder).provenance().identity for folder in results}
     if other:
         other = other.on(scans)
@@ -113,7 +113,7 @@ def evaluate(
     if repeated := len(results) - len(scans):
         cautions.append(f"Studies that repeat another's scan: {repeated}. They share its patient.")
     if "unseen" not in set(tables["overall"]["group"]):
-        cautions.append("No patient here is new to the model, so there is no headline figure.")
+        cautions.append(NO_HEADLINE)
     if tables["clot-free"].empty:
         cautions.append("No study is clot-free, so false alarms on normal chests are not measured.")
     with replacing_files(out, [REPORT]) as scratch:

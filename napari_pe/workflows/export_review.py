@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from napari_pe.base.errors import InputError
+from napari_pe.imaging.scan import short_identity
 from napari_pe.review.readers import reader_key, same_reader
 from napari_pe.review.record import ReviewRecord
 from napari_pe.review.review import Review
@@ -20,7 +21,7 @@ def export_review(review: Review, out: str | Path, *, identified: bool = False) 
     from napari_pe.export.folder import write_exports  # matplotlib and highdicom load slowly.
 
     scan = review.study.scan
-    name = f"{scan.name if identified else 'review'}-{scan.identity[:12]}"
+    name = f"{scan.name if identified else 'review'}-{short_identity(scan.identity)}"
     folder = Path(out).expanduser() / name
     with suppress(InputError):  # There is no export yet, or none that can be read.
         if not same_reader(ReviewRecord.load(folder / REVIEW).reader, review.record.reader):

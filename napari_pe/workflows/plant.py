@@ -14,6 +14,7 @@ from napari_pe.consensus.probabilities import moved_threshold
 from napari_pe.evaluation.planted import CLOTS, PlantedEvaluation
 from napari_pe.evaluation.report import REPORT
 from napari_pe.evaluation.scoring import GROUPS
+from napari_pe.imaging.scan import short_identity
 from napari_pe.io.dicom.tags import read_patient_id
 from napari_pe.pipeline.opening import OpenedStudy, open_study, studies_at
 from napari_pe.pipeline.planting import (
@@ -73,7 +74,8 @@ def plant(
             report(_STAGE, done, len(studies))
             try:
                 opened = open_study(files)
-                if any(row["study"] == opened.scan.identity[:12] for row in rows):
+                study = short_identity(opened.scan.identity)
+                if any(row["study"] == study for row in rows):
                     raise FileError(files.path, "it repeats another study's scan.")
                 own = list(_clots_in(opened, asked, runner(workers.submit, ready), clots, seed))
                 patient = files.patient or read_patient_id(files.path, files.series)
@@ -81,7 +83,7 @@ def plant(
                 failed[files.path] = explain(error)
                 on_failure(files.path, failed[files.path])
                 continue
-            about = {"study": (study := opened.scan.identity[:12]), "patient": patient or study}
+            about = {"study": study, "patient": patient or study}
             rows += (about | ({"name": files.name} if identified else {}) | row for row in own)
         report(_STAGE, len(studies), len(studies))
     if not rows:

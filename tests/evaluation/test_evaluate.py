@@ -13,7 +13,7 @@ from scipy import ndimage
 from scipy.stats import binomtest
 
 from napari_pe import InputError, evaluate, failures
-from napari_pe.evaluation.tables import estimate, mean_of
+from napari_pe.evaluation.intervals import estimate, mean_of
 from napari_pe.imaging.geometry import Geometry
 from tests.commands import run
 from tests.files import write, write_dicom

@@ -14,8 +14,9 @@ from napari_pe import InputError, compare_readers
 from napari_pe.consensus.mask import Mask
 from napari_pe.evaluation.readers import statistics
 from napari_pe.io.read import read_scan
+from napari_pe.review.model_info import ModelInfo
 from napari_pe.review.review import Review
-from napari_pe.review.study import Blinding, ModelInfo, Study
+from napari_pe.review.study import Blinding, Study
 from napari_pe.storage.reviews import Store
 from tests.commands import ROOT, run
 from tests.files import write

@@ -15,7 +15,8 @@ from napari_pe.evaluation.saved import SavedResult
 from napari_pe.evaluation.sensitivity import compare_lesions, comparison_table, sensitivity
 from napari_pe.io.read import read_scan
 from napari_pe.pipeline.prediction import Prediction
-from napari_pe.review.study import ModelInfo, Study
+from napari_pe.review.model_info import ModelInfo
+from napari_pe.review.study import Study
 from napari_pe.storage.results import ResultFolder
 from napari_pe.storage.tags import ScanTags
 from tests.commands import run

@@ -15,7 +15,8 @@ from napari_pe.export.table import lesion_table
 from napari_pe.imaging.geometry import Geometry
 from napari_pe.pipeline.prediction import Prediction
 from napari_pe.pipeline.voters import Voter
-from napari_pe.review.study import Blinding, ModelInfo, Study
+from napari_pe.review.model_info import ModelInfo
+from napari_pe.review.study import Blinding, Study
 from tests.files import write
 from tests.session.rig import Rig, make_patients
 

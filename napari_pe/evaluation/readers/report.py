@@ -7,9 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from napari_pe.base.report import Report
+from napari_pe.evaluation.intervals import RESAMPLES, figure_text
 from napari_pe.evaluation.readers.statistics import FEWEST_STUDIES
-from napari_pe.evaluation.report import figure_text
-from napari_pe.evaluation.tables import RESAMPLES
 
 _SECTIONS = {
     "agreement": (

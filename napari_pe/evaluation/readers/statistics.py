@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.stats import binomtest, norm
 
-from napari_pe.evaluation.tables import Statistic, Weights, estimate
+from napari_pe.evaluation.intervals import Statistic, Weights, estimate, exact_interval, mean_of
 from napari_pe.review.record import Conclusion
 
 CONCLUSIONS: tuple[Conclusion, ...] = get_args(Conclusion)
@@ -51,15 +51,15 @@ def ratio(name: str, parts: ArrayLike, wholes: ArrayLike) -> Figures:
     """
     above, below = np.asarray(parts, float), np.asarray(wholes, float)
     above, below = above[below > 0], below[below > 0]
-    return _resampled(name, lambda weights: (weights @ above) / (weights @ below), len(below))
+    return _resampled(name, mean_of(above / below, below), len(below))
 
 
 def share(name: str, outcomes: Sequence[bool]) -> Figures:
     """Return the share that is true, with Clopper and Pearson's exact interval."""
     if not len(outcomes):
         return _figures(name)
-    test = binomtest(sum(outcomes), len(outcomes))
-    return _figures(name, test.statistic, *test.proportion_ci(method="exact"))
+    value = sum(outcomes) / len(outcomes)
+    return _figures(name, value, *exact_interval(value, len(outcomes)))
 
 
 def paired_change(before: Sequence[bool], after: Sequence[bool]) -> Figures:

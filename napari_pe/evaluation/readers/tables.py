@@ -18,7 +18,8 @@ from napari_pe.evaluation.readers.statistics import (
     ratio,
     share,
 )
-from napari_pe.evaluation.readers.truths import SHORT_IDENTITY, Truth
+from napari_pe.evaluation.readers.truths import Truth
+from napari_pe.imaging.scan import short_identity
 
 STAGES = {"first": "first impression", "final": "final read"}
 MEASURES = {"sensitivity": True, "specificity": False}
@@ -32,9 +33,7 @@ def reader_tables(reads: Reads, truths: Truths, *, identified: bool) -> dict[str
 
     def named(study: str) -> dict[str, str]:
         names = dict.fromkeys(files.name for files in reads.files.get(study, ()))
-        return {"study": study[:SHORT_IDENTITY]} | (
-            {"name": ", ".join(names)} if identified else {}
-        )
+        return {"study": short_identity(study)} | ({"name": ", ".join(names)} if identified else {})
 
     tables = {
         "agreement": _agreement(reads),

@@ -13,12 +13,12 @@ from napari_pe.base.tables import Table, read_table
 from napari_pe.base.workers import Reporter
 from napari_pe.consensus.mask import Mask
 from napari_pe.evaluation.readers.reads import LeftOut, Reads
+from napari_pe.imaging.scan import short_identity
 from napari_pe.io.studies import PassedOver, StudyFiles, find_truth
 from napari_pe.pipeline.opening import labelled_studies, open_study
-from napari_pe.tabular.identifiers import identifier_columns
+from napari_pe.tabular.identifiers import identifier_columns, study_column
 
 DIAGNOSIS = "PE"
-SHORT_IDENTITY = 12
 _ACCURACY = "accuracy"
 _WORDS = {"positive": 1.0, "negative": 0.0}
 
@@ -116,14 +116,10 @@ def _from_table(reads: Reads, table: Table) -> dict[str, Truth]:
     named: dict[str, set[str]] = {}
     for study in reads.studies:
         paths = [(files.name, files.path.name) for files in reads.files.get(study, ())]
-        for name in (study, study[:SHORT_IDENTITY], *(name for pair in paths for name in pair)):
+        for name in (study, short_identity(study), *(name for pair in paths for name in pair)):
             named.setdefault(name.casefold(), set()).add(study)
-    if not (columns := [*identifier_columns(table), *filter(None, [table.find("scan")])]):
-        raise InputError(f"{table.name}: no column names the study, such as Study or Folder.")
-    keys = max(
-        ([text.casefold() for text in table.cells[one]] for one in columns),
-        key=lambda texts: sum(text in named for text in texts),
-    )
+    columns = [*identifier_columns(table), *filter(None, [table.find("scan")])]
+    keys = [text.casefold() for text in table.cells[study_column(table, named, columns)]]
     if not any(key in named for key in keys):
         raise InputError(
             f"{table.name}: no row names a study that was read. "

@@ -4,8 +4,8 @@ from typing import get_args
 
 from qtpy.QtWidgets import QGridLayout, QWidget
 
+from napari_pe.anatomy.measures import Level, Side
 from napari_pe.review.lesions import Candidate
-from napari_pe.review.marks import Level, Side
 from napari_pe.review.pictures import VERDICT_COLOURS
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.keys import Keys
