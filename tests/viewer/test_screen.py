@@ -47,6 +47,7 @@ def test_the_images_get_the_room_and_ten_candidates_take_ten_keys(user, made_up,
         user.resize(*size)
         assert (window.width(), window.height()) == size
         side = panel.views
+        assert panel.layout().count() == 2  # napari has added no stretch.
         views = user.canvas.main_view, *side.planes, side.along, side.across
         assert sum(view.width() * view.height() for view in views) >= share * np.prod(size)
         for part in (panel.vote.slider, panel.lesions.table, panel.conclusion.sign):

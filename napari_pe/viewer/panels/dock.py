@@ -94,6 +94,8 @@ class Panel(QWidget):
             self.tabs.addTab(page, name)
         controls = QWidget()
         controls.setFixedWidth(_WIDTH)
+        # Unless a part wants the height, napari adds a stretch, which would take the views' room.
+        controls.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Expanding)
         column = QVBoxLayout(controls)
         column.setContentsMargins(6, 0, 2, 0)
         column.setSpacing(3)
