@@ -39,6 +39,7 @@ class Grid:
 
     @property
     def shape(self) -> Shape:
+        """The number of cells along (z, y, x)."""
         z, y, x = (
             math.ceil((side.stop - 1 - side.start) * mm / CELL_MM) + 1
             for side, mm in zip(self.box, self.spacing, strict=True)
@@ -159,6 +160,7 @@ class Anatomy:
         return _most_likely([self.on_voxels(name, voxels) * 255 for name in MAPS[:VEIN]])
 
     def save(self, path: Path) -> None:
+        """Write the maps, their grid and the contrast to one file."""
         grid = self.grid
         save_arrays(
             path,
@@ -172,6 +174,7 @@ class Anatomy:
 
     @classmethod
     def load(cls, path: Path) -> "Anatomy":
+        """Read what `save` wrote."""
         with open_arrays(path, _FORMAT_VERSION, "this anatomy is missing or damaged") as saved:
             z, y, x = (slice(*ends) for ends in saved["box"].tolist())
             spacing, shape = (tuple(saved[key].tolist()) for key in ("spacing", "scan_shape"))

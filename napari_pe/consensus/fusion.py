@@ -25,6 +25,7 @@ def rescale_k(k: int, members: int, voters: int) -> int:
 
 
 def check_k(k: int, voters: int) -> None:
+    """Refuse a K that so many voters cannot reach."""
     if not 1 <= k <= max(1, voters):
         raise InputError(f"K must be from 1 to {voters}, the number of voting members, not {k}.")
 
@@ -80,6 +81,7 @@ class Fusion:
         return self.votes.voxels.paint(self.counts)
 
     def volume_ml(self, k: int) -> float:
+        """Return the volume of the fused mask at a K."""
         return float(self._sizes[k] * self.voxel_mm3 / 1000)
 
     def candidates(self, k: int) -> int:
@@ -93,6 +95,7 @@ class Fusion:
         return float(2 * shared[k] / total) if total else None
 
     def member_ml(self, member: str) -> float:
+        """Return the volume of one member's own mask."""
         return float(self._shared[member][0] * self.voxel_mm3 / 1000)
 
     def tally(self, chosen: NDArray[np.bool_]) -> NDArray[np.int64]:

@@ -20,6 +20,7 @@ class Lesion:
 
     @property
     def volume_mm3(self) -> float:
+        """The volume of its voxels."""
         return len(self.voxels) * self._fusion.voxel_mm3
 
     @cached_property

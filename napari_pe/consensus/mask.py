@@ -26,10 +26,12 @@ class Mask:
 
     @classmethod
     def empty(cls, shape: Shape) -> "Mask":
+        """Return a mask with no voxel marked."""
         return cls(shape, np.zeros(0, np.int64))
 
     @classmethod
     def from_dense(cls, array: NDArray[Any]) -> "Mask":
+        """Return the non-zero voxels of a (z, y, x) array."""
         depth, height, width = array.shape
         return cls((depth, height, width), np.flatnonzero(array))
 
@@ -78,6 +80,7 @@ class Mask:
         return np.asarray(taken)
 
     def union(self, other: "Mask") -> "Mask":
+        """Return the voxels that either mask marks."""
         joined = np.sort(np.concatenate([self.indices, other.indices]), kind="stable")
         return Mask(self.shape, joined[np.diff(joined, prepend=-1) > 0])
 

@@ -38,10 +38,12 @@ class Overlap:
 
     @property
     def dice(self) -> float | None:
+        """The Dice coefficient, or None if mask and truth are both empty."""
         return _share(2 * self.hit, 2 * self.hit + self.false + self.missed)
 
     @property
     def iou(self) -> float | None:
+        """The intersection over the union, or None if mask and truth are both empty."""
         return _share(self.hit, self.hit + self.false + self.missed)
 
     @property
@@ -153,6 +155,7 @@ class Scores:
 
     @cached_property
     def true_components(self) -> NDArray[np.int64]:
+        """For each voxel of the truth, the number of its lesion."""
         return self.truth.components()
 
     def covered(self, k: int) -> NDArray[np.float64]:
@@ -170,6 +173,7 @@ class Scores:
         return self.covered(k) >= HIT_SHARE, self.confirmed(k) == 0
 
     def detection(self, k: int) -> Detection:
+        """Count the true lesions, those that are hit, and the false ones at a K."""
         hit, false = self.matches(k)
         return Detection(len(hit), int(hit.sum()), int(false.sum()))
 

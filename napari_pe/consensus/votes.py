@@ -31,12 +31,14 @@ class Votes:
 
     @classmethod
     def empty(cls, members: Sequence[str], shape: Shape) -> "Votes":
+        """Return the votes of members that have marked nothing."""
         if len(members) > MAX_MEMBERS:
             raise ValueError(f"Expected at most {MAX_MEMBERS} members but got {len(members)}.")
         return cls(tuple(members), Mask.empty(shape), np.zeros(0, np.uint32))
 
     @classmethod
     def from_masks(cls, masks: Mapping[str, Mask]) -> "Votes":
+        """Return the votes of these masks, by their members' names."""
         return cls.empty(list(masks), next(iter(masks.values())).shape).adding(masks.items())
 
     @classmethod
@@ -50,11 +52,13 @@ class Votes:
 
     @classmethod
     def load(cls, path: Path) -> "Votes":
+        """Read what `save` wrote."""
         with open_arrays(path, _FORMAT_VERSION, "these votes are missing or damaged") as saved:
             voxels = Mask(tuple(saved["shape"].tolist()), saved["indices"])
             return cls(tuple(saved["members"].tolist()), voxels, saved["bits"])
 
     def save(self, path: Path) -> None:
+        """Write the members and their masks."""
         save_arrays(
             path,
             _FORMAT_VERSION,
@@ -129,4 +133,5 @@ class Votes:
         return self.voxels.where(self.counts([member]) > 0)
 
     def flags(self, members: Iterable[str]) -> np.uint32:
+        """Return the bits that stand for these members in `bits`."""
         return np.uint32(sum(1 << self.members.index(member) for member in set(members)))

@@ -27,6 +27,8 @@ _VESSEL_ABOVE_HU = -30
 
 @dataclass(frozen=True)
 class Thorax:
+    """Where the chest lies in a scan, and how well the scan shows it."""
+
     box: Box
     """Around both lungs and the mediastinum. It is mirrored, so it covers an airless lung."""
     midline: float

@@ -66,6 +66,7 @@ class PredictionJob:
         return cls(study, predictor, dicom_seg, predictor.model.folder == STARTER)
 
     def key(self) -> str:
+        """Return a hash of the study's files, the model, the voters and the options."""
         asked = self.predictor
         search = asked.model.identity, asked.device == "reference", asked.members, asked.anyway
         voters = [voter.stamp(self.study) for voter in asked.voters]
@@ -113,11 +114,13 @@ class MaskImportJob:
     masks: Path
 
     def key(self) -> str:
+        """Return a hash of the study's files and of its mask's."""
         masks = masks_in(self.masks, self.study)
         stamps = [StudyFiles(mask).stamp(in_place=True) for mask in masks]
         return _key(self.study, stamps, self.masks.name)
 
     def run(self, key: str, progress: OnProgress = None, *, remote: bool = False) -> ResultFiles:
+        """Read the scan and its mask, and return their result."""
         opened = open_study(self.study)
         tool = ModelInfo(
             name=self.masks.name,

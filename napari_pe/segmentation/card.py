@@ -53,6 +53,7 @@ class Architecture(Record):
 
     @property
     def uses_widths(self) -> bool:
+        """Whether the decoder takes its widths from the card."""
         return self.decoder in (None, "unet", "unetplusplus", "manet")
 
     @property
@@ -77,6 +78,8 @@ class Thresholds(Record):
 
 
 class Member(Record):
+    """One network of a model: a backbone that was trained with an optimiser."""
+
     name: Name
     backbone: Name
     optimiser: str
@@ -91,6 +94,7 @@ class AnatomyCard(Record):
 
     @property
     def stride(self) -> int:
+        """What each side of the network's input must be a multiple of."""
         return 1 << len(self.widths)
 
 
@@ -161,14 +165,17 @@ class Card(VersionedFile):
 
     @property
     def member_names(self) -> tuple[str, ...]:
+        """The names of the members that vote."""
         return tuple(member.name for member in self.members)
 
     @property
     def networks(self) -> tuple[Member, ...]:
+        """The members, followed by any triage network."""
         return (*self.members, self.triage) if self.triage else self.members
 
     @property
     def selectable(self) -> tuple[str, ...]:
+        """The names of `networks`."""
         return tuple(network.name for network in self.networks)
 
     @property

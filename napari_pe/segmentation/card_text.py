@@ -7,6 +7,7 @@ from napari_pe.segmentation.card import Card, HeldOut
 
 
 def figure(value: float | None) -> str:
+    """Word a number with two decimals, or a missing one as a dash."""
     return "-" if value is None else f"{value:.2f}"
 
 

@@ -15,10 +15,13 @@ USUAL_TRUNK_HU = 350
 
 
 class Window(Record):
+    """A range of HU, by its middle and its width."""
+
     level: float
     width: float = Field(gt=0)
 
     def apply(self, hu: Any) -> Any:
+        """Scale an array or tensor of HU to run from -1 to 1 across the window."""
         return ((hu - self.level) * (2 / self.width)).clip(-1, 1)
 
 
@@ -50,13 +53,16 @@ class Encoding(Record):
 
     @property
     def offsets_mm(self) -> NDArray[np.float64]:
+        """How far each channel's plane lies from the one that is searched."""
         return np.array([channel.offset_mm for channel in self.channels])
 
     def pixel_size(self, shape: tuple[int, ...], spacing: Triple) -> float:
+        """Return the side in mm of the networks' pixels, on a scan of this shape and spacing."""
         field_mm = max(shape[1] * spacing[1], shape[2] * spacing[2])
         return self.pixel_mm or field_mm / (self.slice_pixels or 1)
 
     def slices_per_plane(self, spacing: Triple) -> int:
+        """Return how many of a scan's slices make one plane."""
         return max(1, int(self.plane_mm / spacing[0] + 0.01))
 
     @property
@@ -66,6 +72,7 @@ class Encoding(Record):
 
     @property
     def needs_anatomy(self) -> bool:
+        """Whether the networks' input depends on the anatomy."""
         return bool(self.maps) or any(channel.relative for channel in self.channels)
 
     def window(self, planes: Any, trunk_hu: Any = USUAL_TRUNK_HU) -> Any:

@@ -33,6 +33,7 @@ class Thresholded:
     def from_logits(
         cls, slab: Slab, logits: Floats, thresholds: Thresholds, seconds: float
     ) -> "Thresholded":
+        """Threshold a member's output on a slab, and keep what it nearly marked."""
         if np.isnan(logits.max()):
             raise InputError("A member's output is not a number, so its weights are damaged.")
         seed, extend = thresholds.seed, thresholds.extend

@@ -18,10 +18,12 @@ STARTER = Path(__file__).parents[1] / "models" / "starter"
 
 
 def weights_path(folder: Path, member: str) -> Path:
+    """Return where a model folder keeps a member's weights."""
     return folder / f"{member}.safetensors"
 
 
 def graph_path(folder: Path, backbone: str) -> Path:
+    """Return where a model folder keeps a backbone's graph."""
     return folder / f"{backbone}.onnx"
 
 
@@ -88,6 +90,7 @@ class Model:
         return tuple(name for name in known if name.lower() in wanted)
 
     def trained_on(self, scan: Scan) -> bool:
+        """Say whether a scan, or one that resembles it, was in the training set."""
         return any(
             scan.resembles(p.fingerprint) for p in (*self.card.patients, *self.card.phantoms)
         )

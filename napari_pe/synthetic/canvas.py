@@ -88,6 +88,7 @@ class Canvas:
     def paint_path(
         self, points: ArrayLike, radius: float, hu: float, label: int | None = None
     ) -> None:
+        """Paint a tube through some points."""
         path = np.asarray(points, float)
         for start, end in pairwise(path):
             self.paint(tube(start, end, radius), hu, label)

@@ -52,6 +52,7 @@ class AnatomyFeed:
             yield inputs, labels
 
     def inputs(self, patches: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+        """Lay a batch out in memory as its device runs it fastest."""
         return patches.contiguous(memory_format=layout(patches.device.type, 5))
 
     def mine(self, networks: Sequence[nn.Module], step: int) -> None:

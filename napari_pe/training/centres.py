@@ -24,6 +24,7 @@ class Centres:
     def add(
         self, case: int, voxels: NDArray[np.int64], weights: NDArray[np.floating], keep: int
     ) -> None:
+        """Keep a sample of a case's voxels, spread evenly by their weights."""
         if total := float(weights.sum()):
             quantiles = (np.arange(keep) + 0.5) * total / keep
             self.parts.append((case, voxels[np.searchsorted(weights.cumsum(), quantiles)], total))
@@ -37,6 +38,7 @@ class Centres:
         self.add(case, mask.indices, sizes[inverse] ** -0.7 * lengths[lesion] ** -0.5, keep)
 
     def draw(self, rng: np.random.Generator) -> tuple[int, int]:
+        """Return a case's number and a flat index in it, drawn by weight."""
         totals = np.cumsum([total for _, _, total in self.parts])
         case, voxels, _ = self.parts[np.searchsorted(totals, rng.random() * totals[-1])]
         return case, int(voxels[rng.integers(len(voxels))])
@@ -64,9 +66,11 @@ class Pool:
             self.centres["contrast"].add(i, voxels, weights, keep)
 
     def add_false_alarms(self, case: Case, mask: Mask) -> None:
+        """Let later patches be centred on what was wrongly marked in a case."""
         self.false_alarms.add_by_section(self.cases.index(case), mask, 64)
 
     def draw(self, rng: np.random.Generator) -> tuple[Case, NDArray[np.int64]]:
+        """Return a case and a patch's centre in it, as (z, y, x)."""
         shares = np.cumsum(
             [share * bool(self.centres[kind].parts) for kind, share in self._mix.items()]
         )

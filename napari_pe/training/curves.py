@@ -19,6 +19,7 @@ class Curves(VersionedFile):
 
 
 def share_done(path: Path) -> float:
+    """Return the share of a job's steps that its log has recorded."""
     curves = Curves.load(path) if path.exists() else None
     return curves.done / curves.steps if curves else 0
 

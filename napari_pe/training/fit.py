@@ -54,6 +54,7 @@ class Fit:
 
     @property
     def checkpoint(self) -> Path:
+        """The file that an interrupted fit resumes from."""
         return self.log.with_suffix(".checkpoint")
 
     def run(self, feed: Feeder, epoch: float, checks: Sequence[Batch] = ()) -> None:

@@ -24,6 +24,7 @@ class Curve:
 
     @classmethod
     def of(cls, scores: Scores) -> "Curve":
+        """Measure one case's vote at every K."""
         ks, ml = range(1, len(scores.fusion.members) + 1), scores.fusion.voxel_mm3 / 1000
         hit, false = np.array([(o.hit, o.false) for o in map(scores.overlap, ks)]).T
         candidates = np.array([scores.fusion.candidates(k) for k in ks])

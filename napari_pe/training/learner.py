@@ -112,6 +112,7 @@ class Learner:
         return loss
 
     def finish(self) -> None:
+        """Go back to the weights that did best on the checks, if any were made."""
         if self._best[2]:
             self.network.load_state_dict(self._best[2])
             self.steps = self._best[1]

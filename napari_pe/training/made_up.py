@@ -23,6 +23,7 @@ _SCALED_FROM_HU = 60
 
 
 def write_phantom(folder: Path, seed: int, *, crowded: bool, crop: bool) -> None:
+    """Generate a phantom, and save it as a case."""
     phantom = make_phantom(seed, crowded=crowded)
     truth = Mask.from_dense(phantom.truth)
     Case.of(phantom.scan, truth, folder, crop=crop, labels=phantom.anatomy)

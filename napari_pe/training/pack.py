@@ -113,22 +113,27 @@ class Case:
 
     @property
     def exists(self) -> bool:
+        """Whether it has been written whole."""
         return (self.folder / _ABOUT).is_file()
 
     @cached_property
     def about(self) -> About:
+        """Its patient, spacing and other facts."""
         return About.load(self.folder / _ABOUT)
 
     @property
     def hu(self) -> NDArray[np.int16]:
+        """Its voxels as (z, y, x), mapped from the disk."""
         return _mapped(self.folder / "hu.npy", self.about.identity)
 
     @property
     def truth(self) -> NDArray[np.bool_]:
+        """Its clot, like `hu`."""
         return _mapped(self.folder / "truth.npy", self.about.identity)
 
     @property
     def labels_path(self) -> Path:
+        """Where its map of lungs, arteries and veins is, if it has one."""
         return self.lent_labels or self.folder / _LABELS
 
     @property
@@ -147,15 +152,18 @@ class Case:
 
     @cached_property
     def trunk_hu(self) -> float | None:
+        """The HU of the blood in the pulmonary trunk, if that is known."""
         return self._contrast.trunk_hu if self.found else self.about.trunk_hu
 
     @cached_property
     def grid(self) -> Grid:
+        """The anatomy's coarse grid over `searched`."""
         depth, height, width = self.hu.shape
         return Grid(self.searched, self.about.spacing, (depth, height, width))
 
     @property
     def anatomy(self) -> Anatomy | None:
+        """What the anatomy's network found in it, if that has run."""
         if self.found is None:
             return None
         maps = _mapped(self.found / "maps.npy", self.about.identity)
@@ -168,10 +176,12 @@ class Case:
 
     @cached_property
     def clot(self) -> Mask:
+        """`truth` as a sparse mask."""
         return Mask.from_dense(self.truth)
 
     @property
     def searched(self) -> Box:
+        """The box of `hu` that the members search."""
         z, y, x = (slice(*ends) for ends in self.about.searched)
         return z, y, x
 
@@ -200,6 +210,7 @@ def case_mark(folder: Path) -> Path:
 
 
 def cases_in(pack: Path) -> list[Case]:
+    """Return a pack's cases, by the names of their folders."""
     return [Case(about.parent) for about in sorted(pack.glob(f"*/{_ABOUT}"))]
 
 

@@ -49,23 +49,28 @@ class Plan:
 
     @property
     def final(self) -> Path:
+        """The folder of the final model, which follows those of the folds."""
         return list(self.seen)[-1]
 
     @cached_property
     def phantoms(self) -> list[Case]:
+        """The cases that are generated phantoms."""
         suffix = "-crowded" * self._recipe.crowded_phantoms
         return [Case(self.work / "phantoms" / f"{n}{suffix}") for n in self._recipe.phantom_seeds]
 
     @cached_property
     def painted(self) -> list[Case]:
+        """The cases that are painted on vessel maps."""
         return [Case(self.work / "painted" / path.stem) for path in self.vessel_maps]
 
     @property
     def trains_anatomy(self) -> bool:
+        """Whether the recipe has an anatomy network, and there are labels to train it on."""
         labelled = self.vessel_maps or any(case.labels is not None for case in self.patients)
         return bool(self._recipe.anatomy and labelled)
 
     def synthetic_scans(self) -> list[Task]:
+        """Return the tasks that write `phantoms` and `painted`."""
         recipe = self._recipe
         phantom = partial(made_up.write_phantom, crowded=recipe.crowded_phantoms, crop=recipe.crops)
         made: list[tuple[Callable[..., None], Case, object]] = [
@@ -90,11 +95,13 @@ class Plan:
         return tasks
 
     def vessel_labels(self) -> list[Task]:
+        """Return the tasks that label the patients' vessels, for planting and for the anatomy."""
         label = partial(self.trainer.find_anatomy, label=True)
         cases = map(self._labelled, self.patients if self._copies or self.trains_anatomy else ())
         return [self._find(label, case, self._first_anatomy) for case in cases]
 
     def planted_copies(self) -> list[Task]:
+        """Return the tasks that plant clots in copies of the patients' scans."""
         return [
             Task(
                 partial(made_up.write_planted, copy.folder, self._labelled(of)),
@@ -104,6 +111,7 @@ class Plan:
         ]
 
     def anatomies(self, folders: Sequence[Path]) -> list[Task]:
+        """Return the tasks that give these models' folders their anatomy networks."""
         if not self._recipe.anatomy:
             return []
         if not self.trains_anatomy:
@@ -145,6 +153,7 @@ class Plan:
         return tasks
 
     def members(self) -> list[Task]:
+        """Return the tasks that train the members, of each fold and of the final model."""
         recipe, tasks = self._recipe, []
         for name, optimiser in recipe.optimisers.items():
             plan = replace(self, trainer=replace(self.trainer, recipe=recipe.seen_by(name)))
@@ -159,6 +168,7 @@ class Plan:
         return tasks
 
     def triage(self) -> list[Task]:
+        """Return the tasks that teach each model's triage network from its members."""
         recipe, tasks = self._recipe, []
         for folder in self.seen if recipe.triage else ():
             assert recipe.triage is not None
@@ -170,6 +180,7 @@ class Plan:
         return tasks
 
     def graphs(self) -> list[Task]:
+        """Return the tasks that export the graphs, or copy them from the model that has them."""
         owners: dict[str, Model | None] = dict.fromkeys(self._recipe.backbones, self.base)
         if self._recipe.anatomy:
             owners[ANATOMY] = self.lender
@@ -182,6 +193,7 @@ class Plan:
         ]
 
     def predictions(self, votes: dict[Case, Path]) -> list[Task]:
+        """Return the tasks that save each case's votes, by the model in whose folder they lie."""
         predict = self.trainer.predict
         return [Task(partial(predict, p, p.parent, Case(c.folder)), [p]) for c, p in votes.items()]
 

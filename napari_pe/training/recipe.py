@@ -18,6 +18,8 @@ Range = tuple[float, float]
 
 
 class Backbone(Record):
+    """A network's architecture, and whether it starts from ImageNet's weights."""
+
     architecture: Architecture
     imagenet: bool
 

@@ -9,6 +9,7 @@ from napari_pe.training.pack import Case
 
 
 def by_patient(cases: Sequence[Case]) -> list[list[Case]]:
+    """Group cases by their patient. One without a patient stands alone."""
     groups = defaultdict(list)
     for case in cases:
         groups[case.about.patient or str(case.folder)].append(case)
@@ -16,6 +17,7 @@ def by_patient(cases: Sequence[Case]) -> list[list[Case]]:
 
 
 def clot_voxels(cases: Sequence[Case]) -> int:
+    """Count the voxels of clot in some cases."""
     return sum(len(case.clot) for case in cases)
 
 

@@ -53,6 +53,7 @@ class Bolus:
 
     @classmethod
     def random(cls, rng: np.random.Generator) -> "Bolus":
+        """Draw a timing of the contrast, from poor to bright."""
         arteries = float(np.exp(rng.uniform(np.log(130), np.log(600))))
         ratio = rng.uniform(0.85, 1.45) if arteries < 260 else rng.uniform(0.3, 1.15)
         veins = 45 + (arteries - 45) * ratio

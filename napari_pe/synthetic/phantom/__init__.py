@@ -34,6 +34,7 @@ class Phantom:
 
     @property
     def truth(self) -> NDArray[np.bool_]:
+        """The clots' voxels, like `scan.hu`."""
         return self.levels > 0
 
 

@@ -31,6 +31,8 @@ def _column(depth: float, width: float) -> Solid:
 
 
 def lung(side: int) -> Solid:
+    """Return one lung. `side` is the sign of its x."""
+
     def distance(z: Field, y: Field, x: Field) -> Field:
         wall = (_oval(y, x, *_CAGE) - _cage_scale(z)) * _CAGE[0]
         mediastinum = 4 + 28 * np.exp(-(((y + 8) / 52) ** 2)) - side * x
@@ -45,6 +47,7 @@ def lung(side: int) -> Solid:
 
 
 def heart_outline() -> Solid:
+    """Return the ellipsoid that holds the heart."""
     return ellipsoid((-62, -26, 14), (56, 50, 70), 28)
 
 
@@ -58,6 +61,7 @@ def points_in_lung(side: int, count: int, rng: np.random.Generator) -> NDArray[n
 
 
 def paint_wall_and_lungs(canvas: Canvas, rng: np.random.Generator) -> None:
+    """Paint the chest wall, the upper abdomen and the lungs."""
     fat = rng.uniform(7, 14)
     canvas.paint(_column(108 + fat, 150 + fat), MUSCLE - 25)
     canvas.paint(_column(106.5 + fat, 148.5 + fat), FAT)
@@ -76,6 +80,7 @@ def paint_wall_and_lungs(canvas: Canvas, rng: np.random.Generator) -> None:
 
 
 def paint_bones(canvas: Canvas) -> None:
+    """Paint the skeleton, with its marrow."""
     angles = np.linspace(0.22, 2.75, 15)
     for grow, hu in ((0.0, BONE), (-1.6, MARROW)):
         for level in np.arange(-150, 140, 25.0):

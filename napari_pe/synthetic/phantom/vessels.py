@@ -18,6 +18,8 @@ _MURRAY_EXPONENT = 2.45
 
 @dataclass(frozen=True)
 class Branch:
+    """A straight piece of a vessel, in mm."""
+
     start: Point
     end: Point
     radius: float
@@ -30,6 +32,7 @@ class Branch:
         return ("central", "lobar", "segmental", "subsegmental")[min(3, (self.generation + 1) // 2)]
 
     def solid(self, grow: float = 0.0) -> Solid:
+        """Return its tapering tube, with a radius that is `grow` mm larger."""
         return tube(self.start, self.end, self.radius + grow, self.radius * 0.92 + grow)
 
 
