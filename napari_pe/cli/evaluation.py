@@ -21,7 +21,7 @@ from napari_pe.cli.options import (
 from napari_pe.cli.output import progress_bars, say_if_failed
 
 if TYPE_CHECKING:
-    from napari_pe.evaluation.cohort import Evaluation
+    from napari_pe.evaluation.summary import Evaluation
 
 
 def evaluate(

@@ -20,7 +20,7 @@ from napari_pe.base.errors import explain
 
 if TYPE_CHECKING:
     from napari_pe.base.workers import Reporter
-    from napari_pe.pipeline.cohort import Outcome
+    from napari_pe.pipeline.summary import Outcome
 
 
 def refuse(error: BaseException) -> None:

@@ -22,7 +22,7 @@ from napari_pe.cli.options import (
 from napari_pe.cli.output import progress_bars, say_if_failed
 
 if TYPE_CHECKING:
-    from napari_pe.pipeline.cohort import Outcome
+    from napari_pe.pipeline.summary import Outcome
     from napari_pe.storage.results import RankedLesion
 
 _MOST_LISTED = 5
@@ -72,7 +72,7 @@ def predict(
     """Write each scan's mask, vote map and result.json, skipping those that are done."""
     with lasting_imports():
         from napari_pe.consensus.fusion import SPECK_MM3
-        from napari_pe.pipeline.cohort import SUMMARY
+        from napari_pe.pipeline.summary import SUMMARY
         from napari_pe.workflows.predict_cohort import predict_cohort
 
     with progress_bars(log=scheduler is not None) as report:

@@ -64,7 +64,7 @@ def view(
         from napari_pe.base.files import existing
         from napari_pe.io.cohorts import log_passed_over
         from napari_pe.io.studies import PassedOver, with_labels
-        from napari_pe.pipeline.opening import studies_at
+        from napari_pe.pipeline.listing import studies_at
         from napari_pe.pipeline.voters import check_cohort, named_voters
         from napari_pe.segmentation.model import Model
 

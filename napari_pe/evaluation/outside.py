@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from napari_pe.pipeline.cohort import Outcome
+from napari_pe.pipeline.summary import Outcome
 from napari_pe.storage.results import ResultFolder
 
 

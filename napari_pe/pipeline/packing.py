@@ -19,7 +19,8 @@ from napari_pe.io.dicom.tags import read_tags
 from napari_pe.io.read import read_scan
 from napari_pe.io.studies import StudyFiles
 from napari_pe.io.vessel_maps import read_vessel_map, read_vessel_map_onto, vessel_maps_in
-from napari_pe.pipeline.opening import OpenedStudy, labelled_studies, open_study
+from napari_pe.pipeline.listing import labelled_studies
+from napari_pe.pipeline.opening import OpenedStudy, open_study
 from napari_pe.review.marks import Marks
 from napari_pe.review.record import ReviewRecord
 from napari_pe.storage.reviews import Store

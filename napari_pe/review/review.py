@@ -17,8 +17,9 @@ from napari_pe.review.cutting import crossed, cut_in_two
 from napari_pe.review.figures import anatomy_figures
 from napari_pe.review.journal import Journal, ReviewStore
 from napari_pe.review.lesions import Candidate, FrozenLesions, Lesions, LiveLesions, from_the_head
-from napari_pe.review.marks import HELD, TRIMMED, Aspect, Marks, Verdict
+from napari_pe.review.marks import TRIMMED, Aspect, Marks, Verdict
 from napari_pe.review.numbering import Anchor, Numbering
+from napari_pe.review.own_k import at_next_k
 from napari_pe.review.proposed import location_by_midline
 from napari_pe.review.readers import reader_name
 from napari_pe.review.record import (
@@ -229,26 +230,10 @@ class Review:
         It keeps its verdict and its painted parts, and takes no voxel that has been judged, cut
         off or erased.
         """
-        fusion, marks, own = self.study.fusion, self.marks, lesion.voxels
-        if lesion.own_k is None:
-            raise ActionError("This lesion is not the vote's, so it has no K.")
-        taken = marks.having("accepted", "unsure", "rejected", "erased", *HELD)
-        taken = taken.where(~taken.inside(own))
-        painted = own.where(own.take(marks.voxels, marks.of("drawn")) > 0)
-        for k in range(lesion.own_k + way, len(fusion.members) + 1 if way > 0 else 0, way):
-            free = (fused := fusion.fuse(k)).where(~fused.inside(taken))
-            component = free.components()
-            voxels = free.where(np.isin(component, component[free.inside(own)])).union(painted)
-            if way > 0:
-                voxels = voxels.where(voxels.inside(own))
-            if len(voxels) not in (0, len(own)):
-                break
-        else:
-            made = "higher K leaves any of" if way > 0 else "lower K adds to"
-            raise ActionError(f"No {made} this lesion.")
+        k, voxels = at_next_k(lesion, self.study.fusion, self.marks, way)
 
         def change() -> dict[str, Any]:
-            marks = self.marks.setting(own, {"verdict": TRIMMED})
+            marks = self.marks.setting(lesion.voxels, {"verdict": TRIMMED})
             if lesion.verdict == "unreviewed":
                 return {"marks": marks.holding(voxels).runs()}
             return {"marks": marks.setting(voxels, {"verdict": lesion.verdict}).runs()}

@@ -183,6 +183,11 @@ class ResultFolder:
         return [cls(path.parent) for path in sorted(out.glob(f"[!.]*/{RESULT}"))]
 
     @classmethod
+    def whole_in(cls, out: Path) -> list["ResultFolder"]:
+        """Return those of `all_in` that are whole."""
+        return [folder for folder in cls.all_in(out) if folder.is_whole]
+
+    @classmethod
     def all_at(cls, path: Path) -> list["ResultFolder"]:
         """Return the results at a folder that a user names: one itself, or a command's output."""
         itself = [cls(path)] if (path / RESULT).is_file() else []

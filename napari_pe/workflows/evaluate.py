@@ -8,17 +8,19 @@ from napari_pe.base.errors import FileError, InputError
 from napari_pe.base.files import existing, replacing_files
 from napari_pe.base.tables import write_table
 from napari_pe.base.workers import Reporter
-from napari_pe.evaluation.cohort import Evaluation, cohort_tables
+from napari_pe.evaluation.cohort import cohort_tables
 from napari_pe.evaluation.other_model import OtherModel
 from napari_pe.evaluation.outside import with_one_vote
 from napari_pe.evaluation.planted import CLOTS
 from napari_pe.evaluation.report import NO_HEADLINE, REPORT, write_report
 from napari_pe.evaluation.reuse import ReusingJob
+from napari_pe.evaluation.summary import Evaluation
 from napari_pe.io.studies import PassedOver, have_namesakes
-from napari_pe.pipeline.cohort import SUMMARY, Outcome, run_cohort
+from napari_pe.pipeline.cohort import run_cohort
 from napari_pe.pipeline.jobs import CohortJob, MaskImportJob, PredictionJob
-from napari_pe.pipeline.opening import labelled_studies
+from napari_pe.pipeline.listing import labelled_studies
 from napari_pe.pipeline.predictor import Predictor
+from napari_pe.pipeline.summary import SUMMARY, Outcome
 from napari_pe.pipeline.voters import check_cohort
 from napari_pe.segmentation.model import Model
 from napari_pe.storage.results import STUDIES, ResultFolder

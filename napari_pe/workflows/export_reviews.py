@@ -6,7 +6,7 @@ from pathlib import Path
 
 from napari_pe.base.errors import PEError
 from napari_pe.io.studies import StudyFiles
-from napari_pe.pipeline.opening import studies_at
+from napari_pe.pipeline.listing import studies_at
 from napari_pe.review.readers import reader_name
 from napari_pe.workflows.export_review import export_review
 from napari_pe.workflows.open_review import NoReview, open_review

@@ -16,7 +16,8 @@ from napari_pe.evaluation.report import REPORT
 from napari_pe.evaluation.scoring import GROUPS
 from napari_pe.imaging.scan import short_identity
 from napari_pe.io.dicom.tags import read_patient_id
-from napari_pe.pipeline.opening import OpenedStudy, open_study, studies_at
+from napari_pe.pipeline.listing import studies_at
+from napari_pe.pipeline.opening import OpenedStudy, open_study
 from napari_pe.pipeline.planting import (
     NO_ANATOMY,
     Run,

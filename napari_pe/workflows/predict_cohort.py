@@ -6,10 +6,11 @@ from pathlib import Path
 from napari_pe.base.workers import Reporter
 from napari_pe.consensus.fusion import SPECK_MM3
 from napari_pe.io.studies import PassedOver
-from napari_pe.pipeline.cohort import Outcome, run_cohort
+from napari_pe.pipeline.cohort import run_cohort
 from napari_pe.pipeline.jobs import PredictionJob
-from napari_pe.pipeline.opening import studies_at
+from napari_pe.pipeline.listing import studies_at
 from napari_pe.pipeline.predictor import Predictor
+from napari_pe.pipeline.summary import Outcome
 from napari_pe.pipeline.voters import check_cohort
 from napari_pe.segmentation.model import Model
 

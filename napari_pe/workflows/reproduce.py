@@ -6,7 +6,7 @@ from pathlib import Path
 
 from napari_pe.base.errors import PEError
 from napari_pe.base.workers import Reporter
-from napari_pe.evaluation.cohort import Evaluation
+from napari_pe.evaluation.summary import Evaluation
 from napari_pe.segmentation.model import CARD
 from napari_pe.workflows.evaluate import evaluate
 from napari_pe.workflows.train import train

@@ -12,7 +12,8 @@ from scipy.io import savemat
 from napari_pe import InputError, read_scan
 from napari_pe.io.cohorts import find_studies
 from napari_pe.pipeline import packing
-from napari_pe.pipeline.opening import labelled_studies, open_study
+from napari_pe.pipeline.listing import labelled_studies
+from napari_pe.pipeline.opening import open_study
 from tests.files import write, write_dicom
 from tests.studies import LEFT, SADDLE, row_at
 

@@ -11,7 +11,7 @@ import pytest
 from napari_pe import evaluate, failures, read_scan
 from napari_pe.consensus.mask import Mask
 from napari_pe.io.cohorts import find_studies
-from napari_pe.pipeline.opening import labelled_studies
+from napari_pe.pipeline.listing import labelled_studies
 from tests.commands import run
 from tests.export.test_exports import prediction_of
 from tests.io.made_up import CLOT, FIRST, HU, SECOND, nifti, nrrd, series

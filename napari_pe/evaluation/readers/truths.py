@@ -15,7 +15,8 @@ from napari_pe.consensus.mask import Mask
 from napari_pe.evaluation.readers.reads import LeftOut, Reads
 from napari_pe.imaging.scan import short_identity
 from napari_pe.io.studies import PassedOver, StudyFiles, find_truth
-from napari_pe.pipeline.opening import labelled_studies, open_study
+from napari_pe.pipeline.listing import labelled_studies
+from napari_pe.pipeline.opening import open_study
 from napari_pe.tabular.identifiers import identifier_columns, study_column
 
 DIAGNOSIS = "PE"
