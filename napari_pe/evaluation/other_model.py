@@ -10,8 +10,8 @@ from napari_pe.consensus.probabilities import moved_threshold
 from napari_pe.evaluation.failures import results_in
 from napari_pe.evaluation.saved import SavedResult
 from napari_pe.evaluation.scoring import MethodScore, score_at
-from napari_pe.pipeline.jobs import UNKNOWN_DATA
 from napari_pe.pipeline.measurements import vote_of_result
+from napari_pe.review.model_info import ANOTHER_TOOL, UNKNOWN_DATA
 from napari_pe.storage.results import Result, ResultFolder
 
 
@@ -50,7 +50,7 @@ class OtherModel:
         _, result = next(iter(self.results.values()))
         name, data = result.model["name"], result.model["trained_on"]
         if data == UNKNOWN_DATA:
-            tool = f"the masks in {name}" if identified else "another tool's masks"
+            tool = f"the masks in {name}" if identified else ANOTHER_TOOL
             return f"{tool}, whose training set is not known"
         vote = f"K = {result.k} of {len(result.members)}{moved_threshold(result.threshold_step)}"
         outside = ", ".join(voter.name for voter in result.outside_voters)

@@ -18,15 +18,13 @@ from napari_pe.pipeline.opening import OpenedStudy, open_study, open_truth
 from napari_pe.pipeline.prediction import Prediction
 from napari_pe.pipeline.predictor import Predictor
 from napari_pe.pipeline.voters import mask_of
-from napari_pe.review.model_info import ModelInfo
+from napari_pe.review.model_info import UNKNOWN_DATA, ModelInfo
 from napari_pe.review.study import Study
 from napari_pe.segmentation.model import STARTER, Model
 from napari_pe.segmentation.search import Progress
 from napari_pe.storage.results import Result, ResultFolder
 from napari_pe.storage.searches import search_of
 
-UNKNOWN_DATA = "unknown data"
-"""What another tool, whose masks are imported, is said to be trained on."""
 ResultFiles = dict[str, bytes]
 """The content of each of a result's files, by its name."""
 OnProgress = Callable[[Progress], None] | None

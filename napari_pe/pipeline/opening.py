@@ -160,7 +160,7 @@ def open_result(folder: Path, scan: Scan | None = None) -> OpenedStudy:
         raise FileError(scan.path or folder, "no longer the scan that this is the result of.")
     anatomy = stored.anatomy() if result.anatomy else None
     vote = SavedVote(
-        provenance.model_info,
+        provenance.model_info.anonymous(),
         stored.movable_votes(),
         result.members,
         result.k,

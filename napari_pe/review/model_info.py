@@ -5,6 +5,11 @@ from pydantic import Field
 from napari_pe.base.files import Record
 from napari_pe.consensus.votes import MAX_MEMBERS
 
+UNKNOWN_DATA = "unknown data"
+"""What another tool, whose masks are imported, is said to be trained on."""
+ANOTHER_TOOL = "another tool's masks"
+"""Stands for such a tool's name, which is that of a folder, and so may be a patient's."""
+
 
 class ModelInfo(Record):
     """The model that a study's votes come from, which need not be at hand any more."""
@@ -23,3 +28,8 @@ class ModelInfo(Record):
     def selectable(self) -> tuple[str, ...]:
         """Every network that can be ticked."""
         return (*self.members, *self.triage)
+
+    def anonymous(self) -> "ModelInfo":
+        """Return it as reviews and their exports may name it."""
+        imported = self.trained_on == UNKNOWN_DATA
+        return self.model_copy(update={"name": ANOTHER_TOOL}) if imported else self

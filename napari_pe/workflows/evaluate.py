@@ -22,6 +22,7 @@ from napari_pe.pipeline.listing import labelled_studies
 from napari_pe.pipeline.predictor import Predictor
 from napari_pe.pipeline.summary import SUMMARY, Outcome
 from napari_pe.pipeline.voters import check_cohort
+from napari_pe.review.model_info import ANOTHER_TOOL
 from napari_pe.segmentation.model import Model
 from napari_pe.storage.results import STUDIES, ResultFolder
 from napari_pe.storage.reviews import Store
@@ -89,7 +90,7 @@ def evaluate(
         if have_namesakes(studies):
             raise InputError("Two studies have one name, so their masks cannot be told apart.")
         jobs = [MaskImportJob(study, folder) for study in studies]
-        subject = f"the masks in {folder.name}" if identified else "another tool's masks"
+        subject = f"the masks in {folder.name}" if identified else ANOTHER_TOOL
         cautions.append("What this tool was trained on is not known, so all count as unseen.")
     outcomes = run_cohort(jobs, out / STUDIES, scheduler, report, finished, unused)
     if voters:

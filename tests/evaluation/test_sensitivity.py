@@ -8,13 +8,17 @@ import pandas as pd
 import pytest
 from scipy.stats import binomtest, bootstrap
 
-from napari_pe import InputError, evaluate, failures
+from napari_pe import InputError, Model, evaluate, failures
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.votes import Votes
 from napari_pe.evaluation.saved import SavedResult
 from napari_pe.evaluation.sensitivity import compare_lesions, comparison_table, sensitivity
+from napari_pe.export.report import report_text
+from napari_pe.export.table import lesion_table
 from napari_pe.io.read import read_scan
+from napari_pe.pipeline.opening import open_result
 from napari_pe.pipeline.prediction import Prediction
+from napari_pe.pipeline.reviewing import load_review
 from napari_pe.review.model_info import ModelInfo
 from napari_pe.review.study import Study
 from napari_pe.storage.results import ResultFolder
@@ -147,3 +151,16 @@ def test_a_failures_measures_are_those_of_the_phantom_with_or_without_its_scan(
     assert missed["hu_below_lumen"].min() > 200
     widths = dict(zip(missed["level"], missed["artery_mm"], strict=True))
     assert widths["central"] > 15 > widths["segmental"] > 2
+
+
+def test_the_folder_of_imported_masks_is_not_named_in_a_review_of_them(coarse, store, tmp_path):
+    write(tmp_path / "in/s.nii", coarse.scan.hu, coarse.scan)
+    for path in ("in/s-truth.nii", "Secret/s.nii"):
+        write(tmp_path / path, coarse.truth, coarse.scan)
+    evaluate(tmp_path / "in", tmp_path / "out", masks=tmp_path / "Secret")
+    review = load_review(open_result(tmp_path / "out/studies/s"), Model.load(), store, "Reader A")
+    review.judge(review.lesions.rows, "accepted")
+    report, table = report_text(review, identified=False), lesion_table(review).to_csv()
+    for text in (report, table, review.record.model_dump_json()):
+        assert "another tool's masks" in text
+        assert "Secret" not in text
