@@ -10,12 +10,15 @@ from napari_pe.base.errors import InputError
 from napari_pe.imaging.resampling import Floats
 
 
-def anatomy_input(hu: Floats, y_mm: float = 0, x_mm: float = 0) -> Floats:
-    """Return (3, z, y, x) for a block whose centre lies so far from the thorax's."""
-    volume = np.empty((3, *hu.shape), np.float32)
-    _, rows, columns = ((np.arange(n) - (n - 1) / 2) * CELL_MM for n in hu.shape)
-    volume[0], volume[1], volume[2] = hu, (rows[:, None] + y_mm) / 100, (columns + x_mm) / 100
-    return volume
+def anatomy_input(hu: Floats) -> Floats:
+    """Return (3, z, y, x) for a block whose centre is the thorax's."""
+    return np.stack(np.broadcast_arrays(hu, *places_in(hu.shape)), dtype=np.float32)
+
+
+def places_in(shape: tuple[int, ...], y_mm: float = 0, x_mm: float = 0) -> tuple[Floats, Floats]:
+    """Return the input's y and x for a block whose centre lies so far from the thorax's."""
+    _, rows, columns = ((np.arange(n) - (n - 1) / 2) * CELL_MM for n in shape)
+    return ((rows[:, None] + y_mm) / 100).astype("f4"), ((columns + x_mm) / 100).astype("f4")
 
 
 def find_in(grid: Grid, hu: Floats, network: Callable[[Floats], Floats], stride: int) -> Anatomy:

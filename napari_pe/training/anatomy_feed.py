@@ -8,12 +8,13 @@ from scipy.spatial.transform import Rotation
 from torch import nn
 
 from napari_pe.anatomy.maps import ARTERY, CELL_MM, CLOT, VEIN
-from napari_pe.segmentation.anatomy_input import anatomy_input
+from napari_pe.segmentation.anatomy_input import places_in
 from napari_pe.segmentation.networks import layout
 from napari_pe.training.appearance import vary_volume
 from napari_pe.training.pack import Case
 from napari_pe.training.patches import block_around
 from napari_pe.training.recipe import AnatomyRecipe
+from napari_pe.training.volumes import Volumes, sent
 
 _TURN_DEGREES = (7, 5, 5)
 """The spread of the turn about z, y and x. A chest is never mirrored: its sides differ."""
@@ -42,6 +43,10 @@ class AnatomyFeed:
         self._share = synthetic_share if real and synthetic else float(bool(synthetic))
         axes = [(torch.arange(n) - (n - 1) / 2) * CELL_MM for n in recipe.patch_cells]
         self._lattice = torch.stack(torch.meshgrid(axes, indexing="ij"), -1)
+        corners = self._lattice[:: len(self._lattice) - 1][:, [0, -1]][:, :, [0, -1]]
+        self._corners = corners.reshape(-1, 3).numpy()
+        self._volumes = Volumes.for_training_on(device)
+        self._lattice = self._lattice.to(self._volumes.device)
         self.mined: list[object] = []
 
     def batches(self, steps: range, threads: int) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
@@ -73,28 +78,28 @@ class AnatomyFeed:
             centre = voxel * spacing + rng.uniform(-25, 25, 3)
         turn = Rotation.from_rotvec(rng.normal(0, _TURN_DEGREES), degrees=True).as_matrix()
         turn *= np.exp(rng.uniform(-_ZOOM, _ZOOM) + rng.uniform(-0.08, 0.08, 3))
-        corners = self._lattice[:: len(self._lattice) - 1][:, [0, -1]][:, :, [0, -1]].reshape(-1, 3)
         box, start, half = block_around(
-            (corners.numpy() @ turn.T + centre).T / spacing[:, None], labels.shape
+            (self._corners @ turn.T + centre).T / spacing[:, None], labels.shape
         )
         # grid_sample takes (x, y, z), from -1 to 1 over the block.
-        scale = torch.tensor((turn / (spacing * half)[:, None])[::-1].copy(), dtype=torch.float32)
-        shift = torch.tensor(
-            ((centre / spacing - start) / half - 1)[::-1].copy(), dtype=torch.float32
+        mapping = np.vstack([turn.T / (spacing * half), (centre / spacing - start) / half - 1])
+        scale_then_shift = sent(mapping[:, ::-1].astype(np.float32), self._volumes.device)
+        grid = (self._lattice @ scale_then_shift[:3] + scale_then_shift[3])[None]
+        scanned, vessels, clot = (
+            self._volumes.block((case.folder, name), volume, box)[None, None]
+            for name, volume in (("hu", case.hu), ("labels", labels), ("truth", case.truth))
         )
-        grid = (self._lattice @ scale.T + shift)[None]
+        vessels = vessels.maximum(clot.byte() * CLOT)
         hu, target = (
-            nn.functional.grid_sample(
-                torch.from_numpy(block.astype(np.float32))[None, None], grid, mode, "border", True
-            )[0, 0]
+            nn.functional.grid_sample(block.float(), grid, mode, "border", True)[0, 0]
             for block, mode in (
-                (case.hu[box], "bilinear"),
-                (np.maximum(labels[box], case.truth[box] * np.uint8(CLOT)), "nearest"),
+                (scanned, "bilinear"),
+                (vessels, "nearest"),
             )
         )
         offset = centre - middle + rng.normal(0, _OFF_CENTRE_MM / 2, 3)
-        inputs = anatomy_input(vary_volume(hu, rng).numpy(), offset[1], offset[2])
-        return torch.from_numpy(inputs), target.to(torch.uint8)
+        places = (sent(axis, hu.device).expand_as(hu) for axis in places_in(hu.shape, *offset[1:]))
+        return torch.stack([vary_volume(hu, rng), *places]), target.to(torch.uint8)
 
 
 def anatomy_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:

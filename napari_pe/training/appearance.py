@@ -65,8 +65,8 @@ def vary_volume(hu: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
         padded = torch.cat([hu[:1], hu, hu[-1:]])
         hu = hu + rng.uniform(0, 0.3) * (padded[2:] + padded[:-2] - 2 * hu)
     if rng.random() < 0.5:
-        generator = torch.Generator().manual_seed(int(rng.integers(1 << 62)))
-        hu = hu + rng.uniform(0, 30) * torch.randn(hu.shape, generator=generator)
+        generator = torch.Generator(hu.device).manual_seed(int(rng.integers(1 << 62)))
+        hu = hu + rng.uniform(0, 30) * torch.randn(hu.shape, generator=generator, device=hu.device)
     return hu
 
 

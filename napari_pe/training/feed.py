@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from napari_pe.imaging.resampling import Floats
 from napari_pe.segmentation.networks import Network
 from napari_pe.segmentation.slabs import Slab
 from napari_pe.training.appearance import inputs_of, vary
@@ -15,6 +14,7 @@ from napari_pe.training.centres import Pool
 from napari_pe.training.pack import Case
 from napari_pe.training.patches import cut_patch
 from napari_pe.training.recipe import Recipe
+from napari_pe.training.volumes import Volumes
 
 _FALSE_ALARM_LOGIT = -1.5
 """Mining also collects what a member nearly marks."""
@@ -36,6 +36,7 @@ class Feed:
         device: str,
     ):
         self._recipe, self._seed, self._device = recipe, seed, device
+        self._volumes = Volumes.for_training_on(device)
         rng = np.random.default_rng([seed, _CENTRES])
         self.pools = [Pool(cases, recipe, rng) for cases in (patients, planted, synthetic)]
         made_up = synthetic_share if patients and synthetic else float(bool(synthetic))
@@ -66,7 +67,7 @@ class Feed:
             yield from (self._stack([self._patch(step, i) for i in patches]) for step in steps)
             return
         with ThreadPoolExecutor(threads) as pool:
-            before: list[Future[tuple[Floats, Floats]]] = []
+            before: list[Future[Batch]] = []
             for step in (*steps, None):
                 ahead = [] if step is None else [pool.submit(self._patch, step, i) for i in patches]
                 if before:
@@ -101,15 +102,15 @@ class Feed:
             false = np.bincount(component, case.truth.reshape(-1)[marked.indices]) == 0
             pool.add_false_alarms(case, marked.where(false[component]))
 
-    def _patch(self, step: int, place: int) -> tuple[Floats, Floats]:
+    def _patch(self, step: int, place: int) -> Batch:
         rng = np.random.default_rng([self._seed, _BATCH, step, place])
-        return cut_patch(*self._pool(rng).draw(rng), self._recipe, rng)
+        return cut_patch(*self._pool(rng).draw(rng), self._recipe, rng, self._volumes)
 
     def _pool(self, rng: np.random.Generator) -> Pool:
         return self.pools[
             int(np.searchsorted(self._shares, rng.random() * self._shares[-1], "right"))
         ]
 
-    def _stack(self, patches: list[tuple[Floats, Floats]]) -> Batch:
-        hu, targets = (torch.from_numpy(np.stack(part)) for part in zip(*patches, strict=True))
+    def _stack(self, patches: list[Batch]) -> Batch:
+        hu, targets = (torch.stack(part) for part in zip(*patches, strict=True))
         return hu.to(self._device), targets.to(self._device)

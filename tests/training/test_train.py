@@ -17,6 +17,7 @@ import torch
 from scipy.io import savemat
 
 from napari_pe import InputError, Model, make_phantom, predict, train
+from napari_pe.anatomy.maps import Anatomy
 from napari_pe.io.volume_files import write_volume
 from napari_pe.segmentation.card import Card
 from napari_pe.segmentation.networks import Network
@@ -28,10 +29,11 @@ from napari_pe.training.feed import Feed
 from napari_pe.training.fit import Fit
 from napari_pe.training.jobs import Cases, Trainer
 from napari_pe.training.learner import Learner, clot_loss
-from napari_pe.training.pack import About, Case, cases_in, vessel_maps_of
+from napari_pe.training.pack import About, Case, cases_in, save_found, vessel_maps_of
 from napari_pe.training.patches import cut_patch
 from napari_pe.training.plan import Plan
 from napari_pe.training.recipe import Recipe
+from napari_pe.training.volumes import Volumes
 from tests.commands import documented, run
 from tests.files import cropped, write_dicom
 
@@ -354,11 +356,33 @@ def test_early_stopping_keeps_the_weights_of_the_lowest_validation_loss(tmp_path
 def test_a_patchs_target_lies_on_its_clot_however_it_is_changed(tmp_path, name):
     case, recipe, rng = block_case(tmp_path), Recipe.named(name), np.random.default_rng(0)
     middle, seen = [channel.offset_mm for channel in recipe.encoding.channels].index(0), 0
+    volumes = Volumes.for_training_on("cpu")
     for i in range(20):
-        hu, target = cut_patch(case, np.array([14, 22, 46]), recipe, rng)
-        varied = vary(torch.from_numpy(hu[None]), recipe, torch.Generator().manual_seed(i))
-        plane = inputs_of(varied, recipe)[0, middle].numpy()
+        hu, target = cut_patch(case, np.array([14, 22, 46]), recipe, rng, volumes)
+        varied = vary(hu[None], recipe, torch.Generator().manual_seed(i))
+        plane = inputs_of(varied, recipe)[0, middle]
         if (target > 0.9).sum() > 20:
             seen += 1
             assert plane[target[0] > 0.9].mean() < plane[target[0] < 0.1].mean() - 0.25
     assert seen > 10
+
+
+def test_patches_are_cut_on_the_device_alike_from_kept_volumes_and_sent_blocks(tmp_path):
+    """PyTorch's `meta` device has no values, so any step that left the device would raise."""
+    case = block_case(tmp_path / "case")
+    (found := tmp_path / "found").mkdir()
+    maps = np.random.default_rng(0).integers(256, size=(4, *case.grid.shape), dtype=np.uint8)
+    save_found(Anatomy(case.grid, maps, 400), found)
+    case = Case(case.folder, found)
+    always = settings(
+        augmentation__node_share=1, augmentation__consolidation_share=1, augmentation__blind_share=0
+    )
+    recipe = Recipe.named("starter").changed(always)
+
+    def cut(device, room):
+        volumes, rng = Volumes(torch.device(device), room), np.random.default_rng(0)
+        return torch.cat(cut_patch(case, np.array([14, 22, 46]), recipe, rng, volumes))
+
+    for room in (case.hu.nbytes, 10**9):
+        assert torch.equal(cut("cpu", room), cut("cpu", 0))
+        assert cut("meta", room).is_meta

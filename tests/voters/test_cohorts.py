@@ -85,7 +85,7 @@ def test_a_result_is_made_again_exactly_when_a_voters_file_changes(home, slab):
 def test_a_cluster_gives_the_same_voters_as_this_machine(home):
     options = {"model": TINY, "voters": {"mine": "patchy", "net": "net.onnx"}}
     here = predict_cohort("studies", "here", **options)
-    settings = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
+    settings = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with Client(**settings, host="127.0.0.1", set_as_default=False) as client:
         there = predict_cohort("studies", "there", **options, scheduler=client.scheduler.address)
     for one, other in zip(here, there, strict=True):

@@ -43,7 +43,6 @@ def compile_graphs(
         "INFERENCE_NUM_THREADS": threads,
         "NUM_STREAMS": streams,
         "ENABLE_CPU_PINNING": False,
-        "CPU_DENORMALS_OPTIMIZATION": True,
         # Each size of crop has kernels of its own, and the default keeps gigabytes of them.
         "CPU_RUNTIME_CACHE_CAPACITY": 64,
     }
