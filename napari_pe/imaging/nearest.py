@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 _SHIFT_MM = 8192.0
 """SciPy's tree recurses without end on points at zero if the CPU flushes denormal numbers, which
-PyTorch and OpenVINO make it do. So no point is left at zero."""
+training makes it do. So no point is left at zero."""
 
 
 class PointIndex:

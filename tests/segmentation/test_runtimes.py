@@ -117,3 +117,9 @@ def test_a_gpu_is_chosen_and_named_when_there_is_one(monkeypatch, cuda, mps, kin
     if not cuda:
         with pytest.raises(InputError, match="no CUDA device"):
             devices.choose_device("cuda")
+
+
+def test_the_cpu_runtime_leaves_its_callers_arithmetic_alone(model):
+    """OpenVINO can be set to flush tiny numbers to zero, and would do so in the caller's thread."""
+    OpenVinoRuntime(model, 1).anatomy_logits(np.zeros((1, 3, 16, 16, 16), np.float32))
+    assert np.float32(1e-30) * np.float32(1e-10) > 0
