@@ -3,8 +3,10 @@
 from typing import Any, ClassVar
 
 import napari
+import numpy as np
 import psygnal
-from qtpy.QtCore import QObject, Qt, Signal
+from napari.layers import Image
+from qtpy.QtCore import QObject, Qt, QTimer, Signal
 from qtpy.QtWidgets import QApplication, QMainWindow, QOpenGLWidget
 
 from napari_pe.session.session import Session
@@ -33,6 +35,7 @@ class ViewerCanvas(QObject):
         """The widget on which napari draws."""
         self.chrome, self.main_view = Chrome(self.main_window), MainView(self)
         self._navigation, self._first_frame = Navigation(self), FirstFrame(self)
+        session.changed.connect(self._prepare_napari)
         session.tools.changed.connect(self._take_input_for_tool)
         self._of_viewer[id(viewer)] = self
         self._result_queued.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
@@ -73,6 +76,12 @@ class ViewerCanvas(QObject):
 
     def _deliver(self) -> None:
         self.session.tasks.deliver_next()
+
+    def _prepare_napari(self) -> None:
+        """napari loads its units for its first layer. Do that while the first scan is read."""
+        if self.session.opening.task.busy:
+            self.session.changed.disconnect(self._prepare_napari)
+            QTimer.singleShot(0, lambda: Image(np.zeros((1, 1)), units=("mm", "mm")))
 
     def _show_study(self) -> None:
         layers, self.layers = self.layers, None
