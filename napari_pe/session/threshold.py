@@ -86,9 +86,8 @@ class Threshold:
     def shaded(self) -> ShadedHeat | None:
         """The heat map that is shown, if the votes that can be seen have its probabilities."""
         study, wanted = self._session.study, self.heat_map
-        kept = study.votes.probabilities if study else {}
         members = [wanted.member] if wanted and wanted.member else study.voters if study else ()
-        maps = tuple(kept[member] for member in members if member in kept)
+        maps = tuple(study.votes.probabilities_of(members)) if study else ()
         if wanted is None or not maps:
             self._shaded = None
         elif not self._shaded or (self._shaded.heat_map, self._shaded.maps) != (wanted, maps):

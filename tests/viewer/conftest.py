@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from qtpy.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QUrl
 from qtpy.QtGui import QDropEvent, QKeySequence, QMouseEvent, QWheelEvent
@@ -158,6 +160,14 @@ class User:
 
     def pixels(self):
         return self.viewer.screenshot(flash=False)[..., :3].astype(int)
+
+
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """napari collects garbage for each layer that goes. Spare it what is there already."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture

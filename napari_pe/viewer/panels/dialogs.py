@@ -12,12 +12,14 @@ from qtpy.QtGui import QKeyEvent
 from qtpy.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QVBoxLayout, QWidget
 
 from napari_pe.consensus.probabilities import moved_threshold
+from napari_pe.imaging.scan import short_identity
 from napari_pe.io.dicom.tags import read_tags
 from napari_pe.review.record import CALIPER_NAMES, Caliper, KeyImage
 from napari_pe.review.review import Review
 from napari_pe.session.opening import LabelQuestion, MaskFile, SeriesQuestion
+from napari_pe.session.sending import Sending
 from napari_pe.session.session import Session
-from napari_pe.session.signing import SignatureRequest
+from napari_pe.session.signing import SignatureRequest, Signing
 from napari_pe.viewer.panels.parts import text
 from napari_pe.viewer.signals import observe
 
@@ -187,7 +189,25 @@ def _on_same_review(session: Session, action: Callable[[Review], None]) -> Calla
     return lambda: session.review is review and session.act(action)
 
 
-class SignatureDialog(FormDialog):
+class ConfirmationDialog(FormDialog):
+    """It asks about a request that the session holds, and closes by itself if that lapses."""
+
+    def stand_for(self, request: object, holder: Signing | Sending) -> None:
+        """Cancel the request with this window, and close this window with the request."""
+        self._held, self._holder = request, holder
+        self.rejected.connect(self._cancel)
+        observe(self._follow, holder.changed)
+
+    def _cancel(self) -> None:
+        if self._holder.pending is self._held:
+            self._holder.cancel()
+
+    def _follow(self) -> None:
+        if self._holder.pending is not self._held and self.isVisible():
+            self.reject()
+
+
+class SignatureDialog(ConfirmationDialog):
     """Who and what is about to be signed. It closes by itself if any of that changes."""
 
     def __init__(self, parent: QWidget, session: Session, request: SignatureRequest):
@@ -211,8 +231,7 @@ class SignatureDialog(FormDialog):
             self.despite_unreviewed.native.setFocus()
             self.accept_button.setEnabled(False)
             self.despite_unreviewed.changed.connect(self._allow)
-        self.rejected.connect(self._cancel)
-        observe(self._follow, session.signing.changed)
+        self.stand_for(request, session.signing)
 
     def _allow(self, ticked: bool) -> None:
         self.accept_button.setEnabled(ticked)
@@ -220,20 +239,12 @@ class SignatureDialog(FormDialog):
     def _confirm(self) -> None:
         self._signing.confirm(self._request, despite_unreviewed=self.despite_unreviewed.value)
 
-    def _cancel(self) -> None:
-        if self._signing.pending is self._request:
-            self._signing.cancel()
-
-    def _follow(self) -> None:
-        if self._signing.pending is not self._request and self.isVisible():
-            self.reject()
-
 
 def _facts(session: Session, request: SignatureRequest) -> dict[str, str]:
     study, record, entry = request.review.study, request.record, session.worklist.current
     tags, place = read_tags(study.scan), f"number {entry.number} of the worklist" if entry else ""
     named = (tags.patient, study.scan.name, tags.examination)
-    about = (f"hidden; study {record.identity[:12]}",) if session.anonymous else named
+    about = (f"hidden; study {short_identity(record.identity)}",) if session.anonymous else named
     voted = f"{study.model_info.name}, at K = {study.k} of {len(study.voters)}"
     voted += moved_threshold(study.threshold_step)
     facts = {

@@ -21,7 +21,7 @@ from napari_pe.io.pacs.records import Query
 from napari_pe.io.pacs.servers import Server
 from napari_pe.session.sending import SendFailure, SendRequest
 from napari_pe.session.session import Session
-from napari_pe.viewer.panels.dialogs import FormDialog
+from napari_pe.viewer.panels.dialogs import ConfirmationDialog, FormDialog
 from napari_pe.viewer.panels.parts import say, set_tone, text
 from napari_pe.viewer.signals import observe
 
@@ -238,7 +238,7 @@ class CacheDialog(_RequestDialog):
         self.pacs.limit_cache(self.limit.value, then=self.accept)
 
 
-class SendDialog(FormDialog):
+class SendDialog(ConfirmationDialog):
     """Whose read is about to go to which server. It closes by itself if the read changes."""
 
     def __init__(self, parent: QWidget, session: Session, request: SendRequest):
@@ -247,19 +247,10 @@ class SendDialog(FormDialog):
         super().__init__(parent, "Send", "Send this read to the PACS?", [], "Send", self._confirm)
         self.column.insertLayout(1, rows := _table(request.facts))
         rows.addRow(text("Server", tone="faint"), self.server.native)
-        self.rejected.connect(self._cancel)
-        observe(self._follow, session.sending.changed)
+        self.stand_for(request, session.sending)
 
     def _confirm(self) -> None:
         self._sending.confirm(self._request, self.server.value)
-
-    def _cancel(self) -> None:
-        if self._sending.pending is self._request:
-            self._sending.cancel()
-
-    def _follow(self) -> None:
-        if self._sending.pending is not self._request and self.isVisible():
-            self.reject()
 
 
 class SendFailedDialog(FormDialog):
