@@ -6,22 +6,19 @@ The click is where the lesion list would centre the lesion. No vote is used. The
 NAPARI_PE_DATA, with the starter's anatomy, which trained on them. RESULTS is a folder that
 `napari-pe predict` wrote for them, which saves finding the anatomy again. PACK is instead a
 training run's pack, and FOUND the folder of the anatomies that its left-out networks found.
-
-The anatomy also has a map of clot. The column without it is nearer to a clot that the model missed.
 """
 
 import statistics
 import sys
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from common import real_scans
 
 from napari_pe import predict
-from napari_pe.anatomy.maps import CLOT, Anatomy
+from napari_pe.anatomy.maps import Anatomy
 from napari_pe.base.errors import ActionError
 from napari_pe.consensus.fusion import Fusion
 from napari_pe.consensus.lesion import Lesion
@@ -58,21 +55,16 @@ def grown_from(click: Shape, hu: np.ndarray, spacing: Triple, anatomy: Anatomy |
         return Mask.empty(hu.shape)
 
 
-print(
-    "| Scan | True mm3 | Grown mm3 | In other true clot | CPU s "
-    "| Dice | Without the clot map | Without anatomy |"
-)
-print("| --- " * 8 + "|")
+print("| Scan | True mm3 | Grown mm3 | In other true clot | CPU s | Dice | Without anatomy |")
+print("| --- " * 7 + "|")
 table = []
 for name, hu, truth, anatomy in scans(*map(Path, sys.argv[1:])):
     spacing = anatomy.grid.spacing
     no_vote = Fusion(Votes.empty((), truth.shape), voxel_mm3=(mm3 := float(np.prod(spacing))))
-    unaware = replace(anatomy, maps=anatomy.maps.copy())
-    unaware.maps[CLOT - 1] = 0
     for true in truth.split():
         click, start = Lesion(true, no_vote).centre, time.process_time()
         grown, taken = grown_from(click, hu, spacing, anatomy), time.process_time() - start
-        masks = grown, *(grown_from(click, hu, spacing, other) for other in (unaware, None))
+        masks = grown, grown_from(click, hu, spacing, None)
         table.append([2 * mask.inside(true).sum() / (len(mask) + len(true)) for mask in masks])
         others = (grown.inside(truth).sum() - grown.inside(true).sum()) * mm3
         print(

@@ -55,10 +55,8 @@ def _grow_in(
     inside, trusted = np.zeros_like(smooth), _TRUSTED_ELSEWHERE_MM
     if anatomy:
         lattice = tuple(np.arange(side.start, side.stop) for side in box)
-        artery, clot = (anatomy.on_voxels(name, lattice) for name in ("artery", "clot"))
+        artery = anatomy.on_voxels("artery", lattice)
         inside = np.minimum(artery / 0.4, 1)
-        if clot[seed] > 0.3:  # The anatomy has seen this clot, so it knows best where it ends.
-            inside *= np.minimum(0.8 + 3 * clot, 1)
         trusted = _TRUSTED_IN_ARTERY_MM if artery[seed] > 0.5 else trusted
     inside = np.maximum(inside, np.clip(2 - 2 * apart / trusted, 0, 1))
     dark = inside * ((smooth > _LOWEST_HU) & (smooth < highest))
