@@ -65,6 +65,12 @@ class LesionsSection(Section):
             lambda level: session.selection.set_level(None if level == "proposed" else level)
         )
         observe(self.update_if_shown, session.k_changed, session.selection.changed)
+        observe(self._let_go, session.study_changed)
+
+    def _let_go(self) -> None:
+        """Out of sight, the rows of the last study would keep its whole scan in memory."""
+        if not self.isVisible():
+            self.table.show_rows([], None)
 
     def refresh(self) -> None:
         review, selection = self.session.review, self.session.selection
