@@ -30,6 +30,8 @@ def export(
             refuse(done.error)
         elif done.folder:
             typer.echo(f"Exported to {done.folder}{'' if done.signed else ' (not signed)'}")
+            if done.remark:
+                typer.echo(f"  {done.remark}")
         else:
             typer.echo(f"Not read yet: {done.study.name}")
 

@@ -24,6 +24,12 @@ def why_not_sendable(review: Review) -> str | None:
     return None if review.record.signed else UNSIGNED
 
 
+def why_no_documents(review: Review) -> str:
+    """Say why an identified export has no report for a PACS, or return "" if it has."""
+    reason = why_not_sendable(review)
+    return f"No {REPORT} was written. {reason}" if reason else ""
+
+
 def documents_in(folder: Path) -> list[Path]:
     """Return the key images and the report that `write_for_pacs` left in a folder."""
     images = sorted(folder.glob(_KEY_IMAGE.format("[0-9]*")), key=name_order)

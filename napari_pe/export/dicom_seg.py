@@ -61,6 +61,7 @@ def segmentation(
             sources,
             **_frames(study.scan, segments, sources[0].FrameOfReferenceUID),
             segmentation_type="BINARY",
+            omit_empty_frames=any(len(segment.voxels) for segment in segments),
             segment_descriptions=descriptions,
             manufacturer_model_name=NAME,
             software_versions=VERSION,

@@ -50,7 +50,7 @@ def key_images(review: Review) -> list[Picture]:
 
     Only accepted lesions are outlined.
     """
-    scan, numbers = review.study.scan, finding_numbers(review.lesions)
+    scan, numbers = review.study.scan, finding_numbers(review.record, review.lesions)
     accepted = {row: number for row, number in numbers.items() if row.verdict == "accepted"}
     views = review.record.key_images or [
         _view_of(row, number, scan) for row, number in list(accepted.items())[:_AUTOMATIC_IMAGES]

@@ -1,6 +1,7 @@
 """A signed read on its way to a PACS."""
 
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -15,9 +16,9 @@ from napari_pe.io.pacs.instances import is_whole
 from napari_pe.io.pacs.records import RemoteStudy
 from napari_pe.io.pacs.servers import Server
 from napari_pe.review.journal import ReviewStore
-from napari_pe.review.record import ReviewRecord
+from napari_pe.review.record import Delivery, ReviewRecord
 from napari_pe.review.review import Review
-from napari_pe.storage.reviews import REVIEW
+from napari_pe.storage.reviews import REVIEW, Store
 
 _KINDS = {"SEG": "the SEG", "SR": "the SR", "DOC": "the PDF", "OT": "a key image"}
 
@@ -77,6 +78,7 @@ class SignedRead:
         self.check_current(store)
         try:
             with connect(server) as pacs:
+                self._note(server, store, whole=False)
                 problems = pacs.store(self.objects)
         except ServerError as error:
             raise ServerError(
@@ -93,18 +95,41 @@ class SignedRead:
                 f"refused {', '.join(refused)}. It holds {problems.count(None)} of the read's "
                 f"{len(problems)} objects; sending again makes no duplicate.",
             )
+        self._note(server, store, whole=True)
+
+    def _note(self, server: Server, store: ReviewStore, *, whole: bool) -> None:
+        signing = [event for event in self.record.history if event.action == "signed"][-1]
+        delivery = Delivery(signed=signing.time, server=server.name, whole=whole)
+        with suppress(OSError):  # An export can be sent from a machine with no reviews folder.
+            store.note_delivery(self.record, delivery)
+
+
+def left_on_servers(record: ReviewRecord, store: Store) -> str:
+    """Say which servers were sent a withdrawn read, and not yet its correction. Else return ""."""
+    withdrawn = {earlier.signed.time for earlier in record.withdrawn}
+    sent = store.deliveries(record) if withdrawn else ()
+    corrected = {one.server for one in sent if one.whole and one.signed not in withdrawn}
+    stale = [one for one in sent if one.signed in withdrawn and one.server not in corrected]
+    if not stale:
+        return ""
+    servers = " and ".join(sorted({one.server for one in stale}))
+    where = "is still" if any(one.whole for one in stale) else "may still be"
+    step = "Send" if record.signed else "Sign and send"
+    return f"The withdrawn report {where} on {servers}, as signed. {step} a correction."
 
 
 def facts_of(record: ReviewRecord, study: RemoteStudy) -> dict[str, str]:
     """Return what a reader confirms before a signed read is sent, by its headings."""
     signed = record.signed
     assert signed is not None
-    corrected = sum(event.action == "signed" for event in record.history) > 1
+    earlier = "; ".join(map(str, reversed(record.withdrawn)))
     facts = {
         "Patient": study.patient,
         "Study": study.examination,
         "Read": f"{record.conclusion}, signed by {signed.reader}, {signed.when}",
-        "Replaces": "the read that was signed before" * corrected,
+        "Corrects": earlier
+        and f"the read {earlier}. If that was sent, it stays on the PACS beside this one: "
+        "only the administrator of the PACS can remove it.",
         "Sends": "the SEG, the SR, the PDF and the key images",
     }
     return {name: text for name, text in facts.items() if text}

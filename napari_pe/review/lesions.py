@@ -42,7 +42,7 @@ class Candidate(Lesion):
     """A row of the lesion list."""
 
     number = 0
-    """What the reader knows it by. It never changes, and is not its place in the list."""
+    """What the reader knows it by: its place in the list until their first verdict, then fixed."""
     adjoins = False
     """Whether this is what the vote adds to a lesion that has a verdict."""
     conviction = 0.0
@@ -190,12 +190,14 @@ class LiveLesions(Lesions):
             ]
         for verdict in ("accepted", "unsure", "rejected"):
             rows += [Candidate(part, verdict, self) for part in self.marks.having(verdict).split()]
-        masks = [row.voxels for row in rows]
-        numbers = self._numbering.number(masks, self._most_voted)
-        scores = convictions(masks, self.fusion, self.study.anatomy)
-        for row, number, conviction in zip(rows, numbers, scores, strict=True):
-            row.number, row.conviction = number, conviction
-        return sorted(rows, key=self._order)
+        scores = convictions([row.voxels for row in rows], self.fusion, self.study.anatomy)
+        for row, conviction in zip(rows, scores, strict=True):
+            row.conviction = conviction
+        rows.sort(key=self._order)
+        numbers = self._numbering.number([row.voxels for row in rows], self._most_voted)
+        for row, number in zip(rows, numbers, strict=True):
+            row.number = number
+        return rows
 
     def _most_voted(self, voxels: Mask) -> int:
         """Return the voxel of a lesion that stays in the fused mask up to the highest K."""
@@ -217,9 +219,10 @@ class LiveLesions(Lesions):
         return fused.where(left), component[left], sizes < np.bincount(component)
 
 
-def unreviewed_rows(study: Study) -> list[Candidate]:
+def unreviewed_rows(study: Study, numbering: Numbering | None = None) -> list[Candidate]:
     """Return the list that the vote alone gives, at the study's K."""
-    return LiveLesions(study, Marks.from_runs(study.scan.geometry.shape, ()), Numbering()).rows
+    no_marks = Marks.from_runs(study.scan.geometry.shape, ())
+    return LiveLesions(study, no_marks, numbering or Numbering()).rows
 
 
 class FrozenLesions(Lesions):

@@ -27,8 +27,13 @@ class Numbering:
         self._anchors, self._save = list(anchors), save
         self._previous: dict[int, Mask] = {}
 
+    @property
+    def unused(self) -> bool:
+        """Whether no number has been given yet."""
+        return not self._anchors
+
     def number(self, lesions: Sequence[Mask], anchor_of: Callable[[Mask], int]) -> list[int]:
-        """Return the numbers of lesions that do not overlap. New ones count from the head down.
+        """Return the numbers of lesions that do not overlap. New ones count in this order.
 
         `anchor_of` chooses the voxel of a new lesion that is least likely to leave it.
         """
@@ -39,7 +44,6 @@ class Numbering:
                 numbers[place] = number
                 taken.add(number)
         if new := [place for place, number in enumerate(numbers) if not number]:
-            new.sort(key=lambda place: -lesions[place].indices[-1])
             listed = {n for place, (_, n) in zip(places, self._anchors, strict=True) if place >= 0}
             inherited = self._inherited([lesions[place] for place in new], listed)
             last = max((number for _, number in self._anchors), default=0)

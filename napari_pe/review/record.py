@@ -27,6 +27,8 @@ CALIPER_NAMES: dict[CaliperKind, str] = {
 """A review has at most one caliper of each of these kinds, and any number of distances."""
 MAX_NAME = 60
 MAX_CAPTION = 200
+REPORT_WORDING = 2
+"""The version of the report's sentences that is signed today."""
 FindingValues = dict[str, float | str | None]
 """A form of findings, by its fields' names: a number, a choice's label, or None for missing."""
 
@@ -84,10 +86,7 @@ class AnatomyFigures(Record):
     def __str__(self) -> str:
         figures = (self.trunk_mm, "mm"), (self.trunk_hu, "HU")
         trunk = ", ".join(f"{value:.0f} {unit}" for value, unit in figures if value is not None)
-        share = (
-            self.share_beyond and f"{self.share_beyond:.0%} of the arterial tree is beyond clot."
-        )
-        return " ".join(filter(None, (trunk and f"Pulmonary trunk: {trunk}.", share or "")))
+        return trunk and f"Pulmonary trunk: {trunk}."
 
 
 class Signature(Event):
@@ -102,6 +101,27 @@ class Signature(Event):
     """The reader's own or the draft. None in a signature of 0.2.0, which had no impression."""
     cautions: tuple[str, ...] | None = None
     """The notes on the scan and its contrast. None in a signature of 0.2.0."""
+    wording: int = 1
+    """The version of the report's sentences, so that it is always rebuilt as it was signed."""
+
+
+class Withdrawn(Record):
+    """A signature that has been withdrawn, and the conclusion that it had."""
+
+    signed: Event
+    conclusion: str
+
+    def __str__(self) -> str:
+        concluded = f" (conclusion: {self.conclusion})" if self.conclusion else ""
+        return f"signed by {self.signed.reader} on {self.signed.when}{concluded}"
+
+
+class Delivery(Record):
+    """A signed read that was sent to a server. Unless `whole`, any part of it may be there."""
+
+    signed: AwareDatetime
+    server: str
+    whole: bool
 
 
 class Caliper(Record):
@@ -216,6 +236,23 @@ class ReviewRecord(VersionedFile):
     def status(self) -> str:
         """How far the read is, in a word or two."""
         return f"Signed: {self.conclusion}" if self.signed else "Started" if self.history else "New"
+
+    @property
+    def wording(self) -> int:
+        """The version of its report's sentences."""
+        return self.signed.wording if self.signed else REPORT_WORDING
+
+    @property
+    def withdrawn(self) -> list[Withdrawn]:
+        """The earlier signatures, the oldest first."""
+        found, conclusion = [], ""
+        for event in self.history:
+            what, _, said = event.action.partition(": ")
+            if what in ("conclusion", "first impression"):
+                conclusion = said
+            elif what == "signed":
+                found.append(Withdrawn(signed=event, conclusion=conclusion))
+        return found[:-1] if self.signed else found
 
     def blinding(self, blind_mode: bool) -> Blinding:
         """Return what is hidden from this review's reader."""

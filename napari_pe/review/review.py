@@ -16,7 +16,14 @@ from napari_pe.review.cautions import cautions
 from napari_pe.review.cutting import crossed, cut_in_two
 from napari_pe.review.figures import anatomy_figures
 from napari_pe.review.journal import Journal, ReviewStore
-from napari_pe.review.lesions import Candidate, FrozenLesions, Lesions, LiveLesions, from_the_head
+from napari_pe.review.lesions import (
+    Candidate,
+    FrozenLesions,
+    Lesions,
+    LiveLesions,
+    from_the_head,
+    unreviewed_rows,
+)
 from napari_pe.review.marks import TRIMMED, Aspect, Marks, Verdict
 from napari_pe.review.numbering import Anchor, Numbering
 from napari_pe.review.own_k import at_next_k
@@ -25,6 +32,7 @@ from napari_pe.review.readers import reader_name
 from napari_pe.review.record import (
     MAX_CAPTION,
     MAX_NAME,
+    REPORT_WORDING,
     AnatomyFigures,
     Caliper,
     Conclusion,
@@ -66,6 +74,8 @@ class Review:
         self._figures: tuple[Lesions, AnatomyFigures | None] | None = None
         self._journal = Journal(study, store, self.reader, owner or self.reader)
         self._load_numbering()
+        self._marked = bool(self.record.marks)
+        self._journal.lesions_changed.connect(self._fix_numbers)
         self._journal.reloaded.connect(self._load_numbering)
         self._journal.lesions_changed.connect(self._forget_lesions)
         self._journal.attempted.connect(self._announce)
@@ -250,6 +260,7 @@ class Review:
 
     def paint(self, voxels: Mask) -> None:
         """Mark voxels as clot. They count as accepted."""
+        _ = self.lesions.rows  # Else a stroke could take the number of a lesion that K has hidden.
         self._mark(f"painted {len(voxels)} voxels", voxels, {"verdict": "accepted", "drawn": True})
 
     def add_clot(self, voxels: Mask) -> None:
@@ -397,7 +408,7 @@ class Review:
             signature = dict(self._journal.event("signed")) | vote
             signature |= {"anatomy": self.anatomy_figures, "impression": self.impression}
             signature |= {"lesions": self.lesions.frozen(), "cautions": self.cautions}
-            return {"signed": Signature.model_validate(signature)}
+            return {"signed": Signature.model_validate(signature | {"wording": REPORT_WORDING})}
 
         self._journal.write("signed", change)
 
@@ -421,7 +432,18 @@ class Review:
             if signed.lesions is None:
                 return LiveLesions(study, marks, Numbering(), location_by_midline, from_the_head)
             return FrozenLesions(study, marks, signed.lesions)
+        if not self.record.marks:
+            return LiveLesions(study, marks, Numbering())
+        if self._numbering.unused:  # 0.2.0 stored no numbers, and counted from the head.
+            _ = LiveLesions(study, marks, self._numbering, order=from_the_head).rows
         return LiveLesions(study, marks, self._numbering)
+
+    def _fix_numbers(self) -> None:
+        """At the first verdict or stroke, tie the numbers that the list had to their lesions."""
+        was_marked, self._marked = self._marked, bool(self.record.marks)
+        if self._marked and not was_marked and not self.overtaken:
+            self._numbering = Numbering((), self._save_anchors)
+            unreviewed_rows(self.study, self._numbering)
 
     def _load_numbering(self) -> None:
         anchors = self.store.anchors(self.record.identity, self.record.reader)

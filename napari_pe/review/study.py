@@ -247,6 +247,9 @@ class Study:
         if not self.voters:
             return "No member has voted"
         count = self.fusion.candidates(self.k)
+        if self.share_searched < 1:
+            so_far = f": {count} candidate{'' if count == 1 else 's'} so far" * bool(count)
+            return f"Search unfinished, at {int(100 * self.share_searched)}%{so_far}"
         at = f"at K = {self.k} of {len(self.voters)}"
         if self.voters == self.model_info.triage:
             at = "by the triage model alone"

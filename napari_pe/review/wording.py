@@ -36,10 +36,10 @@ def proximal_first(rows: Sequence[Candidate]) -> list[Candidate]:
     return sorted(rows, key=lambda row: (not row.level, levels.index(row.level), -row.volume_mm3))
 
 
-def finding_numbers(lesions: Lesions) -> dict[Candidate, int]:
-    """Count a report's findings from 1: the accepted lesions, and then the unsure ones."""
+def finding_numbers(record: ReviewRecord, lesions: Lesions) -> dict[Candidate, int]:
+    """Return the numbers of a report's findings. They are the list's; wording 1 counted anew."""
     rows = proximal_first(lesions.having("accepted")) + proximal_first(lesions.having("unsure"))
-    return {row: number for number, row in enumerate(rows, 1)}
+    return {row: n if record.wording == 1 else row.number for n, row in enumerate(rows, 1)}
 
 
 def most_proximal(rows: Sequence[Candidate]) -> Level | None:

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from napari_pe.export.dicom_read import why_no_documents
 from napari_pe.export.figure.place import Place
 from napari_pe.export.figure.request import FigureRequest
 from napari_pe.pipeline.prediction import Prediction
@@ -55,6 +56,8 @@ class Outputs:
         if self._session.check_input() and (review := self._session.review):
             job = partial(export, review.snapshot())
             dicom = "" if review.study.scan.headers else " SEG and SR need a DICOM scan."
+            if identified and not dicom:
+                dicom = f" {why_no_documents(review)}".rstrip()
             self._write(job, "Exported", dicom)
 
     def report_as_text(self, receive: Callable[[str], None], *, identified: bool) -> None:

@@ -68,6 +68,8 @@ class Session:
         tasks: BackgroundTasks | None = None,
     ):
         self.store, self.reader = store or Store(), reader_name(reader)
+        self.reader_is_login = reader is None
+        """Whether nobody has given a name, so that the login's stands in."""
         self.tasks = tasks or BackgroundTasks()
         self.opened: OpenedStudy | None = None
         self.review: Review | None = None
@@ -201,8 +203,17 @@ class Session:
 
     # The reader
 
-    def set_reader(self, name: str) -> None:
-        """Hand over to another reader, and open the study again with their own review."""
+    @property
+    def has_unnamed_work(self) -> bool:
+        """Whether the open study has work that was never signed, under the login's name."""
+        record = self.review.record if self.review and self.reader_is_login else None
+        return bool(record and record.history and not (record.signed or record.withdrawn))
+
+    def set_reader(self, name: str, *, take_along: bool = False) -> None:
+        """Hand over to another reader, and open the study again with their own review.
+
+        With `take_along`, that review starts as a copy of the open one, which must be unsigned.
+        """
         self.dismiss()
         try:
             name = reader_name(name)
@@ -210,7 +221,13 @@ class Session:
             self.report(error)
             return
         if same_reader(name, self.reader):
+            self.reader_is_login = False
+            self.changed.emit()
             return
+        review = self.review
+        if take_along and review and not self.act(lambda r: self.store.copy_draft(r.record, name)):
+            return
+        self.reader_is_login = False
         opened, running, self.reader = self.opened, self.inference.task.busy, name
         self.close_study()
         self._load_preferences()

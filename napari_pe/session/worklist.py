@@ -35,11 +35,16 @@ class ReadingState:
     """What blind mode would hide."""
     candidates: int | None = None
     problem: Exception | None = None
+    signed_lesions: int | None = None
 
     def with_record(self, record: ReviewRecord) -> "ReadingState":
         """Return this state with a review's progress."""
         signed, blinding = record.signed is not None, record.blinding(blind_mode=True)
-        return replace(self, status=record.status, signed=signed, blinding=blinding)
+        lesions = record.signed.lesions if record.signed else None
+        count = None if lesions is None else len(lesions)
+        return replace(
+            self, status=record.status, signed=signed, blinding=blinding, signed_lesions=count
+        )
 
 
 @dataclass(eq=False)
@@ -80,7 +85,9 @@ class Worklist:
         return next((e for e in entries if e.state.identity == review.record.identity), None)
 
     def candidates(self, entry: Entry) -> int | None:
-        """Return an entry's number of candidates at the default K, unless blind mode hides it."""
+        """Count an entry's lesions as signed, or else at the default K unless they are hidden."""
+        if entry.state.signed_lesions is not None:
+            return entry.state.signed_lesions
         hidden = self._session.blind and entry.state.blinding is Blinding.FULL
         return None if hidden else entry.state.candidates
 

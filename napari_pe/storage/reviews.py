@@ -2,21 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 from filelock import FileLock
 
-from napari_pe.base.errors import FileError, InputError
+from napari_pe.base.errors import ActionError, FileError, InputError
 from napari_pe.base.files import VersionedFile
 from napari_pe.review.numbering import Anchor
 from napari_pe.review.outside import VoterInfo
 from napari_pe.review.readers import reader_key, same_reader
-from napari_pe.review.record import ReviewRecord
+from napari_pe.review.record import Delivery, Event, ReviewRecord
 from napari_pe.review.study import Study
 from napari_pe.storage.votes import VoteStore
 
 REVIEW, VIEW = "review.json", "view.json"
-_NUMBERS, _READERS = "numbers.json", "readers"
+_NUMBERS, _SENT, _READERS = "numbers.json", "sent.json", "readers"
 _LOCK_SECONDS = 5
 
 
@@ -47,6 +48,10 @@ class Preferences(VersionedFile):
 
 class _Numbers(VersionedFile):
     anchors: tuple[Anchor, ...]
+
+
+class _Sent(VersionedFile):
+    deliveries: tuple[Delivery, ...]
 
 
 class _Known(VersionedFile):
@@ -106,6 +111,37 @@ class Store(VoteStore):
         """Write a review through to the disk."""
         path = self._own(record.identity, record.reader) / REVIEW
         record.save(self._writable(path), durable=True)
+
+    def copy_draft(self, record: ReviewRecord, reader: str) -> None:
+        """Give a review that was never signed to another name, with its numbers and its view."""
+        identity, owner = record.identity, record.reader
+        if record.signed or record.withdrawn:
+            raise ActionError("A review that has been signed stays with its reader.")
+        now = datetime.now().astimezone()
+        event = Event(action=f"took along the unsigned work of {owner}", reader=reader, time=now)
+        with self.lock(identity):
+            if self.review(identity, reader):
+                raise ActionError(f"{reader} has a review of this study already, which is kept.")
+            view = self.view(identity, owner)
+            view = view.model_copy(
+                update={"revealed": view.revealed or self.revealed(identity, reader)}
+            )
+            view.save(self._writable(self._own(identity, reader) / VIEW))
+            self.save_anchors(identity, reader, self.anchors(identity, owner))
+            update = {"reader": reader, "history": (*record.history, event)}
+            self.save_review(record.model_copy(update=update).sealed())
+
+    def deliveries(self, record: ReviewRecord) -> tuple[Delivery, ...]:
+        """Return where any of a review's signatures have been sent."""
+        with suppress(InputError):
+            return _Sent.load(self._own(record.identity, record.reader) / _SENT).deliveries
+        return ()
+
+    def note_delivery(self, record: ReviewRecord, delivery: Delivery) -> None:
+        """Add to what `deliveries` returns."""
+        if delivery not in (known := self.deliveries(record)):
+            path = self._own(record.identity, record.reader) / _SENT
+            _Sent(deliveries=(*known, delivery)).save(self._writable(path))
 
     def anchors(self, identity: str, reader: str) -> Sequence[Anchor]:
         """Return the voxels that a reader's lesion numbers are tied to."""

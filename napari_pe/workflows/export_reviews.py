@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from napari_pe.base.errors import PEError
+from napari_pe.export.dicom_read import why_no_documents
 from napari_pe.io.studies import StudyFiles
 from napari_pe.pipeline.listing import studies_at
 from napari_pe.review.readers import reader_name
@@ -22,6 +23,8 @@ class Exported:
     dicom: bool = False
     """Whether the export has a SEG and an SR, which need a scan that is DICOM."""
     error: PEError | OSError | None = None
+    remark: str = ""
+    """Why an identified export of a DICOM scan has no report for a PACS."""
 
 
 def export_reviews(
@@ -48,7 +51,8 @@ def export_reviews(
             if review.record.history or len(studies) == 1:
                 folder = export_review(review, out, identified=identified)
                 signed, dicom = bool(review.record.signed), bool(review.study.scan.headers)
-                outcome = Exported(study, folder, signed, dicom)
+                remark = why_no_documents(review) if identified and dicom else ""
+                outcome = Exported(study, folder, signed, dicom, remark=remark)
         except (PEError, OSError) as error:
             if len(studies) == 1:
                 raise

@@ -17,7 +17,7 @@ from napari_pe import read_scan
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.votes import Votes
 from napari_pe.export.key_images import caliper_images, key_images
-from napari_pe.export.report import report_html, report_text
+from napari_pe.export.report import report_html, report_text, text_to_sign
 from napari_pe.export.report.pdf import to_pdf
 from napari_pe.review.record import Caliper, KeyImage
 from napari_pe.review.study import Blinding
@@ -83,10 +83,10 @@ def test_a_positive_read_is_in_a_radiologists_order_and_words(review):
     assert (
         "Embolus in the central arteries of both sides, images 31-32: 61 mm long, 4.8 mL" in saddle
     )
-    assert right.startswith("No. 2: Embolus in a right segmental")
-    assert said["EQUIVOCAL, NOT COUNTED AS EMBOLISM"].startswith("No. 3: Possible")
-    assert f"no. 3 is #{row_at(review, LEFT).number}." in said["THE MODEL'S PART"]
-    assert [one.caption[:5] for one in key_images(review)] == ["No. 1", "No. 2"]
+    one, two, three = (row_at(review, box).number for box in (SADDLE, RIGHT, LEFT))
+    assert right.startswith(f"No. {two}: Embolus in a right segmental")
+    assert said["EQUIVOCAL, NOT COUNTED AS EMBOLISM"].startswith(f"No. {three}: Possible")
+    assert [image.caption[:5] for image in key_images(review)] == [f"No. {one}", f"No. {two}"]
     assert said["RIGHT HEART AND GREAT VESSELS"].splitlines() == [
         "RV/LV ratio: 1.25 (normal: under 1.0)",
         "RV: 50.0 mm (image 21)",
@@ -171,8 +171,8 @@ def test_a_signature_freezes_the_anatomys_figures_and_the_impression(with_anatom
     review.conclude("positive")
     review.sign(despite_unreviewed=True)
     said = sections(review)
-    assert "160 HU in the pulmonary trunk: weak" in said["EXAMINATION"]
-    assert re.search(r"About \d+% of the arterial tree", said["FINDINGS"])
+    assert "160 HU in the pulmonary trunk.\n" in said["EXAMINATION"]
+    assert "arterial tree" not in str(said)
     assert re.search(r"trunk: \d\d mm \(automatic", said["RIGHT HEART AND GREAT VESSELS"])
     assert "limited by weak contrast" in said["IMPRESSION"]
     review.study.set_votes(
@@ -183,7 +183,51 @@ def test_a_signature_freezes_the_anatomys_figures_and_the_impression(with_anatom
     )
     assert sections(review) == said
     review.withdraw_signature()
-    assert "400 HU in the pulmonary trunk: diagnostic" in sections(review)["EXAMINATION"]
+    assert "400 HU in the pulmonary trunk.\n" in sections(review)["EXAMINATION"]
+
+
+def test_a_report_that_was_signed_in_the_first_wording_keeps_it(with_anatomy, store):
+    review = with_anatomy.review(store)
+    review.judge(review.lesions.rows[-1], "accepted")
+    review.conclude("positive")
+    review.sign(despite_unreviewed=True)
+    earlier = review.record.signed.model_copy(update={"wording": 1})
+    store.save_review(review.record.model_copy(update={"signed": earlier}).sealed())
+    text = report_text(with_anatomy.review(store), identified=False)
+    assert text.startswith("CT PULMONARY ANGIOGRAM\nStudy: ")
+    for old in ("opacification.", "at or beyond clot", "No. 1: Embolus", "no. 1 is lesion #"):
+        assert old in text
+
+
+def test_a_correction_says_what_it_supersedes_in_the_words_that_the_reader_saw(review):
+    review.conclude("indeterminate")
+    review.sign(despite_unreviewed=True)
+    first = review.record.signed
+    assert "supersedes" not in report_text(review, identified=False)
+    review.withdraw_signature()
+    review.conclude("negative")
+    review.write_note("On a second look, an artefact.")
+    shown, _footer = text_to_sign(review).rsplit("\n\n", 1)
+    review.sign(despite_unreviewed=True)
+    assert report_text(review, identified=False).startswith(f"{shown}\n\nSIGNATURE")
+    assert shown.startswith("CORRECTED REPORT")
+    assert f"by Reader A on {first.when} (conclusion: indeterminate)" in shown
+    assert "This report supersedes" in words(pages(review)[:1])
+
+
+def test_only_an_identified_report_has_what_a_hospital_files_it_by(made_up, store, tmp_path):
+    def edit(file, z):
+        file.PatientName, file.PatientID = "Phantom^One", "ID-77"
+        file.AccessionNumber, file.StudyDescription = "ACC-5", "Thorax routine"
+
+    review = made_up.review(store, scan=read_scan(write_dicom(tmp_path, made_up.scan, edit=edit)))
+    lines = report_text(review, identified=True).splitlines()[1:5]
+    assert lines == [
+        *("Patient name: Phantom One", "Patient ID: ID-77"),
+        *("Accession number: ACC-5", "Study description: Thorax routine"),
+    ]
+    anonymous = report_html(review, identified=False)
+    assert not any(line.split(": ")[1] in anonymous for line in lines)
 
 
 def test_slices_are_the_scanners_in_thickness_and_number(made_up, store, tmp_path):

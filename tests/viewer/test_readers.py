@@ -48,13 +48,15 @@ def test_keys_that_come_before_the_next_patient_is_drawn_sign_nobody(user, workl
     assert (errors[1], store.identities(), user.dialog()) == (STILL_OPENING, [], None)
 
     user.press("Ctrl+2", "Ctrl+Return")
-    assert user.dialog().facts == {
+    facts = user.dialog().facts
+    assert facts.pop("Reader").startswith(f"{session.reader}, which is this computer's login")
+    assert session.review.impression in user.dialog().report.toPlainText()
+    assert facts == {
         "Patient": "p1  ·  number 2 of the worklist",
         "Conclusion": "Negative",
         "Lesions": "4 unreviewed",
         "Impression": " ".join(session.review.impression.split()),
         "Vote": f"{session.study.model_info.name}, at K = 6 of 10",
-        "Reader": session.reader,
     }
     assert user.panel.window().geometry().contains(user.dialog().geometry())
     user.answer("Return")
@@ -92,6 +94,29 @@ def test_a_second_reader_reads_blind_and_then_compares(user, worklist, made_up, 
     user.press("Ctrl+Shift+Return")
     assert OTHER_READ not in user.viewer.layers
     assert store.review(made_up.scan.identity, "Reader A") == first.record
+
+
+def test_a_reader_who_gives_their_name_late_keeps_their_verdicts(user, worklist):
+    session = user.session
+    user.resize(1366, 768)
+    user.drop(worklist)
+    assert user.panel.conclusion.next_button.isVisible()
+    user.press("N", "A", "Shift+U")
+    before = [(row.number, row.verdict) for row in session.review.lesions.rows]
+    QTest.keyClicks(user.dialog().name.native, "Reader B")
+    user.answer("Return")
+    user.wait()
+    assert session.review.record.reader == "Reader B"
+    assert [(row.number, row.verdict) for row in session.review.lesions.rows] == before
+    assert (1, "accepted") in before
+
+    user.panel.report.identified.setChecked(True)
+    user.press("Shift+U")
+    QTest.keyClicks(user.dialog().name.native, "Reader C")
+    user.answer("Return")
+    user.wait()
+    assert not session.review.record.history
+    assert not user.panel.report.identified.isChecked()
 
 
 def test_the_first_caliper_ends_where_the_button_was_released(user, worklist):

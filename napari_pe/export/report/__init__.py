@@ -32,6 +32,12 @@ def report_text(review: Review, *, identified: bool) -> str:
     return to_text(_template().render(content))
 
 
+def text_to_sign(review: Review) -> str:
+    """Return the words that a signature would be under, less the patient and the signature."""
+    content = report_content(review, identified=False, illustrated=False)
+    return to_text(_template().render(content, to_sign=True))
+
+
 @cache
 def _template() -> Template:
     environment = Environment(

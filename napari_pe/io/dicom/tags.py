@@ -30,6 +30,8 @@ class Tags:
     patient_id: str = ""
     date: str = ""
     series: str = ""
+    accession: str = ""
+    description: str = ""
 
     @property
     def patient(self) -> str:
@@ -103,4 +105,6 @@ def _tags_of(raw: bytes) -> Tags:
         patient_id=text("PatientID"),
         date="-".join(date.groups()) if date else "",
         series=series and f"series {series}",
+        accession=text("AccessionNumber"),
+        description=text("StudyDescription"),
     )

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import get_args
 
 from napari_pe.consensus.probabilities import moved_threshold
+from napari_pe.pipeline.sending import left_on_servers
 from napari_pe.review.record import Conclusion
 from napari_pe.review.review import Review
 from napari_pe.session.next_step import next_step
@@ -30,6 +31,8 @@ class ConclusionSection(Section):
         self.add_row(self.next_button, self.sign, self._withdraw, stretch=0)
         self.send = keys.button("review.send")
         self.add_row(self.state, self.send, stretch=0)
+        self.withdrawn = text(tone="caution")
+        self.column.addWidget(self.withdrawn)
         observe(self.update_if_shown, self.session.k_changed, self.session.worklist.changed)
 
     def refresh(self) -> None:
@@ -49,6 +52,7 @@ class ConclusionSection(Section):
         self.send.setVisible(signed)
         self.send.setText("Sending…" if self.session.sending.task.busy else "Send…")
         say(self.state, _state(review) if review else "")
+        say(self.withdrawn, left_on_servers(review.record, self.session.store) if review else "")
 
     def _next(self) -> tuple[str, str]:
         """Return the next step's words, and the action that takes it if one does."""

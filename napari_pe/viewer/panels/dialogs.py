@@ -9,7 +9,15 @@ from magicgui.widgets import CheckBox, ComboBox, Container, LineEdit, RadioButto
 from qtpy import PYQT5
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QKeyEvent
-from qtpy.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QVBoxLayout, QWidget
+from qtpy.QtWidgets import (
+    QDialog,
+    QDialogButtonBox,
+    QFormLayout,
+    QHBoxLayout,
+    QPlainTextEdit,
+    QVBoxLayout,
+    QWidget,
+)
 
 from napari_pe.consensus.probabilities import moved_threshold
 from napari_pe.imaging.scan import short_identity
@@ -23,7 +31,8 @@ from napari_pe.session.signing import SignatureRequest, Signing
 from napari_pe.viewer.panels.parts import text
 from napari_pe.viewer.signals import observe
 
-_LONGEST_IMPRESSION = 900
+_LONGEST_IMPRESSION = 400
+_ONLY_LOGIN = ", which is this computer's login. To sign with your name, cancel and press Reader."
 VOTER_NAME_TIP = "Tables and reports will show this name, so it must not be the patient's."
 
 if PYQT5:
@@ -133,9 +142,18 @@ class ReaderDialog(FormDialog):
     def __init__(self, parent: QWidget, session: Session):
         self.name = LineEdit(value=session.reader, tooltip="The name that signatures will carry")
         prompt = "Who is reading? Each reader has their own review of a study."
+        self.take_along = CheckBox(
+            text="The unsigned work on this study is mine: take it along",
+            value=session.has_unnamed_work,
+            tooltip=f"Otherwise it stays with {session.reader}, and you start afresh",
+        )
+        asked: list[Widget] = [self.take_along] if session.has_unnamed_work else []
+        review = session.review
         super().__init__(
-            *(parent, "Reader", prompt, [self.name], "Hand over"),
-            lambda: session.set_reader(self.name.value),
+            *(parent, "Reader", prompt, [self.name, *asked], "Read as this"),
+            lambda: session.set_reader(
+                self.name.value, take_along=self.take_along.value and session.review is review
+            ),
         )
         self.name.native.selectAll()
 
@@ -211,6 +229,8 @@ class SignatureDialog(ConfirmationDialog):
     """Who and what is about to be signed. It closes by itself if any of that changes."""
 
     def __init__(self, parent: QWidget, session: Session, request: SignatureRequest):
+        from napari_pe.export.report import text_to_sign  # Slow to import.
+
         self._signing, self._request = session.signing, request
         self.facts = _facts(session, request)
         count = request.unreviewed
@@ -221,7 +241,15 @@ class SignatureDialog(ConfirmationDialog):
         )
         asked = [self.despite_unreviewed] if count else []
         super().__init__(parent, "Sign", "Sign this read?", asked, "Sign", self._confirm)
-        self.column.insertLayout(1, rows := QFormLayout())
+        self.report = QPlainTextEdit(text_to_sign(request.review), readOnly=True)
+        self.report.setToolTip("The report's text, as you sign it")
+        self.report.setMinimumSize(600, 200)
+        self.column.insertLayout(1, sides := QHBoxLayout(), 1)
+        sides.setSpacing(20)
+        sides.addLayout(rows := QFormLayout(), 1)
+        sides.addWidget(self.report, 2)
+        self.resize(1060, min(860, parent.window().height() - 70))
+        self.accept_button.setFocus()
         rows.setHorizontalSpacing(16)
         for name, value in self.facts.items():
             rows.addRow(
@@ -255,8 +283,13 @@ def _facts(session: Session, request: SignatureRequest) -> dict[str, str]:
         "Impression": textwrap.shorten(
             request.review.impression, _LONGEST_IMPRESSION, placeholder="…"
         ),
+        "Key images": textwrap.shorten(
+            "; ".join(image.caption or "no caption" for image in record.key_images),
+            _LONGEST_IMPRESSION,
+            placeholder="…",
+        ),
         "Vote": voted if study.voters else "none: no member is voting",
         "Outside voters": ", ".join(voter.name for voter in study.outside_voters),
-        "Reader": request.review.reader,
+        "Reader": request.review.reader + _ONLY_LOGIN * session.reader_is_login,
     }
     return {name: value for name, value in facts.items() if value}

@@ -214,7 +214,7 @@ class Panel(QWidget):
     def _follow_tab(self) -> None:
         self._offer_tabs()
         self.conclusion.setVisible(
-            self.tabs.tabText(self.tabs.currentIndex()) in ("Read", "Report")
+            self.tabs.tabText(self.tabs.currentIndex()) in ("Read", "Report", "Worklist")
         )
         hunting = self.tabs.currentWidget() is self._pages["Hunt"]
         self.session.view.set_errors_shown(hunting and self.hunt.overlay.isChecked())

@@ -79,7 +79,9 @@ class _RequestDialog(FormDialog):
         covered = any(child.isVisible() for child in self.findChildren(_RequestDialog))
         say(self.reply, "" if covered else said or "Waiting for the answer…" * self.pacs.task.busy)
         set_tone(self.reply, "error" if reply.error else "")
-        self.resize(self.width(), self.column.totalHeightForWidth(self.width()))
+        if self.isVisible():  # It only grows, so that no button leaves the mouse for nothing.
+            needed = self.column.totalHeightForWidth(self.width())
+            self.resize(self.width(), max(self.height(), needed))
 
 
 class SearchDialog(_RequestDialog):
@@ -128,7 +130,7 @@ class SearchDialog(_RequestDialog):
 
 
 class ServerDialog(_RequestDialog):
-    """A server's settings. Only the fields of its protocol are shown."""
+    """A server's settings. Fields of another protocol are greyed, so that nothing moves."""
 
     def __init__(
         self, parent: QWidget, session: Session, old: Server | None, saved: Callable[[str], None]
@@ -164,9 +166,14 @@ class ServerDialog(_RequestDialog):
         self.test = self.add_button("Test", "Log in, and search for nobody", self._test)
         if old:
             self.remove = self.add_button("Remove", "Forget it and its login", self._remove)
-        self.address.changed.connect(self._show_fields)
-        self.login.changed.connect(self._show_fields)
-        self._show_fields()
+        self.address.changed.connect(self._enable_fields)
+        self.login.changed.connect(self._enable_fields)
+        self.setMinimumWidth(600)
+        self.reply.setMinimumHeight(3 * self.reply.fontMetrics().lineSpacing())
+        room = self.reply.sizePolicy()
+        room.setRetainSizeWhenHidden(True)
+        self.reply.setSizePolicy(room)
+        self._enable_fields()
         self.name.native.setFocus()
 
     def _applying(self) -> dict[Widget, bool]:
@@ -184,10 +191,10 @@ class ServerDialog(_RequestDialog):
             self.move_port: dimse and not tls,
         }
 
-    def _show_fields(self) -> None:
+    def _enable_fields(self) -> None:
         for field, applies in self._applying().items():
             for widget in (field.native, self._rows.labelForField(field.native)):
-                widget.setVisible(applies)
+                widget.setEnabled(applies)
         self.pacs.cancel()
 
     def _server(self) -> Server:

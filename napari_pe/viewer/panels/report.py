@@ -54,6 +54,9 @@ class ReviewText(QPlainTextEdit):
     def sizeHint(self) -> QSize:
         return self.minimumSize()  # It takes what room is left, so that its page need not scroll.
 
+    def minimumSizeHint(self) -> QSize:
+        return self.minimumSize()
+
     def _save(self) -> None:
         session, (review, saved) = self._session, self._shown
         if session.review is review and session.check_input():
@@ -102,6 +105,7 @@ class ReportSection(Section):
         )
         self._export = keys.button("review.export")
 
+        self.add_row(keys.button("report.copy"), self._export, self.identified)
         self.add_row(self.heading, self.draft_button, stretch=0)
         self.column.addWidget(self.impression, 3)
         for widget in (self.outdated, self.figures):
@@ -109,9 +113,9 @@ class ReportSection(Section):
         self.column.addWidget(self.note, 1)
         self.column.addWidget(self.key_images_hint)
         self.column.addWidget(self.table)
-        self.add_row(keys.button("report.copy"), self._export, self.identified)
         self.table.picked.connect(session.view.show_key_image)
         observe(self.update_if_shown, session.k_changed)
+        observe(self._stop_naming, session.study_changed)
 
     def refresh(self) -> None:
         review, spelt = self.session.review, self._keys.spelt
@@ -161,7 +165,7 @@ class ReportSection(Section):
         session, review = self.session, self.session.review
 
         def ask_folder(identified: bool) -> None:
-            self.identified.setChecked(identified)
+            self.identified.setChecked(identified and session.review is review)
             if not (out := QFileDialog.getExistingDirectory(self, "Export into")):
                 return
             if session.review is review:
@@ -171,6 +175,9 @@ class ReportSection(Section):
 
         if session.check_input():
             ExportDialog(self, self.identified.isChecked(), ask_folder).open()
+
+    def _stop_naming(self) -> None:
+        self.identified.setChecked(False)
 
     def _describe(self, image: KeyImage) -> str:
         study = self.session.study

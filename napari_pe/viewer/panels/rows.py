@@ -150,6 +150,11 @@ class RowTable(QTableView):
         if self.currentIndex().row() in (-1, before):
             self.verticalScrollBar().setValue(scrolled)
 
+    def wrap_rows(self, lines: int) -> None:
+        """Give each row so many lines of text."""
+        self.setWordWrap(True)
+        self.verticalHeader().setDefaultSectionSize(lines * self.fontMetrics().lineSpacing() + 6)
+
     def show_links(self, shown: bool) -> None:
         """Show or hide the columns whose cells act on a click."""
         for place, column in enumerate(self._model.columns):

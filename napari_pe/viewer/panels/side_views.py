@@ -114,9 +114,14 @@ class ArteryView(PaintedView):
 
     @property
     def title(self) -> str:
-        axes = self.session.selection.axes
-        what = "lesion" if axes and axes.radius_mm is None else "artery"
-        return f"{'Across' if self._across else 'Along'} the {what}"
+        axes, lesion = self.session.selection.axes, self.session.selection.lesion
+        way, study, plane = "Across" if self._across else "Along", self.session.study, self.plane
+        if plane and study and lesion:
+            grid = study.scan.geometry
+            away = abs((grid.to_patient(lesion.points) - plane.origin) @ plane.normal).min()
+            if away > max(_NEAR_PLANE_MM, *grid.spacing):
+                return "Off the lesion"
+        return f"{way} the {'lesion' if axes and axes.radius_mm is None else 'artery'}"
 
     def frame(self) -> None:
         """Show the artery's width, and all of the lesion that lies on the plane."""

@@ -6,7 +6,7 @@ from napari_pe.io.dicom.tags import read_tags
 from napari_pe.review.study import Study
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
 from napari_pe.viewer.panels.keys import Keys
-from napari_pe.viewer.panels.parts import Section, say, text
+from napari_pe.viewer.panels.parts import Section, say, set_tone, text
 from napari_pe.viewer.signals import observe
 
 _HINTS = {
@@ -95,3 +95,4 @@ class FooterSection(Section):
         label = f"Reader: {self.session.reader}"
         label = self.fontMetrics().elidedText(label, Qt.TextElideMode.ElideRight, 124)
         self.reader.setText(label.replace("&", "&&"))
+        set_tone(self.reader, "caution" * self.session.reader_is_login)

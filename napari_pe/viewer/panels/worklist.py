@@ -8,6 +8,8 @@ from napari_pe.viewer.panels.rows import Column, RowTable
 from napari_pe.viewer.signals import observe
 
 _NAMED = 3
+_TWO_LINES = 40
+"""The longest name, in characters, that two lines of its column hold."""
 
 
 class WorklistSection(Section):
@@ -18,13 +20,13 @@ class WorklistSection(Section):
         self.worklist = worklist = self.session.worklist
         self.heading, self.passed_over = text(bold=True), text(tone="caution")
         columns = (
-            Column("#", 32, "Its place in the folder", lambda entry: entry.number, "{}"),
+            Column("#", 30, "Its place in the folder", lambda entry: entry.number, "{}"),
             Column("Study", 0, "Its folder or file", self._name),
-            Column("Status", 140, "How far you are with it", self._status),
+            Column("Status", 134, "How far you are with it", self._status),
             Column(
-                "Candidates",
-                76,
-                "At the default K, once the members have run",
+                "Listed",
+                46,
+                "The lesions listed when you signed. Until then, the candidates at the default K",
                 worklist.candidates,
                 "{}",
             ),
@@ -46,6 +48,8 @@ class WorklistSection(Section):
         self.heading.setText(count if entries else hint)
         say(self.passed_over, self._passed_over())
         self.series.setVisible(self.session.pacs.current is not None)
+        longest = max((len(self._name(entry)) for entry in entries), default=0)
+        self.table.wrap_rows(2 if longest <= _TWO_LINES else 4)
         self.table.show_rows(entries, self.worklist.current)
 
     def _passed_over(self) -> str:

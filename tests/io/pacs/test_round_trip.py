@@ -23,6 +23,7 @@ from napari_pe.io.pacs.cache import Cache
 from napari_pe.io.pacs.client import connect
 from napari_pe.io.pacs.records import Query
 from napari_pe.io.pacs.servers import PacsSettings, find_server
+from napari_pe.pipeline.sending import left_on_servers
 from tests.commands import run
 from tests.export.test_exports import errors
 from tests.files import write
@@ -116,12 +117,16 @@ def test_sending_twice_makes_no_duplicate_and_a_correction_is_added(
         pacs("send", what, "--server", server, "--yes")
         assert orthanc.modalities(study_uid(patient)) == ONE_READ
 
+    assert not left_on_servers(review.record, store)
     review.withdraw_signature()
+    assert "The withdrawn report is still on" in left_on_servers(review.record, store)
     review.conclude("indeterminate")
     review.sign()
     with pytest.raises(InputError, match="has been withdrawn"):
         pacs("send", exported, "--server", server, "--yes")
-    assert "Replaces" in pacs("send", folder, "--server", server, "--yes")
+    assert left_on_servers(review.record, store).endswith("Send a correction.")
+    assert "stays on the PACS" in pacs("send", folder, "--server", server, "--yes")
+    assert not left_on_servers(review.record, store)
     assert orthanc.modalities(study_uid(patient)) == sorted(2 * ONE_READ)
 
 
