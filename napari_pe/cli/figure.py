@@ -18,6 +18,12 @@ def figure(
     width: Annotated[
         float, Option(help="The printed width in mm. One column is about 85.")
     ] = TWO_COLUMNS_MM,
+    tile: Annotated[
+        list[str] | None, Option(help="Draw this voter's own mask; repeatable. Default: all.")
+    ] = None,
+    no_tiles: Annotated[
+        bool, Option("--no-tiles", help="Draw no voter's own mask, but for any --tile.")
+    ] = False,
     k: Annotated[
         int | None, Option(help="Votes that a voxel needs. Default: the result's.")
     ] = None,
@@ -41,6 +47,7 @@ def figure(
         out,
         parts=part or tuple(PARTS),
         width=width,
+        tiles=tile or (() if no_tiles else None),
         k=k,
         image=image,
         lesion=lesion,

@@ -126,7 +126,8 @@ class _LongTables:
 
     def frames(self) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
         """Return the methods' rows, the lesions', and each method's cover of each lesion."""
-        lesions = pd.DataFrame(self._lesions, columns=[*_ABOUT, "volume_mm3", *TRAIT_COLUMNS])
+        columns = [*_ABOUT, "volume_mm3", *TRAIT_COLUMNS, "image"]
+        lesions = pd.DataFrame(self._lesions, columns=columns).astype({"image": "Int64"})
         return pd.DataFrame(self.methods), lesions, pd.DataFrame(self._covered, dtype=float)
 
     def compared(self, in_bins: Collection[str]) -> list[Row]:

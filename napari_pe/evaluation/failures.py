@@ -30,6 +30,8 @@ class CohortFailure:
     in_training_set: bool
     folder: Path | None = None
     tags: tuple[str, ...] = ()
+    image: int | None = None
+    """The viewer's number for the slice of its centre, if that is known."""
 
 
 def results_in(folder: Path) -> dict[Path, Result]:
@@ -71,8 +73,9 @@ def result_failures(saved: SavedResult, store: Store) -> list[CohortFailure]:
         lesion = find_lesion(failure, saved.failed_lesions) if tags else None
         return tags.of(failure.kind, lesion.voxels) if lesion else ()
 
+    facts = path.name, saved.k, saved.result.in_training_set, path
     return [
-        CohortFailure(one, path.name, saved.k, saved.result.in_training_set, path, tags_of(one))
+        CohortFailure(one, *facts, tags_of(one), saved.image_number(one.centre[0]))
         for one in saved.failures()
     ]
 
@@ -99,12 +102,13 @@ def failure_table(found: Sequence[CohortFailure]) -> "pd.DataFrame":
         (
             *(row.study, (f := row.failure).kind, round(f.volume_mm3, 1), f.stratum, *f.slices),
             *(*f.centre, row.k, f.highest_k, " ".join(f.seen_by), row.in_training_set),
-            *(f.part, _rounded(f.covered), *trait_cells(f, row.tags).values()),
+            *(f.part, _rounded(f.covered), *trait_cells(f, row.tags).values(), row.image),
         )
         for row in found
     ]
-    types = {"highest_k": "Int64", "part": bool} | dict.fromkeys(TRAIT_COLUMNS[1:-1], float)
-    return pd.DataFrame(rows, columns=[*columns, *TRAIT_COLUMNS]).astype(types)
+    types = {"highest_k": "Int64", "image": "Int64", "part": bool}
+    types |= dict.fromkeys(TRAIT_COLUMNS[1:-1], float)
+    return pd.DataFrame(rows, columns=[*columns, *TRAIT_COLUMNS, "image"]).astype(types)
 
 
 def _rounded(value: float | None) -> float | None:

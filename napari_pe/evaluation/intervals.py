@@ -12,6 +12,7 @@ from scipy.special import betaincinv
 RESAMPLES = 1000
 FEWEST_PATIENTS = 3
 """Fewer get no interval."""
+_ROUNDING = 1e-9
 Weights = NDArray[np.float64]
 Statistic = Callable[[Weights], Any]
 """From (resample, row) counts of each row to one value for each resample."""
@@ -23,7 +24,10 @@ def with_interval(*names: str) -> list[str]:
 
 
 def estimate(rows: pd.DataFrame, statistics: dict[str, Statistic]) -> dict[str, float]:
-    """Return each statistic as NAME, NAME_low and NAME_high."""
+    """Return each statistic as NAME, NAME_low and NAME_high.
+
+    Where the resamples agree there is no interval, as that shows only how few the patients are.
+    """
     patient, patients = pd.factorize(rows["patient"].to_numpy())
     weights, figures = _resamples(len(patients))[:, patient], dict[str, float]()
     for name, statistic in statistics.items():
@@ -31,6 +35,8 @@ def estimate(rows: pd.DataFrame, statistics: dict[str, Statistic]) -> dict[str, 
             values = np.asarray(statistic(weights))
         defined = values[1:][np.isfinite(values[1:])]
         low, high = np.percentile(defined, [2.5, 97.5]) if len(defined) else (np.nan, np.nan)
+        if high - low <= _ROUNDING:
+            low = high = np.nan
         figures |= {name: values[0], f"{name}_low": low, f"{name}_high": high}
     return figures
 
@@ -58,6 +64,19 @@ def exact_interval(share: float, trials: int) -> tuple[float, float]:
     successes, others = share * trials, (1 - share) * trials
     low = betaincinv(successes, others + 1, 0.025) if successes else 0.0
     return low, betaincinv(successes + 1, others, 0.975) if others else 1.0
+
+
+def share_hit(rows: pd.DataFrame, hit: ArrayLike, lesions: ArrayLike = 1) -> dict[str, float]:
+    """Return `sensitivity`, from each row's share `hit` of its so many `lesions`.
+
+    Where resampling gives no interval it gets the exact one, with each patient as one trial.
+    """
+    figures = estimate(rows, {"sensitivity": mean_of(hit, lesions)})
+    patients = rows["patient"][np.isfinite(np.asarray(hit, float))].nunique()
+    if patients and np.isnan(figures["sensitivity_low"]):
+        low, high = exact_interval(figures["sensitivity"], patients)
+        figures |= {"sensitivity_low": low, "sensitivity_high": high}
+    return figures
 
 
 def figure_text(row: Mapping[str, Any], name: str, digits: int = 3, *, signed: bool = False) -> str:

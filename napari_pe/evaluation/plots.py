@@ -22,6 +22,7 @@ _TITLES = {
 }
 _SHORT = {"segmental": "segm.", "subsegmental": "subseg."}
 _MOST_BINS = 6
+_MOST_ON_LINEAR_AXIS, _LABEL_INCHES = 20, 0.36
 _MARKERS = "osD^vP"
 
 
@@ -36,14 +37,7 @@ def overview(ks: pd.DataFrame, main: pd.DataFrame) -> Figure:
     iou.set(ylim=(0, 1), xticks=ks["k"])
     iou.legend(loc="lower center")
     _label(iou, "IoU against K", "K", "IoU")
-    froc.plot(ks["false_lesions"], ks["sensitivity"], "o-")
-    for i, (place, own) in enumerate(ks.groupby(["false_lesions", "sensitivity"])["k"]):
-        name = str(own.min()) + f"-{own.max()}" * (len(own) > 1)
-        froc.annotate(
-            name, place, (0, 6 if i % 2 else -13), textcoords="offset points", ha="center", size=8
-        )
-    froc.set(ylim=(0, 1.08))
-    _label(froc, "Lesion FROC, by K", "false lesions a scan", "share of lesions hit")
+    _froc(froc, ks)
     positive, sizes = main["true_ml"].to_numpy() > 0, main["mask_ml"].to_numpy()
     if positive.all():
         roc.text(0.5, 0.5, "needs studies with and without clot", ha="center")
@@ -58,6 +52,30 @@ def overview(ks: pd.DataFrame, main: pd.DataFrame) -> Figure:
         volumes.axhline(level, color="grey", ls=style)
     _label(volumes, "Clot volume (Bland-Altman)", "mean of mask and truth, mL", "mask - truth, mL")
     return figure
+
+
+def _froc(axes: Axes, ks: pd.DataFrame) -> None:
+    """One noisy voter gives K = 1 thousands of false lesions, so the axis may be logarithmic."""
+    places, across = ks[["false_lesions", "sensitivity"]].to_numpy(float), "false lesions a scan"
+    axes.plot(*places.T, "o-", clip_on=False)
+    if (most := places[:, 0].max()) > _MOST_ON_LINEAR_AXIS:
+        axes.set_xscale("symlog", linthresh=1)
+        axes.xaxis.set_major_formatter("{x:g}")
+        across += " (logarithmic above 1)"
+    axes.set(xlim=(0, 1.15 * most or 1), ylim=(0, 1.08))
+    _label(axes, "Lesion FROC, by K", across, "share of lesions hit")
+    inches = axes.transData.transform(places) / axes.figure.dpi
+    runs: list[list[int]] = []  # Successive Ks that lie together share a label.
+    for i, place in enumerate(inches):
+        if runs and np.hypot(*(place - inches[runs[-1][0]])) < _LABEL_INCHES / 2:
+            runs[-1].append(i)
+        else:
+            runs.append([i])
+    for i, run in enumerate(runs):
+        name = "-".join(dict.fromkeys(str(ks["k"].iloc[end]) for end in (run[0], run[-1])))
+        offset = (0, -13) if i % 2 else (0, 6)
+        place = tuple(places[run[len(run) // 2]])
+        axes.annotate(name, place, offset, textcoords="offset points", ha="center", size=8)
 
 
 def sensitivity(table: pd.DataFrame) -> Figure:

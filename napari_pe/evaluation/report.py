@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from napari_pe.base.report import Report
 from napari_pe.base.software import SOFTWARE
 from napari_pe.base.warnings import muted_warnings
+from napari_pe.consensus.fusion import SPECK_MM3
 from napari_pe.consensus.metrics import STRATA
 from napari_pe.evaluation import plots
 from napari_pe.evaluation.intervals import FEWEST_PATIENTS, RESAMPLES, figure_text
@@ -33,15 +34,21 @@ _TABLE_2 = {
 _OURS = {
     "volume_dice": "Volume Dice",
     "sensitivity": "Lesions hit",
-    "false_lesions": "False lesions a scan",
-    "false_ml": "False mL",
-    "missed_ml": "Missed mL",
+    "false_lesions": "False lesions a scan (all {studies} studies)",
+    "false_ml": "False mL ({with_clot} with clot)",
+    "missed_ml": "Missed mL ({with_clot} with clot)",
 }
 _CLOT_FREE = {
     "false_ml": "False mL a scan",
     "candidates": "Candidates a scan",
     "clean": "Left clean",
 }
+_MASKS = (
+    "CIOF, consensus intersection-optimized fusion, is the fused mask: the voxels that at least K "
+    "voters marked, less its specks, which are pieces of up to {speck:g} mm³. Majority is the same "
+    "with more than half of the voters. Any other method is one voter's own mask with nothing "
+    "dropped, so each of its pieces that touches no true lesion is a false lesion, however small."
+)
 _METHOD = (
     "IoU, Dice, FNR and FPR are means over a study's slices with clot, then over studies. The "
     "shares are of the union of mask and truth, and are what the CIOF paper's Table 2 has as FNR "
@@ -50,14 +57,15 @@ _METHOD = (
     "both are means over the studies with clot. "
     f"Brackets are 95% intervals from {RESAMPLES} resamples of the patients; under "
     f"{FEWEST_PATIENTS} patients get none, and with a few they are too narrow. "
-    "The share of clot-free scans left clean has an exact binomial interval."
+    "Nor is there one where all resamples agree, which is no sign of certainty. The share of "
+    "lesions hit then has an exact binomial interval with each patient as one trial, as the share "
+    "of clot-free scans left clean always has."
 )
 _SENSITIVITY = (
     "The share of the true lesions that are hit, by their measures. Under each bin are the main "
-    "method's hits and the lesions. With under three patients, or where all resamples agree, the "
-    "interval is an exact binomial one with each patient as one trial. The probability is the "
-    "voters' highest, and is not calibrated. Tags are usually given to misses, so compare theirs "
-    "only between methods."
+    "method's hits and the lesions. The probability is the voters' highest, and is not calibrated. "
+    "Only a lesion that the main method misses whole has a tag here, to show whether another "
+    "method hits it. The tags of parts are in the table of tags."
 )
 _PAIRED = (
     "Each difference is on the same lesions or scans, and both methods get the same resamples of "
@@ -80,6 +88,7 @@ def write_report(
     page = Report(f"Evaluation of {subject}")
     for caution in cautions:
         page.text(caution, caution=True)
+    page.text(_MASKS.format(speck=SPECK_MM3))
     page.text(_METHOD)
     for group in GROUPS:
         own = {name: table[table["group"] == group] for name, table in tables.items()}
@@ -123,7 +132,9 @@ def _section(page: Report, tables: Mapping[str, pd.DataFrame]) -> None:
 def _with_clot(page: Report, tables: Mapping[str, pd.DataFrame], main: pd.DataFrame) -> None:
     overall, strata, sizes = tables["overall"], tables["strata"], tables["detection-by-size"]
     methods, patients = {"Method": list(overall["method"])}, tables["patient-level"].iloc[0]
-    page.table(pd.DataFrame(methods | _texts(overall, _OURS)))
+    studies = {"studies": len(main), "with_clot": patients["with_clot"]}
+    ours = {name: title.format_map(studies) for name, title in _OURS.items()}
+    page.table(pd.DataFrame(methods | _texts(overall, ours)))
     page.text("The paper's Table 2:")
     rest = {
         "FPR": [f"{value:.1e}".replace("nan", "-") for value in overall["slice_fpr"]],
@@ -138,8 +149,11 @@ def _with_clot(page: Report, tables: Mapping[str, pd.DataFrame], main: pd.DataFr
     page.table(pd.DataFrame(methods))
     overview = plots.overview(tables["by-k"], main)
     page.figure(overview, "IoU against K, FROC, ROC and volume agreement", trim=False)
+    unsure = pd.notna(patients["auroc"]) and pd.isna(patients["auroc_low"])
     page.text(
-        f"AUROC of the mask's volume as a test for clot: {figure_text(patients, 'auroc')}. "
+        f"AUROC of the mask's volume as a test for clot: {figure_text(patients, 'auroc')}, from "
+        f"{patients['with_clot']} with clot and {patients['without_clot']} without"
+        f"{', which are too few to say how sure it is' if unsure else ''}. "
         f"Mean of its volume less the truth's, in mL: {figure_text(patients, 'bias_ml', 2)}."
     )
     page.text(_SENSITIVITY)

@@ -79,11 +79,17 @@ class SavedResult:
     @cached_property
     def scores(self) -> Scores:
         """The voters' fused mask against the truth."""
-        return self._scores_of(self.votes, self.voters)
+        return self._scores_of(self.votes, self.voters, self.result.speck_mm3)
 
     def scores_alone(self, member: str) -> Scores:
-        """Return one member's mask against the truth, as a vote at K = 1."""
-        return self._scores_of(self.votes.among([member]), (member,))
+        """Return one member's own mask against the truth, at K = 1 and with its specks."""
+        return self._scores_of(self.votes.among([member]), (member,), 0)
+
+    def image_number(self, z: int) -> int | None:
+        """Return the viewer's number for a slice, or None if the result did not note those."""
+        if (numbers := self._image_numbers) is None:
+            return None
+        return numbers[z] if numbers else z + 1
 
     @cached_property
     def failed_lesions(self) -> list[FailedLesion]:
@@ -112,8 +118,12 @@ class SavedResult:
     def _movable_votes(self) -> Votes:
         return self.folder.movable_votes()
 
-    def _scores_of(self, votes: Votes, members: tuple[str, ...]) -> Scores:
-        voxel_mm3, speck_mm3 = math.prod(self.spacing), self.result.speck_mm3
+    @cached_property
+    def _image_numbers(self) -> tuple[int, ...] | None:
+        return self.folder.provenance().image_numbers
+
+    def _scores_of(self, votes: Votes, members: tuple[str, ...], speck_mm3: float) -> Scores:
+        voxel_mm3 = math.prod(self.spacing)
         return Scores(Fusion(votes, members, voxel_mm3=voxel_mm3, speck_mm3=speck_mm3), self.truth)
 
     @cached_property

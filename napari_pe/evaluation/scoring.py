@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_pe.consensus.fusion import majority
-from napari_pe.consensus.metrics import STRATA, Scores, stratum_of
+from napari_pe.consensus.lesion import Lesion
+from napari_pe.consensus.metrics import HIT_SHARE, STRATA, Scores, stratum_of
 from napari_pe.evaluation.failures import trait_cells
 from napari_pe.evaluation.saved import SavedResult
 from napari_pe.imaging.geometry import Triple
@@ -38,11 +39,11 @@ class StudyScores:
     """What one study adds to the cohort's tables."""
 
     methods: dict[str, MethodScore]
-    """CIOF and the majority, if several vote, and then each member. The first is the main one."""
+    """The fused masks, and then each member's own. The first is the main one."""
     seconds: dict[str, float]
     by_k: list[Row]
     lesions: list[Row]
-    """The measures and tags of each true lesion."""
+    """The measures of each true lesion, and its tags if the main method misses it."""
 
 
 def score_result(saved: SavedResult, tags: ScanTags) -> StudyScores:
@@ -50,16 +51,23 @@ def score_result(saved: SavedResult, tags: ScanTags) -> StudyScores:
     voters, spacing, fused = saved.voters, saved.spacing, saved.scores
     by_k = [score_at(fused, k, spacing) for k in range(1, len(voters) + 1)]
     methods = {CIOF: by_k[saved.k - 1], MAJORITY: by_k[majority(len(voters)) - 1]}
-    methods = methods if len(voters) > 1 else {voters[0]: by_k[0]}
+    if len(voters) == 1:  # Its fused mask is its own only if no specks are dropped.
+        methods = {CIOF if saved.result.speck_mm3 else voters[0]: by_k[0]}
     times = saved.folder.provenance().seconds
     seconds = dict.fromkeys(methods, sum(times.get(member, math.nan) for member in voters))
     for member in (member for member in saved.votes.members if member not in methods):
         methods[member] = score_at(saved.scores_alone(member), 1, spacing)
         seconds[member] = times.get(member, math.nan)
     lesions = [
-        {"volume_mm3": traits.volume_mm3} | trait_cells(traits, tags.of("missed", voxels))
-        for traits, voxels in zip(
-            saved.true_lesions(), saved.truth.split(fused.true_components), strict=True
+        {"volume_mm3": traits.volume_mm3}
+        # A tag within a lesion that is hit belongs to a missed part, and not to that lesion.
+        | trait_cells(traits, tags.of("missed", voxels) if covered < HIT_SHARE else ())
+        | {"image": saved.image_number(Lesion(voxels, fused.fusion).centre[0])}
+        for traits, voxels, covered in zip(
+            saved.true_lesions(),
+            saved.truth.split(fused.true_components),
+            by_k[saved.k - 1].covered,
+            strict=True,
         )
     ]
     return StudyScores(methods, seconds, [one.figures for one in by_k], lesions)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from napari_pe.anatomy.measures import Level
 from napari_pe.consensus.metrics import HIT_SHARE
-from napari_pe.evaluation.intervals import estimate, exact_interval, mean_of, with_interval
+from napari_pe.evaluation.intervals import estimate, mean_of, share_hit, with_interval
 from napari_pe.evaluation.tables import SIZES_MM3, each
 from napari_pe.storage.tags import split_tags
 
@@ -27,7 +27,6 @@ BINS: dict[str, dict[str, float]] = {
 ALL, UNKNOWN, UNTAGGED = "all", "not known", "no tag"
 MEASURES = ("volume_mm3", "level", "artery_mm", "hu_below_lumen", "probability", "tag")
 STUDY_MEASURES = ("slice_dice", "volume_dice", "false_lesions", "false_ml", "missed_ml")
-_ROUNDING = 1e-9
 _BINNED = ("group", "method", "by", "bin", "patients")
 
 
@@ -122,11 +121,7 @@ def _binned(values: pd.Series, by: str) -> Iterator[tuple[str, Any]]:
 
 def _found(lesions: pd.DataFrame, covered: pd.Series) -> dict[str, float]:
     hit = covered.to_numpy() >= HIT_SHARE
-    figures = estimate(lesions, {"sensitivity": mean_of(hit), "covered": mean_of(covered)})
-    # Too few patients have no resamples, and where all are hit the resamples claim certainty.
-    if not figures["sensitivity_high"] - figures["sensitivity_low"] > _ROUNDING:
-        low, high = exact_interval(hit.mean(), lesions["patient"].nunique())
-        figures |= {"sensitivity_low": low, "sensitivity_high": high}
+    figures = share_hit(lesions, hit) | estimate(lesions, {"covered": mean_of(covered)})
     return {"hit": hit.sum()} | figures
 
 
@@ -134,6 +129,4 @@ def _paired(rows: pd.DataFrame, first: pd.Series, second: pd.Series) -> dict[str
     """Both methods get the same resamples, so what a patient does to both cancels."""
     a, b = first.to_numpy(float), second.to_numpy(float)
     figures = estimate(rows, {"difference": mean_of(a - b)})
-    if figures["difference_high"] - figures["difference_low"] <= _ROUNDING:  # That proves nothing.
-        figures |= {"difference_low": np.nan, "difference_high": np.nan}
     return {"value": a.mean(), "against_value": b.mean()} | figures

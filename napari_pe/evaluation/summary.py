@@ -41,7 +41,8 @@ class Evaluation:
                     f"  {overall.iloc[0]['method']}: "
                     f"Dice on slices with clot {said('slice_dice')}, "
                     f"share of lesions hit {said('sensitivity')}, "
-                    f"false lesions a scan {said('false_lesions')}",
+                    f"false lesions a scan {said('false_lesions')} "
+                    f"over all {overall.iloc[0]['studies']}",
                     f"  With clot ({with_clot}): false mL a scan {said('false_ml')}, "
                     f"missed mL a scan {said('missed_ml')}",
                 ]

@@ -8,11 +8,12 @@ import pandas as pd
 
 from napari_pe.consensus.metrics import STRATA
 from napari_pe.evaluation.intervals import (
-    Statistic,
+    FEWEST_PATIENTS,
     Weights,
     estimate,
     exact_interval,
     mean_of,
+    share_hit,
     with_interval,
 )
 
@@ -26,16 +27,11 @@ _MEANS = ("slice_iou", "slice_dice", "slice_fnr", "slice_fpr", "missed_share", "
 _CLOT_FREE = ("studies", *with_interval("false_ml", "candidates", "clean"))
 
 
-def _detection(rows: pd.DataFrame) -> dict[str, Statistic]:
-    return {
-        "sensitivity": mean_of(rows["hit_lesions"] / rows["true_lesions"], rows["true_lesions"]),
-        "false_lesions": mean_of(rows["false_lesions"]),
-    }
-
-
-def _stray_volumes(rows: pd.DataFrame) -> dict[str, Statistic]:
-    """Over the studies with clot, so that no number of clean chests can dilute them."""
-    return {name: mean_of(rows[name], rows["true_ml"] > 0) for name in ("false_ml", "missed_ml")}
+def _detection(rows: pd.DataFrame) -> dict[str, float]:
+    """The volumes are over the studies with clot, so that no clean chests can dilute them."""
+    volumes = {name: mean_of(rows[name], rows["true_ml"] > 0) for name in ("false_ml", "missed_ml")}
+    hit = share_hit(rows, rows["hit_lesions"] / rows["true_lesions"], rows["true_lesions"])
+    return hit | estimate(rows, {"false_lesions": mean_of(rows["false_lesions"])} | volumes)
 
 
 def _false_alarms(rows: pd.DataFrame) -> dict[str, float]:
@@ -66,12 +62,8 @@ def overall(methods: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         key
         | {"studies": len(rows), "seconds": rows["seconds"].mean()}
-        | estimate(
-            rows,
-            {name: mean_of(rows[name]) for name in (*_MEANS, "volume_dice")}
-            | _detection(rows)
-            | _stray_volumes(rows),
-        )
+        | estimate(rows, {name: mean_of(rows[name]) for name in (*_MEANS, "volume_dice")})
+        | _detection(rows)
         for key, rows in each(methods, "method")
     )
 
@@ -100,12 +92,8 @@ def by_k(ks: pd.DataFrame) -> pd.DataFrame:
     """What each K gains and loses: overlap, lesions, volumes, and the clot-free scans."""
     return pd.DataFrame(
         key
-        | estimate(
-            rows,
-            {name: mean_of(rows[name]) for name in ("slice_iou", "volume_iou")}
-            | _detection(rows)
-            | _stray_volumes(rows),
-        )
+        | estimate(rows, {name: mean_of(rows[name]) for name in ("slice_iou", "volume_iou")})
+        | _detection(rows)
         | {f"clot_free_{name}": value for name, value in _false_alarms(rows).items()}
         for key, rows in each(ks, "k")
     )
@@ -133,14 +121,15 @@ def _volumes(rows: pd.DataFrame) -> dict[str, float]:
         sick, well = weights[:, positive], weights[:, ~positive]
         return np.asarray((sick @ wins * well).sum(axis=1) / (sick.sum(axis=1) * well.sum(axis=1)))
 
-    reach = 1.96 * error.std()
+    reach, ranked = 1.96 * error.std(), estimate(rows, {"auroc": auroc})
+    # Resampling cannot show how a class varies if it has only a patient or two.
+    if min(rows["patient"][own].nunique() for own in (positive, ~positive)) < FEWEST_PATIENTS:
+        ranked |= {"auroc_low": np.nan, "auroc_high": np.nan}
     return {
         "with_clot": positive.sum(),
         "without_clot": (~positive).sum(),
-        **estimate(
-            rows,
-            {"auroc": auroc, "bias_ml": mean_of(error), "absolute_error_ml": mean_of(error.abs())},
-        ),
+        **ranked,
+        **estimate(rows, {"bias_ml": mean_of(error), "absolute_error_ml": mean_of(error.abs())}),
         "lower_limit_ml": error.mean() - reach,
         "upper_limit_ml": error.mean() + reach,
     }

@@ -173,6 +173,9 @@ class Prediction:
             mask=str(mask) if mask else None,
             outside=tuple(vote.info for vote in study.outside.values()),
             refused=self.refused,
+            image_numbers=tuple(map(scan.image_number, range(len(scan.hu))))
+            if scan.image_numbers
+            else (),
         )
         with ResultFolder(folder).replacing() as scratch, ThreadPoolExecutor() as pool:
 

@@ -19,6 +19,7 @@ from napari_pe.evaluation.failures import (
     result_failures,
 )
 from napari_pe.evaluation.saved import AS_SAVED, SavedResult, VoteSetting
+from napari_pe.imaging.scan import Scan
 from napari_pe.pipeline.opening import OpenedStudy, open_result
 from napari_pe.review.failures import Measurer
 from napari_pe.review.study import Study
@@ -74,6 +75,8 @@ class Hunt:
         self._tags: ScanTags | None = None
         self._chosen: CohortFailure | None = None
         self._open_result: Path | None = None
+        self._last_result: tuple[Path, Scan] | None = None
+        """Its scan is opened again after a planted copy, or for another reader."""
         self._seen = AS_SAVED
         """How the open result was voting when it was last looked at."""
         self._listing, self._voting = session.new_task(), session.new_task()
@@ -146,10 +149,10 @@ class Hunt:
         session, folder = self._session, row.folder
         self._chosen = row
         if folder is None:
-            session.view.go_to(row.failure.centre, centre=True)
+            self._go_to(row)
         elif folder == self._open_result:
             session.opening.cancel()
-            session.view.go_to(row.failure.centre, centre=True)
+            self._go_to(row)
         else:
             saved, setting = self._saved(folder), self.setting
             arrive = partial(self._arrive, row, setting)
@@ -215,7 +218,12 @@ class Hunt:
             measure, tags = Measurer.of(study).failure, self._tags
             facts = (folder or study.scan).name, study.k, study.model_info.knows_scan, folder
             rows = [
-                CohortFailure(measure(one), *facts, tags.of(one.kind, one.voxels) if tags else ())
+                CohortFailure(
+                    measure(one),
+                    *facts,
+                    tags.of(one.kind, one.voxels) if tags else (),
+                    study.scan.image_number(one.centre[0]),
+                )
                 for one in failures.lesions
             ]
             self._study_rows = failures, rows
@@ -229,7 +237,7 @@ class Hunt:
     ) -> None:
         self._voting.cancel()
         self.cohort, self._rows, self.setting, self.outdated = found, rows, AS_SAVED, set()
-        self._chosen = self._open_result = self._study_rows = None
+        self._chosen = self._open_result = self._last_result = self._study_rows = None
         if too_old:
             self._session.report(too_old[0])
         self.changed.emit()
@@ -238,18 +246,27 @@ class Hunt:
 
     def _arrive(self, row: CohortFailure, opened_with: VoteSetting) -> None:
         study = self._session.study
-        if study and row.folder in (self.cohort or ()):
+        if study and row.folder and row.folder in (self.cohort or ()):
+            self._last_result = row.folder, study.scan
             self._open_result, self._study_rows, self._seen = row.folder, None, _vote_of(study)
         if self.setting != opened_with and self._open_result:  # K moved while it was being read.
             self._open_result = None
             self.choose(row)
             return
         self.changed.emit()
-        self._session.view.go_to(row.failure.centre, centre=True)
+        self._go_to(row)
+
+    def _go_to(self, row: CohortFailure) -> None:
+        session, study = self._session, self._session.study
+        session.view.go_to(row.failure.centre, centre=True)
+        if study and study.failures:
+            session.selection.view_failure(find_lesion(row.failure, study.failures.lesions))
 
     def _on_study(self) -> None:
-        if self._session.study is None:
-            self._open_result = None
+        opened, (folder, scan) = self._session.opened, self._last_result or (None, None)
+        self._open_result = folder if opened and opened.saved_vote and opened.scan is scan else None
+        if opened and not (self._open_result or opened.scan.planted):
+            self._last_result = None
         if self._chosen and self._chosen.folder is None:
             self._chosen = None
         self._read_tags()
@@ -266,7 +283,7 @@ class Hunt:
         self._vote_again({f for f, result in results if result.study["identity"] == identity})
 
     def _on_k(self) -> None:
-        if study := self._session.study:
+        if (study := self._session.study) and not study.scan.planted:  # Its voters may be fewer.
             self._use(replace(self.setting, k=study.k))
             self._seen = replace(self._seen, k=study.k)
 

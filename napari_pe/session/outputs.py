@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from napari_pe.base.files import replacing
 from napari_pe.export.dicom_read import why_no_documents
 from napari_pe.export.figure.place import Place
 from napari_pe.export.figure.request import FigureRequest
@@ -15,6 +16,8 @@ from napari_pe.review.study import Study
 
 if TYPE_CHECKING:
     from napari_pe.session.session import Session
+
+_CAPTION = ".caption.txt"
 
 
 class Outputs:
@@ -34,16 +37,18 @@ class Outputs:
             self._write(partial(prediction.save, out), "Saved")
 
     def save_figure(self, place: Place, request: FigureRequest) -> None:
-        """Draw the vote at the current K for a paper."""
+        """Draw the vote at the current K for a paper, and write its caption beside it."""
 
         def draw(study: Study) -> Path:
             from napari_pe.export.figure.drawing import write_figure  # Slow to import.
 
-            write_figure(study, place, request)
+            caption = write_figure(study, place, request)
+            with replacing(request.out.with_name(request.out.name + _CAPTION)) as scratch:
+                scratch.write_text(caption + "\n", "utf-8")
             return request.out
 
         if study := self._session.study:
-            self._write(partial(draw, copy.copy(study)), "Saved")
+            self._write(partial(draw, copy.copy(study)), "Saved", " Its caption is beside it.")
 
     def export_review(self, out: Path, *, identified: bool) -> None:
         """Write the review's exports. With `identified`, the reports name the patient."""

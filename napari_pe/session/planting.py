@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -68,6 +68,15 @@ class Planting:
         anatomy = self._trial.study.found_anatomy if self._trial else None
         return Detection.of(clot, study.fusion, anatomy) if study and clot and anatomy else None
 
+    @property
+    def left_out(self) -> list[str]:
+        """The real study's voters that do not search the copy: masks, and stored answers."""
+        study, trial = self._session.study, self._trial
+        if not (self.on_copy and study and trial):
+            return []
+        searching = {*study.votes.members, *self._session.voters.at_work}
+        return [voter for voter in trial.study.voters if voter not in searching]
+
     def pick_up(self) -> None:
         """Take the tool in hand, or put it down. If no clot can be planted, say why."""
         session = self._session
@@ -126,7 +135,7 @@ class Planting:
             return _Trial(self._trial.opened, real)
         if study.waiting or not set(study.voters) & set(study.finished.members):
             raise ActionError("Run the members to the end first, then plant a clot.")
-        return _Trial(session.opened, copy.copy(study))
+        return _Trial(_voting_as(session.opened, study), copy.copy(study))
 
     def _same_view(self) -> partial[None]:
         """Return a function that makes the views show, on another study, what they show now."""
@@ -144,3 +153,20 @@ class Planting:
         study = self._session.study
         if study and self._trial and study.scan.identity != self._trial.identity:
             self._trial = None
+
+
+def _voting_as(opened: OpenedStudy, study: Study) -> OpenedStudy:
+    """A saved result would open again with its own vote, and not the one that is on the screen."""
+    if opened.saved_vote is None:
+        return opened
+    vote = replace(
+        opened.saved_vote,
+        origin=study.model_info,
+        votes=study.all_finished,
+        ticked=study.ticked,
+        k=study.k,
+        anatomy=study.found_anatomy,
+        threshold_step=study.threshold_step,
+        outside=tuple(vote.info for vote in study.outside.values()),
+    )
+    return replace(opened, saved_vote=vote)

@@ -7,6 +7,7 @@ import numpy as np
 from psygnal import Signal
 
 from napari_pe.anatomy.measures import Level, Side
+from napari_pe.consensus.lesion import Lesion
 from napari_pe.imaging.geometry import Shape
 from napari_pe.review.artery_axes import ArteryAxes, artery_axes
 from napari_pe.review.lesions import Candidate, Lesions
@@ -31,7 +32,8 @@ class Selection:
         """Select nothing."""
         self._voxels: list[Shape] = []
         self._found: tuple[Lesions, list[Candidate]] | None = None
-        self._axes: tuple[Candidate, ArteryAxes] | None = None
+        self._failure: Lesion | None = None
+        self._axes: tuple[Lesion, ArteryAxes] | None = None
 
     @property
     def lesions(self) -> list[Candidate]:
@@ -54,9 +56,20 @@ class Selection:
         return chosen[-1] if (chosen := self.lesions) else None
 
     @property
+    def viewed(self) -> Lesion | None:
+        """What the artery views show: `lesion`, or a failure that was gone to since."""
+        study = self._session.study
+        return self._failure if self._failure and study and study.scores else self.lesion
+
+    def view_failure(self, failure: Lesion | None) -> None:
+        """Turn the artery views to one of the hunt's failures."""
+        self._failure = failure
+        self.changed.emit()
+
+    @property
     def axes(self) -> ArteryAxes | None:
-        """The course of the artery at `lesion`."""
-        if (lesion := self.lesion) is None or (study := self._session.study) is None:
+        """The course of the artery at `viewed`."""
+        if (lesion := self.viewed) is None or (study := self._session.study) is None:
             return None
         if self._axes is None or self._axes[0] is not lesion:
             self._axes = lesion, artery_axes(lesion, study.scan.geometry.spacing, study.anatomy)
@@ -70,7 +83,7 @@ class Selection:
 
     def select_at(self, *voxels: Shape) -> None:
         """Select whichever lesions hold these voxels."""
-        self._voxels, self._found = list(voxels), None
+        self._voxels, self._found, self._failure = list(voxels), None, None
         self._session.dismiss()
         self.changed.emit()
 

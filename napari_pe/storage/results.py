@@ -125,6 +125,8 @@ class Provenance(VersionedFile):
     """Each outside voter in `members.npz`, ticked or not."""
     refused: dict[str, str] = {}  # noqa: RUF012
     """Why an outside voter that was asked for is left out, by its name."""
+    image_numbers: tuple[int, ...] | None = None
+    """The scanner's, for each z. Empty if the scan has none, and None if they were not noted."""
 
     @classmethod
     def implied_by(cls, result: Result) -> "Provenance":

@@ -40,6 +40,14 @@ def split_tags(text: str) -> list[str]:
     return list(dict.fromkeys(tags))
 
 
+def why_not_tags(text: str) -> str:
+    """Say why what a user typed cannot be kept, or nothing if it can."""
+    tags = split_tags(text)
+    if (longest := max(map(len, tags), default=0)) > _LONGEST:
+        return f"A tag is at most {_LONGEST} characters, and this has {longest}."
+    return "" if all(map(str.isprintable, tags)) else "A tag has only printable characters."
+
+
 @dataclass(frozen=True)
 class ScanTags:
     """One scan's tags, which all readers share. They are read once, and again after `replace`."""
@@ -62,8 +70,8 @@ class ScanTags:
         with it because at another K they were one.
         """
         texts, kind = split_tags(text), failure.kind
-        if any(len(one) > _LONGEST or not one.isprintable() for one in texts):
-            raise ActionError(f"A tag is at most {_LONGEST} printable characters.")
+        if reason := why_not_tags(text):
+            raise ActionError(reason)
         others = Mask.empty(failure.voxels.shape)
         for other in listed:
             if other.kind == kind and other is not failure:

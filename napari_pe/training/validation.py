@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from napari_pe.consensus.fusion import Fusion, majority
+from napari_pe.consensus.fusion import SPECK_MM3, Fusion, majority
 from napari_pe.consensus.metrics import Scores, best_k
 from napari_pe.consensus.votes import Votes
 from napari_pe.segmentation.card import Card, HeldOut
@@ -60,6 +60,9 @@ class Validation:
     def _scores(self, case: Case, member: str | None = None) -> Scores:
         voters = [member] if member else self.card.member_names
         fusion = Fusion(
-            Votes.load(self.votes[case]), voters, voxel_mm3=math.prod(case.about.spacing)
+            Votes.load(self.votes[case]),
+            voters,
+            voxel_mm3=math.prod(case.about.spacing),
+            speck_mm3=0 if member else SPECK_MM3,  # A member is scored on its own mask.
         )
         return Scores(fusion, case.clot)

@@ -16,6 +16,8 @@ OTHER_READ, MASK = "#39e75f", "#ffffff"
 """The outlines of another reader's lesions, and of a mask that is only looked at."""
 ERRORS = {"hit": "#f0e442", "missed": "#2f8fff", "false": "#d55e00"}
 """In the order of their labels. They differ in lightness and on the blue-yellow axis."""
+ERRORS_ON_HEAT = {"hit": "#ffffff", "missed": "#00e5ff", "false": "#ff4dff"}
+"""Their outlines while a heat map shows. None of these is on a heat map's scale."""
 ANATOMY = {"lung": "#3f6f5a", "artery": "#3d7bff", "vein": "#ff5a4d"}
 """In the order of their labels. Atlases paint the pulmonary arteries blue."""
 CROSSHAIR, BRUSH = "#7fe0a0", "#00c853"

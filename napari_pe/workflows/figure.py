@@ -17,6 +17,7 @@ def figure(
     *,
     parts: str | Sequence[str] = tuple(PARTS),
     width: float = TWO_COLUMNS_MM,
+    tiles: str | Sequence[str] | None = None,
     k: int | None = None,
     image: int | None = None,
     lesion: int | None = None,
@@ -28,10 +29,12 @@ def figure(
 
     `width` is the printed width in mm. The slice is the scanner's `image`, or goes through the
     `lesion` or `failure` with that place in its list, from 1; by default it has the most clot.
+    `tiles` names the voters whose own masks are drawn, by default all.
     `scan` says where a result's scan is now, and `truth` replaces the result's own.
     """
     wanted = (parts,) if isinstance(parts, str) else tuple(parts)
-    request = FigureRequest(Path(out).expanduser(), wanted, width)
+    tiled = None if tiles is None else (tiles,) if isinstance(tiles, str) else tuple(tiles)
+    request = FigureRequest(Path(out).expanduser(), wanted, width, tiled)
     study, has_members = saved_study(result, scan=scan, truth=truth)
     if k is not None:
         study.choose_k(k)

@@ -10,12 +10,16 @@ from scipy.stats import binomtest, bootstrap
 
 from napari_pe import InputError, Model, evaluate, failures
 from napari_pe.consensus.mask import Mask
+from napari_pe.consensus.metrics import dice_of_members
 from napari_pe.consensus.votes import Votes
+from napari_pe.evaluation.cohort import cohort_tables
 from napari_pe.evaluation.saved import SavedResult
 from napari_pe.evaluation.sensitivity import compare_lesions, comparison_table, sensitivity
 from napari_pe.export.report import report_text
 from napari_pe.export.table import lesion_table
+from napari_pe.imaging.geometry import Geometry
 from napari_pe.io.read import read_scan
+from napari_pe.io.studies import StudyFiles
 from napari_pe.pipeline.opening import open_result
 from napari_pe.pipeline.prediction import Prediction
 from napari_pe.pipeline.reviewing import load_review
@@ -24,7 +28,7 @@ from napari_pe.review.study import Study
 from napari_pe.storage.results import ResultFolder
 from napari_pe.storage.tags import ScanTags
 from tests.commands import run
-from tests.files import write
+from tests.files import write, write_dicom
 
 LARGE, SMALL = np.s_[4:6, 10:14, 10:14], np.s_[12:13, 30:31, 30:32]
 TAG = '=1+1 $^$ 塞栓 <b>"é",</b>'
@@ -164,3 +168,72 @@ def test_the_folder_of_imported_masks_is_not_named_in_a_review_of_them(coarse, s
     for text in (report, table, review.record.model_dump_json()):
         assert "another tool's masks" in text
         assert "Secret" not in text
+
+
+@pytest.fixture
+def specks(coarse, store, tmp_path):
+    """The tables of a vote that covers one end of a long clot, and a small clot with a speck."""
+    scan = replace(
+        coarse.scan,
+        geometry=Geometry.upright(coarse.truth.shape, (1.0, 1.0, 1.0)),
+        image_numbers=(),
+    )
+    truth, own = np.zeros((2, *scan.hu.shape), bool)
+    truth[4:7, 10:13, 5:35] = own[4:7, 10:13, 5:20] = True
+    truth[12:15, 30:33, 30:33] = own[13, 30:33, 30:33] = own[9, 2, 2] = True
+
+    def tables(members):
+        about = {"name": "b", "identity": "b", "trained_on": "one", "k_star": 1}
+        model = ModelInfo(**about, members=tuple(members), knows_scan=False)
+        study = Study(scan, model, truth=Mask.from_dense(truth))
+        study.use_model(model, Votes.from_masks(dict.fromkeys(members, Mask.from_dense(own))))
+        folder = Prediction(study, "none").save(tmp_path)
+        listed = study.failures.lesions
+        for failure in listed:
+            ScanTags(store, scan.identity).replace(failure, f"part {failure.part}", listed)
+        results = {folder: StudyFiles(tmp_path / "s.nii", patient="A")}
+        return study, cohort_tables(results, lambda *_: None, store, None, identified=True)
+
+    return tables
+
+
+@pytest.mark.parametrize("members", ["m", "mn"])
+def test_a_voters_row_is_its_own_mask_with_its_specks_as_in_the_viewer(specks, members):
+    study, tables = specks(members)
+    rows = tables["studies"].set_index("method")
+    assert rows.loc["m", "mask_ml"] == pytest.approx(study.fusion.member_ml("m"))
+    assert rows.loc["m", "volume_dice"] == dice_of_members(study.votes, study.truth)["m"]
+    counts = rows.loc[["CIOF", "m"], ["hit_lesions", "false_lesions"]]
+    assert counts.to_numpy().tolist() == [[1, 0], [2, 1]]
+
+
+def test_a_missed_parts_tag_is_not_given_to_the_lesion_that_is_hit(specks):
+    _, tables = specks("mn")
+    lesions = tables["lesions"][["hit", "tag", "image"]].to_numpy().tolist()
+    assert lesions == [[True, "", 5], [False, "part False", 13]]
+    failed = tables["failed-lesions"]
+    assert list(failed["tag"]) == ["part False", "part True"]
+    assert list(failed["image"]) == list(failed["z"] + 1)
+    tagged = tables["sensitivity"].query("method == 'CIOF' and by == 'tag' and bin != 'no tag'")
+    assert tagged[["bin", "hit"]].to_numpy().tolist() == [["part False", 0]]
+
+
+def test_a_perfect_score_on_a_few_patients_has_no_interval_of_no_width(coarse, tmp_path):
+    for i in range(4):
+        scan = write_dicom(
+            tmp_path / f"s{i}",
+            coarse.scan,
+            hu=coarse.scan.hu + i,
+            edit=lambda file, z, i=i: file.update({"PatientID": f"{i}", "InstanceNumber": 90 - z}),
+        )
+        truth = np.zeros_like(coarse.truth)
+        truth[LARGE] = i < 3
+        mask = write(tmp_path / f"tool/s{i}.nii", truth, coarse.scan)
+        with (tmp_path / "cohort.csv").open("a") as table:
+            table.write("scan,mask\n" * (not i) + f"{scan},{mask}\n")
+    evaluation = evaluate(tmp_path / "cohort.csv", tmp_path / "out", masks=tmp_path / "tool")
+    page = (tmp_path / "out/report.html").read_text("utf-8")
+    assert not re.search(r"\[([\d.]+), \1\]", page + evaluation.text())
+    assert "lesions hit 1.00 [0.29, 1.00]" in evaluation.text()
+    assert "1.000, from 3 with clot and 1 without, which are too few" in page
+    assert set(evaluation.tables["lesions"]["image"]) == {read_scan(scan).image_number(4)} != {5}

@@ -198,3 +198,13 @@ def test_a_released_result_is_drawn_with_the_dice_that_it_stored(release, tmp_pa
     assert dice == pytest.approx(result.truth["dice"])
     # 0.1.0 did not keep the members' own masks, so none may be shown.
     assert (result.members[-1] in words(out)) == (release == "0.2.0")
+
+
+def test_only_the_chosen_voters_get_a_tile(made_up, tmp_path):
+    prediction, out = prediction_of(made_up), tmp_path / "f.pdf"
+    caption = figure(prediction, out, parts="montage", tiles="Xception-SGDM")
+    assert "1 of the 10 voters" in caption
+    assert [m for m in made_up.votes.members if m in words(out)] == ["Xception-SGDM"]
+    assert "Dice is of all the clot in the close-up" in words(out)
+    with pytest.raises(InputError, match="No voter is named x"):
+        figure(prediction, out, tiles=["x"])

@@ -6,14 +6,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from napari_pe import export_review, figure
+from napari_pe import export_review, figure, read_scan
 from napari_pe.base.errors import InputError
+from napari_pe.consensus.votes import Votes
 from napari_pe.export.dicom import write_prediction, write_review
 from napari_pe.export.report import report_html, report_text
 from napari_pe.pipeline.opening import OpenedStudy
 from napari_pe.pipeline.prediction import Prediction
 from napari_pe.pipeline.sending import SignedRead
+from napari_pe.review.outside import OutsideVote
 from napari_pe.session.opening import OpenRequest
+from tests.files import write
 from tests.planted import FINDERS, ChangeFinder, in_an_artery
 
 MARK = "a made-up clot was planted"
@@ -110,3 +113,29 @@ def test_k_stays_from_one_planted_clot_to_the_next_beside_outside_voters(
     for _ in range(2):
         plant(rig, with_anatomy)
         assert (session.study.k, len(session.study.voters)) == (6, 10)
+
+
+def test_a_hunted_result_comes_back_from_a_copy_as_it_was_and_the_list_follows_it(
+    rig, session, with_anatomy, tmp_path
+):
+    scan = read_scan(write(tmp_path / "ct.nii", with_anatomy.scan.hu, with_anatomy.scan))
+    study, hunt = with_anatomy.study(scan), session.hunt
+    study.add_voter(OutsideVote.of(Votes.from_masks({"mine": with_anatomy.truth}), "mask", None))
+    Prediction(study, "none").save(tmp_path / "results")
+    session.inference.searcher = ChangeFinder(with_anatomy)
+    hunt.open_cohort(tmp_path / "results")
+    rig.settle()
+    hunt.choose(hunt.rows[0])
+    rig.settle()
+    assert session.selection.viewed.centre == hunt.rows[0].failure.centre
+    session.choose_k(9)
+    plant(rig, with_anatomy)
+    assert session.planting.left_out == ["mine"]
+    session.choose_k(2)
+    session.planting.leave()
+    rig.settle()
+    assert (session.study.k, hunt.setting.k, len(session.study.voters)) == (9, 9, 11)
+    assert len(hunt.rows) == 1
+    session.study.tick("mine")
+    rig.settle()
+    assert (hunt.rows, hunt.setting.ticked) == ([], {"mine"})

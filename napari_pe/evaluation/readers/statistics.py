@@ -92,7 +92,7 @@ def _resampled(name: str, statistic: Statistic, studies: int) -> Figures:
     if not studies:
         return _figures(name)
     figures = estimate(pd.DataFrame({"patient": range(studies)}), {name: statistic})
-    if studies < FEWEST_STUDIES or np.isclose(figures[f"{name}_low"], figures[f"{name}_high"]):
+    if studies < FEWEST_STUDIES:
         return _figures(name, figures[name])
     return figures
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from napari_pe.base.errors import ActionError
-from napari_pe.export.figure.montage import draw_montage
+from napari_pe.export.figure.montage import DICE_NOTE, draw_montage
 from napari_pe.export.figure.page import LETTER_MM, Page, new_page
 from napari_pe.export.figure.place import Place
 from napari_pe.export.figure.plots import CURVES_MM, STRIP_MM, draw_curves, draw_strip
@@ -16,7 +16,7 @@ from napari_pe.review.study import Study
 
 _TALLEST_MM = 228.0
 """A journal's page, less some room for the caption."""
-_LEGENDS_MM, _BETWEEN_MM = 20.0, 2.5
+_LEGENDS_MM, _BETWEEN_MM = 23.0, 2.5
 
 
 def write_figure(
@@ -31,8 +31,13 @@ def write_figure(
     if study.share_searched < 1:
         raise ActionError("The search is not finished, so there is no figure to draw yet.")
     parts = list(dict.fromkeys(request.parts))
-    tiled = study.voters if voter_tiles and "montage" in parts else ()
-    names, lettered = _titles(tiled, study), len(parts) > 1
+    tiled = study.voters if request.tiles is None else request.tiles
+    if unknown := [voter for voter in tiled if voter not in study.voters]:
+        raise ActionError(
+            f"No voter is named {', '.join(unknown)}. Choose from: {', '.join(study.voters)}."
+        )
+    titles, lettered = _titles(study.voters, study), len(parts) > 1
+    names = {voter: titles[voter] for voter in tiled if voter_tiles and "montage" in parts}
     left = LETTER_MM if lettered else 0.2
     others = CURVES_MM * ("curves" in parts) + STRIP_MM * ("strip" in parts) + _LEGENDS_MM
     caption = [
@@ -46,7 +51,7 @@ def write_figure(
         if part == "strip":
             return draw_strip(page, left, study, place.z if "montage" in parts else None)
         draw_montage(page, left, _TALLEST_MM - others, study, place, names)
-        return _montage_caption(study, place, bool(names))
+        return _montage_caption(study, place, len(names))
 
     with new_page(request.width, names.values()) as page:
         for i, part in enumerate(parts):
@@ -62,18 +67,20 @@ def write_figure(
     return " ".join(caption)
 
 
-def _montage_caption(study: Study, place: Place, has_voters: bool) -> str:
+def _montage_caption(study: Study, place: Place, voter_tiles: int) -> str:
     image = ", ".join(
         filter(None, (f"Axial image {study.scan.image_number(place.z)}", place.reason))
     )
     has_truth = study.truth is not None
     tiles = ["the CT", *["the ground truth"] * has_truth, "the number of votes", "the fused mask"]
-    tiles += ["each voter's own mask"] * has_voters
+    some = f"the own mask of {voter_tiles} of the {len(study.voters)} voters"
+    if voter_tiles:
+        tiles.append("each voter's own mask" if voter_tiles == len(study.voters) else some)
     has_clot = study.truth is not None and place.z in study.truth.slice_numbers()
     return (
         "{} (window level {} HU, width {} HU), and close-ups of ".format(image, *WINDOWS["PE"])
         + f"{', '.join(tiles[:-1])} and {tiles[-1]}. "
-        + "Dice is that of the close-up. " * has_clot
+        + f"{DICE_NOTE} " * has_clot
         + "R and L are the patient's right and left."
     )
 

@@ -18,6 +18,7 @@ from napari_pe.review.pictures import Overlay, cut_mask, edge_letters, limits, p
 from napari_pe.review.study import Study
 
 Field = tuple[slice, slice]
+DICE_NOTE = "Dice is of all the clot in the close-up together, on this slice alone."
 _GAP_MM, _SMALLEST_TILE_MM, _LARGEST_TILE_MM = 1.0, 17.0, 45.0
 _FEWEST_DPI, _OPACITY = 300, 0.85
 _BACKING = {"boxstyle": "square,pad=0.12", "facecolor": "black", "linewidth": 0, "alpha": 0.7}
@@ -75,6 +76,8 @@ def draw_montage(
     outcomes = {"Ground truth": palette.TRUTH, **palette.OUTCOMES}
     page.legend(left, {"Marked": palette.MARKED} if study.truth is None else outcomes)
     _vote_scale(page, left, len(study.voters))
+    if any(tile.figure for tile in tiles):
+        page.paragraph(left, DICE_NOTE)
 
 
 def _mask_tiles(study: Study, z: int, field: Field, names: Mapping[str, str]) -> list[_Tile]:

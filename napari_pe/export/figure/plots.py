@@ -128,7 +128,7 @@ def _area_axis(axes: Axes, areas: Any, height: float) -> None:
             if low <= _root(area) <= high and np.abs(_root(area) - _root(ticks)).min() >= apart:
                 ticks.append(area)
     axes.set_yticks(_root(np.array(ticks)), [str(abs(area)) for area in ticks])
-    axes.set(ylim=(low, high), ylabel="Area (mm²)")
+    axes.set(ylim=(low, high), ylabel="Area (mm²), √ scale")
 
 
 def _image_axis(axes: Axes, scan: Scan, width: float) -> None:

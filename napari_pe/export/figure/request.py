@@ -19,6 +19,8 @@ class FigureRequest:
     out: Path
     parts: tuple[str, ...] = tuple(PARTS)
     width: float = TWO_COLUMNS_MM
+    tiles: tuple[str, ...] | None = None
+    """The voters whose own masks the montage shows. None stands for all."""
 
     def __post_init__(self) -> None:
         if self.out.suffix.lower() not in SUFFIXES or self.out.is_dir():

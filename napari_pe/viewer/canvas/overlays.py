@@ -71,9 +71,9 @@ def overlays_of(session: Session, review: Review) -> dict[str, OverlayStyle]:
             lambda: _labelled(*review.lesions.labels), verdicts, visible=True
         )
     if session.view.errors_shown and study.failures:
-        kinds = tuple(colours.ERRORS.values())
+        kinds = tuple(error_colours(session).values())
         styles[ERRORS] = OverlayStyle(
-            partial(_errors, study), kinds, 0.7, visible=True, outline=False
+            partial(_errors, study), kinds, None if heat else 0.7, visible=True, outline=bool(heat)
         )
     if study.truth is not None:
         styles[TRUTH] = _outline(study.truth, colours.TRUTH)
@@ -89,6 +89,11 @@ def overlays_of(session: Session, review: Review) -> dict[str, OverlayStyle]:
             lambda: _labelled(session.tools.brush or nothing), (colours.BRUSH,), 0.35, visible=True
         )
     return styles
+
+
+def error_colours(session: Session) -> dict[str, str]:
+    """Return the colours that hit, missed and false have just now."""
+    return colours.ERRORS_ON_HEAT if session.threshold.shaded else colours.ERRORS
 
 
 def heat_layer(heat_map: HeatMap) -> str:

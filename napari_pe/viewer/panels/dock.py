@@ -163,6 +163,12 @@ class Panel(QWidget):
     def resizeEvent(self, event: QResizeEvent) -> None:
         for part in (*self.folds.values(), self.hunt):
             part.set_low(self.height() < _LOW)
+        self._fit_vote()
+
+    def _fit_vote(self) -> None:
+        is_form = self.tabs.tabText(self.tabs.currentIndex()) in ("Report", "Findings")
+        low = self.height() < _LOW
+        self.vote.fit(low=low, brief=low and is_form)
 
     def eventFilter(self, window: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.Resize:
@@ -212,6 +218,7 @@ class Panel(QWidget):
                 self.tabs.setTabVisible(index, shown)
 
     def _follow_tab(self) -> None:
+        self._fit_vote()
         self._offer_tabs()
         self.conclusion.setVisible(
             self.tabs.tabText(self.tabs.currentIndex()) in ("Read", "Report", "Worklist")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 from magicgui.widgets import CheckBox, Container, Label, RadioButtons, SpinBox, Widget
-from qtpy.QtWidgets import QFileDialog, QWidget
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QGridLayout, QGroupBox, QWidget
 
 from napari_pe.export.figure.place import Place, choose_place
 from napari_pe.export.figure.request import (
@@ -54,18 +54,27 @@ class FigureDialog(FormDialog):
         )
         prompt = f"Draw the vote at K = {study.k} for a paper. The figure names no patient."
         super().__init__(parent, "Figure", prompt, [self.place, row], "Save as…", self._save)
+        self.tiles = {voter: QCheckBox(voter.replace("&", "&&")) for voter in study.voters}
+        self._tile_group = QGroupBox("Voters that get a tile")
+        grid = QGridLayout(self._tile_group)
+        for i, tile in enumerate(self.tiles.values()):
+            tile.setChecked(True)
+            grid.addWidget(tile, *divmod(i, 2 if len(self.tiles) <= 16 else 4))
+        self.column.insertWidget(2, self._tile_group)
         for box in self.parts.values():
             box.changed.connect(self._allow)
 
     def _allow(self) -> None:
         self.accept_button.setEnabled(any(box.value for box in self.parts.values()))
         self.place.enabled = self.parts["montage"].value
+        self._tile_group.setEnabled(self.parts["montage"].value)
 
     def _save(self) -> None:
         kinds = {f"{suffix[1:].upper()} (*{suffix})": suffix for suffix in SUFFIXES}
         parts = tuple(part for part, box in self.parts.items() if box.value)
         session, study = self._session, self._study
         place, width = self._places[self.place.value], self.width_mm.value
+        tiles = tuple(voter for voter, tile in self.tiles.items() if tile.isChecked())
         name, kind = QFileDialog.getSaveFileName(
             self.parentWidget(), "Save the figure", "figure.pdf", ";;".join(kinds)
         )
@@ -77,5 +86,5 @@ class FigureDialog(FormDialog):
                 session.refuse("That figure exists. Type its suffix too, to replace it.")
                 return
         session.attempt(
-            lambda: session.outputs.save_figure(place, FigureRequest(path, parts, width))
+            lambda: session.outputs.save_figure(place, FigureRequest(path, parts, width, tiles))
         )

@@ -12,13 +12,13 @@ from napari_pe.evaluation.failures import CohortFailure
 from napari_pe.review.failures import Failure
 from napari_pe.review.study import Blinding
 from napari_pe.session.hunt import Filters
-from napari_pe.storage.tags import SEPARATOR
-from napari_pe.viewer import colours
+from napari_pe.storage.tags import SEPARATOR, why_not_tags
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
+from napari_pe.viewer.canvas.overlays import error_colours
 from napari_pe.viewer.panels.dialogs import FormDialog
 from napari_pe.viewer.panels.keys import Keys
 from napari_pe.viewer.panels.member_grid import MemberGrid
-from napari_pe.viewer.panels.parts import Picker, Section, button, lines, plain_tip, seen_by, text
+from napari_pe.viewer.panels.parts import Picker, Section, button, plain_tip, say, seen_by, text
 from napari_pe.viewer.panels.rows import Column, RowTable
 from napari_pe.viewer.panels.strip import Strip
 from napari_pe.viewer.signals import observe
@@ -65,7 +65,8 @@ class HuntSection(Section):
     def __init__(self, canvas: ViewerCanvas, keys: Keys):
         super().__init__(canvas)
         self._keys, self.hunt = keys, (hunt := self.session.hunt)
-        self.heading, self.details = text(bold=True), lines(text(), 3)
+        self.heading, self.details, self.legend = text(bold=True), text(), QLabel()
+        self._low = False
         self.details.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.overlay = QCheckBox("Overlay:")
         self.overlay.setToolTip("Colour the scan by hit, missed and false voxels on this tab")
@@ -91,10 +92,7 @@ class HuntSection(Section):
         self.tag_button = keys.button("hunt.tag")
 
         self.add_row(self.heading, self.scope, stretch=0)
-        legend = "&nbsp;&nbsp;".join(
-            f'<font color="{c}">■</font> {k}' for k, c in colours.ERRORS.items()
-        )
-        self.add_row(self.overlay, QLabel(legend), self.export_button, figure, stretch=1)
+        self.add_row(self.overlay, self.legend, self.export_button, figure, stretch=1)
         self.column.addWidget(self.strip)
         self.add_row(self.kind, self.stratum, self.tag, stretch=2)
         self.column.addWidget(self.table, 1)
@@ -123,9 +121,14 @@ class HuntSection(Section):
         hint = first if rows else "None passes the filters." * bool(every)
         self.details.setText(self._describe(chosen) if chosen else hint)
         self.details.setToolTip(plain_tip(self.details.text()))
+        kinds = error_colours(self.session).items()
+        self.legend.setText(
+            "&nbsp;&nbsp;".join(f'<font color="{c}">■</font> {k}' for k, c in kinds)
+        )
         self.scope.setVisible(hunt.cohort is not None)
         self.export_button.setEnabled(bool(rows) and not hunt.outdated)
         self.tag_button.setEnabled(chosen is not None)
+        self._share_room()
         self.strip.update()
         self.grid.refresh()
 
@@ -133,6 +136,16 @@ class HuntSection(Section):
         """In a low window, give the list some of the pictures' room."""
         self.strip.setFixedHeight(32 if low else 48)
         self.grid.set_tile_height(50 if low else 64)
+        self._low = low
+        self._share_room()
+
+    def _share_room(self) -> None:
+        """In a low window, the controls that fold out under K take the pictures' room."""
+        on_copy = self.session.planting.on_copy
+        for pictures in (self.strip, self.grid):
+            pictures.setHidden(self._low and (self.session.threshold.controls_open or on_copy))
+        # A cohort's failures are not those of the copy.
+        self.details.setHidden(self._low and on_copy and self.hunt.cohort is not None)
 
     def ask_tag(self) -> None:
         """Ask for the chosen failure's tag."""
@@ -152,6 +165,14 @@ class HuntSection(Section):
         dialog = FormDialog(self, "Tag", prompt, [field], "Tag", lambda: tag(field.value))
         caution = "Tags go into exported tables as you type them, so name no patient."
         dialog.column.insertWidget(2, text(caution, tone="faint"))
+        dialog.column.insertWidget(2, refusal := text(tone="error"))
+
+        def check() -> None:
+            say(refusal, reason := why_not_tags(field.value))
+            dialog.accept_button.setEnabled(not reason)
+
+        field.native.textChanged.connect(check)
+        check()
         return dialog
 
     def _make_columns(self) -> Mapping[Column, bool | None]:
@@ -169,7 +190,7 @@ class HuntSection(Section):
         kind = Column(
             *("Kind", 96, "A missed or false lesion, or a part of one"),
             lambda row: row.failure.kind + " part" * row.failure.part,
-            colour=lambda row: colours.ERRORS[row.failure.kind],
+            colour=lambda row: error_colours(self.session)[row.failure.kind],
         )
         covered = "The share of the whole lesion that the other mask covers"
         return {
@@ -178,7 +199,7 @@ class HuntSection(Section):
             column("mm³", 40, "Volume", "volume_mm3", "{:.0f}"): None,
             column("Cov.", 38, covered, "covered", "{:.0%}"): None,
             Column("Level", 56, "The most proximal artery that it reaches", level): None,
-            Column("Im", 34, "The image of its centre", self._image, "{}"): False,
+            Column("Im", 34, "The image of its centre", lambda row: row.image, "{}"): False,
             column("To K", 34, "The highest K that has it", "highest_k", "{}"): False,
             Column("Tag", 0, "Your own tags", lambda row: SEPARATOR.join(row.tags)): None,
         }
@@ -210,20 +231,18 @@ class HuntSection(Section):
             reach = f"It stays up to K = {failure.highest_k}."
         elif failure.highest_k:
             reach = f"K = {failure.highest_k} would catch it."
+        elif failure.seen_by:  # K = 1 would have it, but for the rule on specks.
+            reach = "Piece too small for the fused mask."
         else:
             reach = "No K would catch it."
         voters = study.voters if study and self.hunt.is_of_open_study(row) else ()
-        return f"{_measures(failure)}\n{reach} {seen_by(failure.seen_by, voters)}".strip()
+        tags = f"Tag: {SEPARATOR.join(row.tags)}" * bool(row.tags)
+        said = _measures(failure), f"{reach} {seen_by(failure.seen_by, voters)}", tags
+        return "\n".join(filter(None, said))
 
     def _filter(self) -> None:
         kind, part = self.kind.value
         self.hunt.filter(Filters(kind, part, self.stratum.value, self.tag.value))
-
-    def _image(self, row: CohortFailure) -> int | None:
-        """Only a scan that is open has its numbers."""
-        study = self.session.study
-        shown = study and self.hunt.is_of_open_study(row)
-        return study.scan.image_number(row.failure.centre[0]) if study and shown else None
 
     def _export(self) -> None:
         if path := QFileDialog.getSaveFileName(

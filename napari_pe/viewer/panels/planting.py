@@ -4,7 +4,7 @@ from napari_pe.pipeline.planting import Detection
 from napari_pe.review.study import Study
 from napari_pe.session.planting import SIZES_MM3
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
-from napari_pe.viewer.panels.parts import Picker, Section, button, lines, plain_tip, text
+from napari_pe.viewer.panels.parts import Picker, Section, button, plain_tip, text
 from napari_pe.viewer.signals import observe
 
 
@@ -24,7 +24,7 @@ class PlantingSection(Section):
         self.leave_button = button(
             "Back to the real scan", "Close the synthetic copy", planting.leave
         )
-        self.outcome = lines(text(), 3)
+        self.outcome = text()
         self.column.setSpacing(2)
         self.add_row(self.plant_button, self.volume, self.leave_button, stretch=1)
         self.column.addWidget(self.outcome)
@@ -41,8 +41,11 @@ class PlantingSection(Section):
         if planting.busy:
             words = "Planting a clot in a copy, and searching the slices around it…"
         elif found and study:
-            words = _outcome(found, study)
-            tip = plain_tip(f"Found by: {', '.join(found.found_by) or 'none'}")
+            words, tip = _outcome(found, study), f"Found by: {', '.join(found.found_by) or 'none'}."
+            if left_out := ", ".join(planting.left_out):
+                words += f" Could not search the copy: {left_out}."
+                tip += f" Only their marks on the real scan are at hand: {left_out}."
+            tip = plain_tip(tip)
         self.outcome.setText(words)
         self.outcome.setToolTip(tip)
         self.outcome.setVisible(bool(words))
@@ -59,7 +62,7 @@ def _outcome(found: Detection, study: Study) -> str:
         peak = found.highest_probability
         who = "No member found it" + (f"; the highest output was {peak:.2f}" if peak else "")
     elif not missed:
-        who = "Every member found it"
+        who = f"All {len(study.voters)} that searched found it"
     else:
         fewer = len(missed) < len(found.found_by)
         names = f"all but {', '.join(missed)}" if fewer else ", ".join(found.found_by)

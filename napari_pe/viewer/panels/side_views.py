@@ -126,10 +126,10 @@ class ArteryView(PaintedView):
     def frame(self) -> None:
         """Show the artery's width, and all of the lesion that lies on the plane."""
         selection, study, plane = self.session.selection, self.session.study, self.plane
-        if not (plane and study and selection.lesion and selection.axes):
+        if not (plane and study and selection.viewed and selection.axes):
             return
         span = max(_NARROWEST_SPAN_MM, _SPAN_IN_RADII * (selection.axes.radius_mm or 0))
-        offsets = study.scan.geometry.to_patient(selection.lesion.points) - plane.origin
+        offsets = study.scan.geometry.to_patient(selection.viewed.points) - plane.origin
         ways, size = np.array([plane.right, plane.down]), np.array([self.width(), self.height()])
         seen = offsets[abs(offsets @ plane.normal) <= _NEAR_PLANE_MM] @ ways.T
         low, high = seen.min(axis=0, initial=0), seen.max(axis=0, initial=0)

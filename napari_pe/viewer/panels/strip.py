@@ -7,6 +7,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_pe.session.session import Session
 from napari_pe.viewer import colours
+from napari_pe.viewer.canvas.overlays import error_colours
 from napari_pe.viewer.signals import observe
 
 
@@ -42,7 +43,7 @@ class Strip(QWidget):
             for kind, heights in bars.items():
                 for z in np.flatnonzero(heights):
                     bar = QRectF(z * width, line, max(width, 1), heights[z] * scale)
-                    painter.fillRect(bar.normalized(), QColor(colours.ERRORS[kind]))
+                    painter.fillRect(bar.normalized(), QColor(error_colours(self._session)[kind]))
             painter.fillRect(QRectF(0, line, self.width(), 1), QColor(colours.FAINT))
             here = (self._session.view.cursor[0] + 0.5) * width
             painter.fillRect(QRectF(here - 0.5, 0, 1, self.height()), QColor("white"))

@@ -67,6 +67,7 @@ class ThresholdSection(Section):
         )
         self.legend, self.remark = HeatLegend(), lines(text(tone="faint"), 2)
         self._members: tuple[str, ...] = ()
+        self._low = self._brief = False
         self.picker = self._new_picker()
         self.column.setSpacing(2)
         row = QLabel("Threshold"), self.slider, self.step, self.reset_button, self.search_button
@@ -92,11 +93,20 @@ class ThresholdSection(Section):
         if members != self._members:
             self._members = members
             self.picker = self.replace(self.picker, self._new_picker())
+            self.picker.setHidden(self._brief)
         self.picker.setEnabled(bool(members))
         self.picker.show_value(shaded and shaded.heat_map)
         self.legend.heat_map = shaded.heat_map if shaded else None
         self.legend.update()
         self._show_remark()
+
+    def fit(self, *, low: bool, brief: bool) -> None:
+        """Keep the remark to one line in a `low` window, and if `brief` show only the slider."""
+        self._low, self._brief = low, brief
+        lines(self.remark, 1 if low else 2)
+        for part in (self.picker, self.legend, self.remark):
+            part.setHidden(brief)
+        self.column.activate()
 
     def _new_picker(self) -> Picker:
         # The space keeps a voter's name apart from the entries above it.
@@ -125,7 +135,10 @@ class ThresholdSection(Section):
                 if shaded.heat_map.figure == "spread"
                 else "a raw output, not the chance of PE."
             )
-        self.remark.setText(f"{_about_threshold(study)}\n{about_heat}")
+        about_threshold = _about_threshold(study)
+        both, one = f"{about_threshold}\n{about_heat}", about_heat if shaded else about_threshold
+        self.remark.setText(one if self._low else both)
+        self.remark.setToolTip(both)
 
 
 def _about_threshold(study: Study | None) -> str:

@@ -71,6 +71,7 @@ class VoteSection(Section):
         )
         self.threshold = ThresholdSection(canvas)
         self.planting = PlantingSection(canvas)
+        self._low = self._brief = False
         self.threshold.hide()
         self.planting.hide()
         self.threshold_button = icon_button("threshold", "Threshold, heat maps and planting")
@@ -116,9 +117,17 @@ class VoteSection(Section):
         set_tone(self.remark, "caution" if study and study.share_searched < 1 else "faint")
         self.threshold_button.setChecked(opened := self.session.threshold.controls_open)
         self.threshold.setVisible(opened)
-        self.planting.setVisible(opened or self.session.planting.on_copy)
+        self.remark.setHidden(opened and self._low and bool(study and study.share_searched == 1))
+        self.planting.setVisible((opened and not self._brief) or self.session.planting.on_copy)
         self._align_slider()
         self._show_k()
+
+    def fit(self, *, low: bool, brief: bool) -> None:
+        """Fold out fewer remarks in a `low` window, and if `brief` only the threshold's slider."""
+        if (low, brief) != (self._low, self._brief):
+            self._low, self._brief = low, brief
+            self.threshold.fit(low=low, brief=brief)
+            self.refresh()
 
     def _align_slider(self) -> None:
         """Indent the slider, so that its handle stops over the middle of each legend cell."""

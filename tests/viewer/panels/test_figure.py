@@ -33,8 +33,10 @@ def test_the_button_draws_the_selected_lesion_at_the_sliders_k(
     user.click(button)
     strip = user.dialog().parts["strip"].native
     user.click(strip, QPoint(8, strip.height() // 2))
+    user.dialog().tiles["Xception-SGDM"].setChecked(False)
     user.answer("Return")
     user.wait()
+    assert "9 of the 10 voters" in (tmp_path / "one.pdf.caption.txt").read_text("utf-8")
     words = " ".join(PdfReader(tmp_path / "one.pdf").pages[0].extract_text().split())
     assert all(said in words for said in ("Image 19", "K = 9", "Overlap"))
     assert "Image number" not in words

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from qtpy.QtCore import QPoint
-from qtpy.QtWidgets import QFileDialog
+from qtpy.QtWidgets import QFileDialog, QLabel
 
 from napari_pe import read_scan
 from napari_pe.pipeline.prediction import Prediction
@@ -30,6 +30,12 @@ def test_stepping_through_one_studys_failures(user, made_up, store, tmp_path):
 
     user.press("F")
     assert hunt.details.text().endswith("No K would catch it. No member saw it.")
+    assert user.panel.views.along.plane is not None
+    user.press("F2")
+    user.answer(*"x" * 61, "Return")
+    assert "at most 60" in str([one.text() for one in user.dialog().findChildren(QLabel)])
+    user.answer("Backspace", "Return")
+    assert hunt.details.text().endswith("Tag: " + "x" * 60)
     visited = []
     for _ in range(4):
         user.press("G")
@@ -83,6 +89,9 @@ def test_a_cohorts_smallest_miss_opens_its_own_study_there(
     assert [row[-1] for row in user.cells(hunt)[:4]] == ["fat6", "fat2", "fat6", ""]
     assert not user.panel.tabs.currentWidget().verticalScrollBar().isVisible()
     assert hunt.table.rowAt(hunt.table.viewport().height() - 1) not in range(4)
+    user.click(user.panel.vote.threshold_button)
+    user.wait()
+    assert not user.panel.tabs.currentWidget().verticalScrollBar().isVisible()
     user.press(*["Shift+F2"] * 3)
     user.click(hunt.export_button)
     table = pd.read_csv(tmp_path / "f.csv")
