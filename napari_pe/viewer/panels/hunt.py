@@ -134,8 +134,8 @@ class HuntSection(Section):
 
     def set_low(self, low: bool) -> None:
         """In a low window, give the list some of the pictures' room."""
-        self.strip.setFixedHeight(32 if low else 48)
-        self.grid.set_tile_height(50 if low else 64)
+        self.strip.setFixedHeight(30 if low else 48)
+        self.grid.set_tile_height(44 if low else 64)
         self._low = low
         self._share_room()
 

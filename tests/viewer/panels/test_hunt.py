@@ -90,8 +90,9 @@ def test_a_cohorts_smallest_miss_opens_its_own_study_there(
     assert not user.panel.tabs.currentWidget().verticalScrollBar().isVisible()
     assert hunt.table.rowAt(hunt.table.viewport().height() - 1) not in range(4)
     user.click(user.panel.vote.threshold_button)
-    user.wait()
-    assert not user.panel.tabs.currentWidget().verticalScrollBar().isVisible()
+    user.qtbot.waitUntil(
+        lambda: not user.panel.tabs.currentWidget().verticalScrollBar().isVisible()
+    )
     user.press(*["Shift+F2"] * 3)
     user.click(hunt.export_button)
     table = pd.read_csv(tmp_path / "f.csv")
