@@ -57,12 +57,13 @@ def overview(ks: pd.DataFrame, main: pd.DataFrame) -> Figure:
 def _froc(axes: Axes, ks: pd.DataFrame) -> None:
     """One noisy voter gives K = 1 thousands of false lesions, so the axis may be logarithmic."""
     places, across = ks[["false_lesions", "sensitivity"]].to_numpy(float), "false lesions a scan"
-    axes.plot(*places.T, "o-", clip_on=False)
+    axes.plot(*places.T, "o-")
     if (most := places[:, 0].max()) > _MOST_ON_LINEAR_AXIS:
         axes.set_xscale("symlog", linthresh=1)
         axes.xaxis.set_major_formatter("{x:g}")
         across += " (logarithmic above 1)"
-    axes.set(xlim=(0, 1.15 * most or 1), ylim=(0, 1.08))
+    left = -0.2 if most > _MOST_ON_LINEAR_AXIS else -0.05 * (most or 1)
+    axes.set(xlim=(left, 1.15 * most or 1), ylim=(-0.1, 1.1))
     _label(axes, "Lesion FROC, by K", across, "share of lesions hit")
     inches = axes.transData.transform(places) / axes.figure.dpi
     runs: list[list[int]] = []  # Successive Ks that lie together share a label.
