@@ -11,10 +11,12 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 
-from napari_pe import export_review
+from napari_pe import export_review, read_scan
 from napari_pe.export.key_images import caliper_images, key_images
 from napari_pe.review.pictures import VERDICT_COLOURS
+from napari_pe.workflows.export_reviews import export_reviews
 from tests.export.test_exports import NAME, errors, read, segments  # noqa: F401
+from tests.files import write_dicom
 from tests.studies import LEFT, RIGHT, RIGHT_TOO, SADDLE, row_at
 
 
@@ -51,6 +53,18 @@ def dicom_files(folder):
 def uids(folder):
     files = dicom_files(folder).values()
     return {uid for file in files for uid in (file.SOPInstanceUID, file.SeriesInstanceUID)}
+
+
+def test_an_empty_draft_exports_quietly_and_says_why_it_has_no_pdf_object(
+    made_up, store, tmp_path, caplog
+):
+    scan = read_scan(write_dicom(tmp_path / "ct", made_up.scan))
+    review = made_up.review(store, scan=scan)
+    review.judge(review.lesions.rows, "rejected")
+    (done,) = export_reviews(tmp_path / "ct", tmp_path / "out", identified=True, reviews=store.root)
+    assert set(dicom_files(done.folder)) == {"seg.dcm", "sr.dcm"}
+    assert done.remark.startswith("No report.dcm was written. ")
+    assert "empty image" not in caplog.text
 
 
 def test_dcmqi_reads_each_lesions_values_under_the_right_headings(signed, made_up, tmp_path):

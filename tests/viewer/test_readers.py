@@ -119,6 +119,19 @@ def test_a_reader_who_gives_their_name_late_keeps_their_verdicts(user, worklist)
     assert not user.panel.report.identified.isChecked()
 
 
+def test_the_worklist_counts_what_was_signed(user, worklist):
+    user.drop(worklist)
+    user.session.choose_k(9)
+    user.press("Ctrl+3")
+    user.sign()
+    user.wait()
+    user.panel.show_tab("Worklist")
+    assert [row[2:] for row in user.cells(user.panel.worklist)] == [
+        ["Signed: indeterminate", "2"],
+        ["New", "4"],
+    ]
+
+
 def test_the_first_caliper_ends_where_the_button_was_released(user, worklist):
     user.drop(worklist / "p0.nii")
     user.press("C")

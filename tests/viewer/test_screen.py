@@ -127,6 +127,10 @@ def test_from_opening_to_a_signed_report_with_corrections_and_calipers(
         places = scan.geometry.to_patient(grown.points)
         pixels = view.to_pixels([place for place in places if view.plane.holds(place)])
         assert ((pixels > 0) & (pixels < (view.width(), view.height()))).all()
+    place = user.session.view.place
+    user.session.view.glide_to(place + 60 * panel.views.along.plane.normal)
+    assert panel.views.along.title == "Off the lesion"
+    user.session.view.glide_to(place)
     user.press("K", "D")
     assert (ARTERIES in user.viewer.layers, len(review.record.key_images)) == (True, 1)
     user.press("D")
