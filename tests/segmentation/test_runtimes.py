@@ -62,12 +62,14 @@ import sys, numpy as np
 from napari_pe import Model
 from napari_pe.segmentation.runtimes.openvino_cpu import OpenVinoRuntime
 model = Model.load()
-logits = OpenVinoRuntime(model, 1, "f32").logits(model.card.selectable, np.load("inputs.npy"))
+logits = OpenVinoRuntime(model, 2, "f32").logits(model.card.selectable, np.load("inputs.npy"))
 np.save("logits.npy", [*logits])
 assert not [name for name in sys.modules if "telemetry" in name]
 """
     limited = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=limited, check=True)
+    subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, env=limited, check=True, timeout=300
+    )
     assert np.abs(np.load(tmp_path / "logits.npy") - plain).max() < 0.01
 
 

@@ -1,9 +1,12 @@
-"""The CPU runtime: OpenVINO, in bfloat16 where the CPU computes that natively, and else in fp32."""
+"""The CPU runtime: OpenVINO, in bfloat16 where the CPU computes that natively, and else in fp32.
+
+One Python thread drives it, and its own threads compute. Two Python threads that make their first
+tensors at the same moment deadlock in its bindings.
+"""
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import groupby
+from itertools import chain, groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -51,9 +54,17 @@ def compile_graphs(
 
 
 def run(network: Any, inputs: Floats) -> list[Floats]:
-    """Return a compiled network's outputs. Several threads may call this at once."""
+    """Return a compiled network's outputs."""
+    return _outputs(_start(network, inputs))
+
+
+def _start(network: Any, inputs: Floats) -> Any:
     request = network.create_infer_request()
     request.start_async([np.ascontiguousarray(inputs)], share_inputs=True)
+    return request
+
+
+def _outputs(request: Any) -> list[Floats]:
     request.wait()
     return [tensor.data for tensor in request.output_tensors]
 
@@ -81,8 +92,7 @@ class OpenVinoRuntime:
         self._model, self._threads = model, threads
         self._precision = precision or best_precision()
         self._streams = min(threads, _MOST_STREAMS)
-        self.planes_at_once = 2 * self._streams
-        self._pool = ThreadPoolExecutor(self._streams)
+        self.planes_at_once = 4 * self._streams
         self._networks: dict[tuple[str, ...], Any] = {}
 
     def load(self, members: Sequence[str]) -> None:
@@ -90,16 +100,17 @@ class OpenVinoRuntime:
         if new := [group for group in wanted if group not in self._networks]:
             # A member is kept in one network only, or each new choice of members would add memory.
             kept = {g: net for g, net in self._networks.items() if not set(g) & set(sum(new, ()))}
-            self._networks = kept | dict(zip(new, self._pool.map(self._compile, new), strict=True))
+            self._networks = kept | {group: self._compile(group) for group in new}
 
     def logits(self, members: Sequence[str], inputs: Floats) -> Iterator[Floats]:
         self.load(members)
-        running = [
-            [self._pool.submit(run, self._networks[group], plane[None]) for plane in inputs]
+        started = (
+            [_start(self._networks[group], plane[None]) for plane in inputs]
             for group in self._by_backbone(members)
-        ]
-        while running:
-            planes = [plane.result() for plane in running.pop(0)]
+        )
+        # Each backbone is started before the last is waited for, so that no core falls idle.
+        for requests, _ in pairwise(chain(started, [[]])):
+            planes = map(_outputs, requests)
             yield from (np.concatenate(own)[:, 0] for own in zip(*planes, strict=True))
 
     def anatomy_logits(self, volume: Floats) -> Floats:
