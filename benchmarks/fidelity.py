@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/fidelity.py [SCAN ...]
 
-Each real scan also gets planted clots. Both paths find their own anatomy.
+SCAN is one of SCANS. Each real scan also gets planted clots. Both paths find their own anatomy.
 """
 
 import sys
@@ -38,7 +38,9 @@ def covered(lesions: list[Mask], fusion: Fusion, k: int) -> np.ndarray:
 
 print("| Scan | Dice at K* | Lowest member's | Lesions hit at K*, lost, gained | At K = 1 |")
 with Workers() as workers:
-    for seed, name in enumerate(sys.argv[1:] or SCANS):
+    for seed, name in enumerate(SCANS):
+        if name not in (sys.argv[1:] or SCANS):
+            continue
         opened = open_scan(real_scan(name))
         scan, spacing = opened.scan, opened.scan.geometry.spacing
         grid = Grid(scan.thorax.box, spacing, scan.geometry.shape)

@@ -4,6 +4,7 @@ loky starts them fresh, without forking Qt and without importing the caller's sc
 user's five-line script needs no `__main__` guard.
 """
 
+import multiprocessing
 import os
 import signal
 import threading
@@ -11,6 +12,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import suppress
+from multiprocessing.util import Finalize
 from typing import Any, Self, TypeVar
 
 import loky
@@ -57,6 +59,9 @@ class Workers:
                 initargs=(os.getpid(),),
                 env=_ENVIRONMENT,
             )
+            if multiprocessing.parent_process():
+                # Such a process waits for its children before it ends, even for an idle one.
+                Finalize(None, self.close, exitpriority=100)
             return self._executor.submit(function, *arguments)  # type: ignore[no-any-return]
 
     def close(self, *, kill: bool = True) -> None:

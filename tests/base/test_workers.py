@@ -40,3 +40,18 @@ def test_workers_end_with_a_killed_parent_that_nobody_has_waited_for(seconds):
         for child in left:
             child.kill()
     assert not left
+
+
+def test_a_multiprocessing_child_that_used_a_worker_ends_at_once(tmp_path):
+    (script := tmp_path / "script.py").write_text("""
+import multiprocessing
+from napari_pe.base.workers import Workers
+workers = Workers()
+def job():
+    assert workers.submit(int).result() == 0
+if __name__ == "__main__":
+    (child := multiprocessing.get_context("spawn").Process(target=job)).start()
+    child.join()
+    raise SystemExit(child.exitcode)
+""")
+    subprocess.run([sys.executable, script], check=True, timeout=120)
