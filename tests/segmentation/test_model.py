@@ -68,7 +68,7 @@ def test_a_damaged_card_is_refused_by_name_or_read_as_it_stands(tmp_path_factory
     at = int(place * len(whole))
     path.write_bytes(whole[:at] + new + (b"" if cut else whole[at + 1 :]))
     try:
-        read, refusal = Card.load(path).model_dump(mode="json"), ""
+        read, refusal = Card.load(path).model_dump(mode="json", exclude_unset=True), ""
     except InputError as error:
         read, refusal = None, str(error)
     assert refusal.startswith(str(path)) or read == json.loads(path.read_bytes())
