@@ -62,7 +62,10 @@ class Signing:
 
     def withdraw(self) -> None:
         """Withdraw the reader's signature."""
-        self._session.act(Review.withdraw_signature)
+        session = self._session
+        signed = session.review and session.review.record.signed
+        if session.act(Review.withdraw_signature) and signed:
+            session.notify("The signature is withdrawn. The read can be changed and signed again.")
 
     def _obstacle(self) -> Obstacle | None:
         review = self._session.review

@@ -171,6 +171,7 @@ def test_a_blinded_second_reader_sees_each_thing_only_in_its_turn(rig, session, 
         ("unreviewed", "accepted"),
     ]
     session.signing.withdraw()
+    assert session.notice.startswith("The signature is withdrawn")
     assert (study.truth, comparison.readers, comparison.other) == (None, [], None)
 
 

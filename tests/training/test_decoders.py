@@ -21,9 +21,9 @@ from tests.commands import ROOT
 @pytest.mark.parametrize("decoder", get_args(Decoder))
 def test_each_decoder_is_the_librarys_own_and_takes_any_size(decoder):
     encoder = "tu-vit_tiny_patch16_224" if decoder == "dpt" else "mobilenet_v2"
-    with torch.device("meta" if decoder == "dpt" else "cpu"):
-        network = build_network(Architecture(encoder=encoder, decoder=decoder.upper()), 5)
-        check_sizes(network, 5)
+    network = build_network(Architecture(encoder=encoder, decoder=decoder.upper()), 5)
+    with torch.device(device := "meta" if decoder == "dpt" else "cpu"):  # DPT is slow to run.
+        check_sizes(network.to(device), 5)
     assert type(network.model) is smp.MODEL_ARCHITECTURES_MAPPING[decoder]
 
 
