@@ -85,7 +85,7 @@ class _Transfer:
     def finish(self) -> None:
         try:
             if not self._here and self._total:
-                self._pacs.retrieve(self._series, None, self._keep)
+                self._retrieve(None)
                 if len(self._here) == self._total == self._pacs.count_instances(self._series):
                     return
             self._fetch_missing()
@@ -103,18 +103,27 @@ class _Transfer:
             counted = self._pacs.count_instances(self._series) or 0
             self._total, before = max(len(listed), counted), len(self._here)
             if missing := [uid for name, uid in listed.items() if name not in self._here]:
-                self._pacs.retrieve(self._series, missing if self._here else None, self._keep)
+                self._retrieve(missing if self._here else None)
             elif listed and len(listed) >= counted:
                 for name in self._here - listed.keys():  # The server has deleted these.
                     (self._folder / name).unlink()
                 return
             elif len(self._here) < counted:  # It cuts its lists short, so ask for everything.
-                self._pacs.retrieve(self._series, None, self._keep)
+                self._retrieve(None)
             if len(listed) < counted == len(self._here):
                 return
             if len(self._here) == before:
                 raise ServerError(self._pacs.server, "did not send every image of the series.")
         raise ServerError(self._pacs.server, "is still receiving this series.")
+
+    def _retrieve(self, uids: list[str] | None) -> None:
+        before = len(self._here)
+        try:
+            self._pacs.retrieve(self._series, uids, self._keep)
+        except ServerError:
+            # If only the server's last word was lost, the caller's count of the images decides.
+            if not before < len(self._here) == self._total:
+                raise
 
     def _keep(self, dataset: Dataset) -> None:
         server, series = self._pacs.server, self._series

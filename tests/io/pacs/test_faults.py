@@ -18,6 +18,8 @@ from pynetdicom import AE, AllStoragePresentationContexts, evt
 
 from napari_pe import InputError, PEError, fetch_from_pacs, find_in_pacs, read_scan
 from napari_pe.base.errors import explain
+from napari_pe.io.pacs import fetching
+from napari_pe.io.pacs.client import ServerError
 from napari_pe.io.pacs.secrets import keep_secret
 from napari_pe.io.pacs.servers import PacsSettings, Server, find_server
 from napari_pe.pipeline.sending import SignedRead
@@ -279,3 +281,23 @@ def test_a_refused_store_names_what_was_refused_and_a_retry_completes_it(coarse,
     ):
         with answering(lambda _, r=reply: r) as address, pytest.raises(PEError, match=why):
             read.send(find_server(address), store)
+
+
+def test_a_series_that_came_whole_is_kept_though_the_last_answer_is_lost(
+    orthanc, phantoms, tmp_path, monkeypatch
+):
+    retrieve = fetching._Transfer._retrieve
+
+    def losing(transfer, uids):
+        pacs, real = transfer._pacs, transfer._pacs.retrieve
+
+        def then_silent(*request):
+            real(*request)
+            raise ServerError(pacs.server, "did not answer.")
+
+        monkeypatch.setattr(pacs, "retrieve", then_silent)
+        retrieve(transfer, uids)
+
+    monkeypatch.setattr(fetching._Transfer, "_retrieve", losing)
+    fetch_from_pacs(orthanc.dimse, study_uid(2), tmp_path)
+    assert read_scan(tmp_path).identity == read_scan(phantoms / "2").identity
