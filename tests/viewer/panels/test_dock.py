@@ -87,16 +87,13 @@ def test_a_study_dropped_while_another_loads_stays(user, slab, slab_files, tmp_p
 
 
 def test_the_viewer_outlives_its_worker(user, slab_files):
-    def kill():
-        for child in psutil.Process().children():
-            if "LokyProcess" in " ".join(child.cmdline()):
-                child.kill()
-
     user.drop(slab_files[0])
-    user.press("F5")
-    user.qtbot.waitUntil(lambda: user.session.inference.progress is not None, timeout=60_000)
-    kill()
-    user.wait()
+    with pytest.MonkeyPatch.context() as patch:
+        # The worker is sent this in place of its first slab.
+        patch.setattr("napari_pe.segmentation.search.mark_slab", lambda *_: psutil.Process().kill())
+        user.press("F5")
+        user.qtbot.waitUntil(lambda: bool(user.session.error), timeout=120_000)
+        user.wait()
     assert "killed" in user.panel.messages.error.text()
     user.run(only=[A])
     assert user.panel.members.status.text() == "Done"
