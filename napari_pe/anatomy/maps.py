@@ -59,10 +59,10 @@ class Grid:
     def coarsen(self, volume: NDArray[Any]) -> Floats:
         """Return a volume of the scan on this grid. Fine voxels are averaged, against noise."""
         inside, coarse = volume[self.box], np.empty(self.shape, np.float32)
+        z, y, x = map(np.arange, self.shape)
         for first in range(0, len(coarse), _PLANES_AT_ONCE):
             values: Any = inside
             planes = slice(first, first + _PLANES_AT_ONCE)
-            z, y, x = map(np.arange, self.shape)
             for axis, (cells, mm) in enumerate(zip((z[planes], y, x), self.spacing, strict=True)):
                 at, reach = cells * CELL_MM / mm, (CELL_MM / mm - 1) / 4
                 shifts = (-reach, reach) if reach > 0.2 else (0,)

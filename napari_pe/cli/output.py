@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
@@ -33,10 +34,13 @@ def say_if_failed(outcome: "Outcome") -> None:
     if outcome.status == "passed over":
         print(f"Passed over {outcome.study.path}: {outcome.error}", file=sys.stderr)
     elif outcome.error:
-        named = outcome.study.name in outcome.error
-        print(
-            f"Error: {'' if named else f'{outcome.study.path}: '}{outcome.error}", file=sys.stderr
-        )
+        say_failure(outcome.study.path, outcome.error, outcome.study.name)
+
+
+def say_failure(path: Path, reason: str, name: str | None = None) -> None:
+    """Print why a study failed, after its path unless `reason` has its name, or else its file's."""
+    named = (path.name if name is None else name) in reason
+    print(f"Error: {'' if named else f'{path}: '}{reason}", file=sys.stderr)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from napari_pe.cli.options import SCAN_HELP, DeviceOption, KOption, ModelOption
-from napari_pe.cli.output import progress_bars
+from napari_pe.cli.output import progress_bars, say_failure
 
 
 def plant(
@@ -37,11 +37,7 @@ def plant(
             device=device,
             identified=identified,
             report=report,
-            on_failure=_say,
+            on_failure=say_failure,
         )
     typer.echo(f"{evaluation.text()}\nThe report is {out / 'report.html'}")
     raise typer.Exit(int(bool(evaluation.failed)))
-
-
-def _say(path: Path, reason: str) -> None:
-    typer.echo(f"Error: {'' if path.name in reason else f'{path}: '}{reason}", err=True)

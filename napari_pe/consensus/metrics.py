@@ -160,13 +160,11 @@ class Scores:
 
     def covered(self, k: int) -> NDArray[np.float64]:
         """Return the share of each true lesion that the fused mask covers."""
-        true, inside = self.true_components, self.truth.inside(self.fusion.fuse(k))
-        return np.asarray(np.bincount(true, inside) / np.bincount(true))
+        return covered_shares(self.truth, self.fusion.fuse(k), self.true_components)
 
     def confirmed(self, k: int) -> NDArray[np.float64]:
         """Return the share of each of the fused mask's lesions that lies in the truth."""
-        marked, inside = self.fusion.components(k), self.fusion.fuse(k).inside(self.truth)
-        return np.asarray(np.bincount(marked, inside) / np.bincount(marked))
+        return covered_shares(self.fusion.fuse(k), self.truth, self.fusion.components(k))
 
     def matches(self, k: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Say which of the true lesions are hit, and which of the fused ones are false."""
@@ -203,6 +201,17 @@ def mean(values: Sequence[float | None]) -> float | None:
 
 def _share(part: float, whole: float) -> float | None:
     return part / whole if whole else None
+
+
+def covered_shares(
+    mask: Mask, other: Mask, components: NDArray[np.int64] | None = None
+) -> NDArray[np.float64]:
+    """Return the share of each of a mask's lesions that lies in another mask.
+
+    `components` are the mask's own, if they are at hand.
+    """
+    lesion = mask.components() if components is None else components
+    return np.asarray(np.bincount(lesion, mask.inside(other)) / np.bincount(lesion))
 
 
 def dice_of_members(votes: Votes, truth: Mask) -> dict[str, float]:

@@ -31,6 +31,11 @@ def _take(array: NDArray[Any], indices: NDArray[Any], axis: int) -> Floats:
     return np.asarray(taken, np.float32)
 
 
+def stretching(old: int, new: int) -> NDArray[np.float64]:
+    """Return the positions that turn `old` samples into `new`, with the outer edges lined up."""
+    return np.asarray((np.arange(new) + 0.5) * old / new - 0.5)
+
+
 def resample(volume: NDArray[Any], positions: Sequence[NDArray[Any]]) -> Floats:
     """Sample a volume on the lattice of the given fractional indices, one array for each axis."""
     # Shrinking first and growing last keeps the intermediate volumes small.

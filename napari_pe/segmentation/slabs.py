@@ -69,8 +69,8 @@ class Slab:
         )
         grid, shape = (pixels[0], pixels[1]), (depth, height, width)
         near = anatomy.around(planes[0], planes[-1]) if anatomy and encoding.needs_anatomy else None
-        voxels_of = hu[tuple(needed)]
-        return cls(voxels_of, corner, planes, grid, box, shape, spacing, encoding, near, outline)
+        needed_hu = hu[tuple(needed)]
+        return cls(needed_hu, corner, planes, grid, box, shape, spacing, encoding, near, outline)
 
     def _voxels_a_pixel(self, axis: int) -> float:
         return self.encoding.pixel_size(self.scan_shape, self.spacing) / self.spacing[axis]

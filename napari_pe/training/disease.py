@@ -10,7 +10,7 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from napari_pe.imaging.resampling import Floats, interpolate
+from napari_pe.imaging.resampling import Floats, interpolate, stretching
 from napari_pe.training.volumes import sent
 
 CONTRAST_HU = 150
@@ -41,7 +41,7 @@ def consolidate(hu: Tensor, rng: np.random.Generator) -> Tensor:
 def stretched(values: Floats, shape: tuple[int, ...], device: torch.device) -> Tensor:
     """Interpolate a few values (plane, y, x) linearly to a larger shape."""
     weights = (
-        interpolate(np.eye(few), (np.arange(many) + 0.5) * few / many - 0.5, 0)
+        interpolate(np.eye(few), stretching(few, many), 0)
         for few, many in zip(values.shape, shape, strict=True)
     )
     return _filtered(sent(values, device), *weights)

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from napari_pe.consensus.mask import Mask
-from napari_pe.consensus.metrics import HIT_SHARE
+from napari_pe.consensus.metrics import HIT_SHARE, covered_shares
 from napari_pe.evaluation.readers.reads import Read, Reads
 from napari_pe.evaluation.readers.statistics import (
     CONCLUSIONS,
@@ -99,17 +98,11 @@ def _all_readers(reads: Reads) -> Rows:
             yield about | unanimous | fleiss_kappa(counts)
 
 
-def _covered(mask: Mask, other: Mask) -> Any:
-    """Return the share of each of a mask's lesions that lies in another mask."""
-    lesion = mask.components()
-    return np.bincount(lesion, mask.inside(other)) / np.bincount(lesion)
-
-
 def _lesion_agreement(reads: Reads) -> Rows:
     for readers, both in _pairs(reads):
         rows = []
         for one, other in both:
-            own, theirs = _covered(one.clot, other.clot), _covered(other.clot, one.clot)
+            own, theirs = covered_shares(one.clot, other.clot), covered_shares(other.clot, one.clot)
             voxels = 2 * one.clot.inside(other.clot).sum(), len(one.clot) + len(other.clot)
             rows.append((len(own), len(theirs), (own == 0).sum(), (theirs == 0).sum(), *voxels))
         own, theirs, only_own, only_theirs, shared, sizes = np.array(rows, int).reshape(-1, 6).T
@@ -169,7 +162,7 @@ def _lesion_accuracy(reads: Reads, truths: Truths) -> Rows:
         rows = []
         for read in _with_truth(reads, reader, truths, "final"):
             if (mask := truths[read.study].mask) is not None:
-                true, own = _covered(mask, read.clot), _covered(read.clot, mask)
+                true, own = covered_shares(mask, read.clot), covered_shares(read.clot, mask)
                 rows.append((len(true), (true >= HIT_SHARE).sum(), (own == 0).sum()))
         if rows:
             true, hit, false = np.array(rows).T

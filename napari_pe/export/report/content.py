@@ -7,7 +7,7 @@ from typing import Any
 from napari_pe.base.software import SOFTWARE
 from napari_pe.base.warnings import muted_warnings
 from napari_pe.export.key_images import caliper_images, key_images, plane_of
-from napari_pe.imaging.scan import Scan
+from napari_pe.imaging.scan import Scan, short_identity
 from napari_pe.io.dicom.attributes import read_header
 from napari_pe.io.dicom.tags import read_tags
 from napari_pe.review import wording
@@ -33,6 +33,7 @@ def report_content(review: Review, *, identified: bool, illustrated: bool) -> di
         "examination": tags.examination if tags else "",
         "tags": tags,
         "record": record,
+        "short_identity": short_identity(record.identity),
         "impression": review.impression,
         "impression_outdated": review.impression_outdated,
         "figures": review.anatomy_figures,

@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 
 from napari_pe.base.errors import ActionError
 from napari_pe.imaging.geometry import Triple
-from napari_pe.imaging.resampling import Floats, resample
+from napari_pe.imaging.resampling import Floats, resample, stretching
 from napari_pe.imaging.scan import AIR_HU
 from napari_pe.segmentation.voters.card import InputChannel, NetworkCard
 
@@ -41,7 +41,7 @@ def _resized(volume: NDArray[Any], shape: Sequence[int]) -> NDArray[Any]:
     if tuple(shape) == volume.shape:
         return volume
     sizes = zip(volume.shape, shape, strict=True)
-    return resample(volume, [(np.arange(new) + 0.5) * old / new - 0.5 for old, new in sizes])
+    return resample(volume, [stretching(old, new) for old, new in sizes])
 
 
 def _slide(sources: Sequence[NDArray[Any]], card: NetworkCard, forward: Forward) -> Floats:
