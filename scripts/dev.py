@@ -54,7 +54,8 @@ NNUNET = (
 )
 MAIN_STEPS = (["--editable", ".[gui,test]"], ["--no-deps", *NNUNET])
 # Two processes, of which one gets all the tests that use the screen (see tests/conftest.py).
-IN_PARALLEL = ("--numprocesses=2", "--dist=loadgroup")
+# One that the time limit ends is not replaced, as its successor would begin with the same test.
+IN_PARALLEL = ("--numprocesses=2", "--dist=loadgroup", "--max-worker-restart=0")
 
 
 def run(*command: object) -> None:
@@ -153,7 +154,7 @@ def test(options: list[str]) -> None:
         run(program(MAIN, "ruff"), "format", "--check", ".")
         run(program(MAIN, "mypy"))
         run(program(MAIN, "lint-imports"))
-        tools = ["hypothesis", "pytest", "pytest-qt"]
+        tools = ["hypothesis", "pytest", "pytest-qt", "pytest-timeout"]
         install(QT5, [*without_training(), *tools], ["--no-deps", "--editable", "."])
         run(*screen, program(QT5, "pytest"), "-q", "tests/viewer/test_smoke.py")
     run(*screen, program(MAIN, "pytest"), *(options or IN_PARALLEL))

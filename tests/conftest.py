@@ -21,6 +21,9 @@ settings.register_profile(
 settings.load_profile("seeded")
 # Idle OpenMP threads would spin, and starve the tests that run beside them.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+LONG_RUNS = ("NAPARI_PE_FUZZ", "NAPARI_PE_KILLS", "NAPARI_PE_REAL_LEARNERS")
+"""With one of these set, a single test may rightly take hours."""
+TIME_LIMIT = pytest.StashKey()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -29,6 +32,21 @@ def pytest_collection_modifyitems(config, items):
     for item in items if config.pluginmanager.hasplugin("xdist") else ():
         place = item.path.relative_to(Path(__file__).parent).parts
         item.add_marker(pytest.mark.xdist_group("viewer" if "viewer" in place else "-".join(place)))
+    for item in items if any(map(os.environ.get, LONG_RUNS)) else ():
+        item.add_marker(pytest.mark.timeout(8 * 3600))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_timeout_set_timer(item, settings):
+    item.stash[TIME_LIMIT] = settings
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_exception_interact(node):
+    """pytest-timeout stops its timer at a failure, which would let the teardown hang for ever."""
+    yield
+    if limit := node.stash.get(TIME_LIMIT, None):
+        node.config.hook.pytest_timeout_set_timer(item=node, settings=limit)
 
 
 @pytest.fixture(autouse=True)

@@ -1,10 +1,11 @@
 """A viewer that is killed loses no finished action."""
 
+import json
 import os
 import random
+import signal
 import subprocess
 import sys
-from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -28,8 +29,12 @@ def test_every_finished_action_is_there_after_a_kill_at_a_random_moment(made_up,
         finished = 0
         for _ in range(KILLS):
             print(chance.uniform(0.05, 0.5), file=server.stdin, flush=True)
-            said = list(takewhile(lambda line: line != "killed\n", server.stdout))
-            count, checksum = said[-1].split()
+            answer = server.stdout.readline()
+            assert answer, "the program that starts the viewers has ended"
+            code, actions = json.loads(answer)
+            assert code == -signal.SIGKILL, "the viewer ended before it was killed"
+            assert actions, "the viewer never acted"
+            count, checksum = actions[-1]
             record = open_review(scan).record
             assert int(count) > finished
             finished = len(record.history)
