@@ -23,52 +23,74 @@ _FEWEST_ARTERY_ML = 10.0
 """An adult's pulmonary arteries hold 100 mL or more. Less than this is no tree."""
 _PLANES_AT_ONCE = 4
 """So few stay in the CPU's cache, which is several times as quick as whole volumes."""
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 Labels = NDArray[np.uint8]
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Cubic cells of CELL_MM over a box of a scan. The first lies on the box's first voxel."""
+    """Cubic cells of CELL_MM that cover a box of a scan."""
 
     box: Box
     spacing: Triple
     scan_shape: Shape
+    anchor: Shape | None = None
+    """A voxel on which a cell lies, to tie the cells to the patient. By default the box's first."""
     first_plane: int = 0
     """Where the planes of a part of an anatomy start."""
+
+    @property
+    def anchor_cell(self) -> Shape:
+        """The index of the cell that lies on the anchor."""
+        z, y, x = (
+            math.ceil((at - side.start) * mm / CELL_MM)
+            for at, side, mm in zip(self._anchor, self.box, self.spacing, strict=True)
+        )
+        return z, y, x
 
     @property
     def shape(self) -> Shape:
         """The number of cells along (z, y, x)."""
         z, y, x = (
-            math.ceil((side.stop - 1 - side.start) * mm / CELL_MM) + 1
-            for side, mm in zip(self.box, self.spacing, strict=True)
+            cell + math.ceil((side.stop - 1 - at) * mm / CELL_MM) + 1
+            for cell, at, side, mm in zip(
+                self.anchor_cell, self._anchor, self.box, self.spacing, strict=True
+            )
         )
         return z, y, x
 
     @property
     def origin(self) -> Points:
         """The first cell's place, in mm from the scan's first voxel."""
-        return np.multiply([side.start for side in self.box], self.spacing)
+        return np.multiply(self._anchor, self.spacing) - np.multiply(self.anchor_cell, CELL_MM)
 
     def cells_of(self, voxels: NDArray[Any], axis: int) -> Points:
         """Turn the scan's indices along one axis into the grid's, with fractions."""
-        cells = (voxels - self.box[axis].start) * self.spacing[axis] / CELL_MM
-        return np.asarray(cells - (self.first_plane if axis == 0 else 0))
+        cells = (voxels - self._anchor[axis]) * self.spacing[axis] / CELL_MM
+        return np.asarray(cells + self.anchor_cell[axis] - (self.first_plane if axis == 0 else 0))
 
     def coarsen(self, volume: NDArray[Any]) -> Floats:
         """Return a volume of the scan on this grid. Fine voxels are averaged, against noise."""
         inside, coarse = volume[self.box], np.empty(self.shape, np.float32)
-        z, y, x = map(np.arange, self.shape)
+        z, y, x = (
+            (np.arange(count) - cell) * CELL_MM / mm + (at - side.start)
+            for count, cell, mm, at, side in zip(
+                self.shape, self.anchor_cell, self.spacing, self._anchor, self.box, strict=True
+            )
+        )
         for first in range(0, len(coarse), _PLANES_AT_ONCE):
             values: Any = inside
             planes = slice(first, first + _PLANES_AT_ONCE)
-            for axis, (cells, mm) in enumerate(zip((z[planes], y, x), self.spacing, strict=True)):
-                at, reach = cells * CELL_MM / mm, (CELL_MM / mm - 1) / 4
+            for axis, (at, mm) in enumerate(zip((z[planes], y, x), self.spacing, strict=True)):
+                reach = (CELL_MM / mm - 1) / 4
                 shifts = (-reach, reach) if reach > 0.2 else (0,)
                 values = sum(interpolate(values, at + by, axis) for by in shifts) / len(shifts)
             coarse[planes] = values
         return coarse
+
+    @property
+    def _anchor(self) -> Shape:
+        return self.anchor or (self.box[0].start, self.box[1].start, self.box[2].start)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +137,7 @@ class Anatomy:
     def outline(self) -> Outline:
         """Return the rectangle around the lungs and their vessels in each slice of the scan."""
         grid = self.grid
-        first, voxels_a_cell = [side.start for side in grid.box], np.divide(CELL_MM, grid.spacing)
+        first, voxels_a_cell = grid.origin / grid.spacing, np.divide(CELL_MM, grid.spacing)
         return Outline.around(self.cells > 0, first, voxels_a_cell, grid.scan_shape[0])
 
     def on_voxels(self, name: str, voxels: tuple[NDArray[Any], ...]) -> Floats:
@@ -168,6 +190,7 @@ class Anatomy:
             box=[(side.start, side.stop) for side in grid.box],
             spacing=grid.spacing,
             scan_shape=grid.scan_shape,
+            anchor=grid.anchor or (),
             maps=self.maps,
             contrast=np.array([self.trunk_hu, self.vein_hu], float),
         )
@@ -179,7 +202,8 @@ class Anatomy:
             z, y, x = (slice(*ends) for ends in saved["box"].tolist())
             spacing, shape = (tuple(saved[key].tolist()) for key in ("spacing", "scan_shape"))
             contrast = (None if math.isnan(hu) else hu for hu in saved["contrast"].tolist())
-            return cls(Grid((z, y, x), spacing, shape), saved["maps"], *contrast)
+            anchor = tuple(saved["anchor"].tolist()) if saved["format_version"] > 1 else ()
+            return cls(Grid((z, y, x), spacing, shape, anchor or None), saved["maps"], *contrast)
 
 
 def tree_of(

@@ -19,10 +19,13 @@ def save_arrays(path: Path, version: int, **arrays: Any) -> None:
 
 @contextmanager
 def open_arrays(path: Path, version: int, damaged: str) -> Iterator[Mapping[str, Any]]:
-    """Yield the arrays that `save_arrays` wrote. `damaged` is the refusal if reading them fails."""
+    """Yield the arrays that `save_arrays` wrote, in `version` or an earlier one.
+
+    `damaged` is the refusal if reading them fails.
+    """
     try:
         with path.open("rb") as file, np.load(file) as saved:
-            if saved["format_version"] != version:
+            if saved["format_version"] not in range(1, version + 1):
                 raise InputError(f"{path}: written by a newer napari-pe. Upgrade to open it.")
             yield saved
     except InputError:

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_pe.base.arrays import open_arrays, save_arrays
+from napari_pe.consensus.flags import Flags
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.probabilities import STEPS, ProbabilityMap
 from napari_pe.imaging.geometry import Shape
 
 MAX_MEMBERS = 32
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,8 @@ class Votes:
     voxels: Mask
     bits: NDArray[np.uint32]
     probabilities: Mapping[str, ProbabilityMap] = field(default_factory=dict)
+    screened: Flags | None = None
+    """Where a screen sent the model's members, or None if they looked everywhere."""
 
     @classmethod
     def empty(cls, members: Sequence[str], shape: Shape) -> "Votes":
@@ -55,10 +58,11 @@ class Votes:
         """Read what `save` wrote."""
         with open_arrays(path, _FORMAT_VERSION, "these votes are missing or damaged") as saved:
             voxels = Mask(tuple(saved["shape"].tolist()), saved["indices"])
-            return cls(tuple(saved["members"].tolist()), voxels, saved["bits"])
+            screened = Flags.from_arrays(saved) if "tiles" in saved else None
+            return cls(tuple(saved["members"].tolist()), voxels, saved["bits"], screened=screened)
 
     def save(self, path: Path) -> None:
-        """Write the members and their masks."""
+        """Write the members, their masks and where they looked."""
         save_arrays(
             path,
             _FORMAT_VERSION,
@@ -66,6 +70,7 @@ class Votes:
             shape=self.voxels.shape,
             indices=self.voxels.indices,
             bits=self.bits,
+            **(self.screened.arrays() if self.screened else {}),
         )
 
     def adding(self, marks: Iterable[tuple[str, Mask]]) -> "Votes":
@@ -95,7 +100,8 @@ class Votes:
         for i, member in enumerate(members):
             if member in self.members:
                 bits |= (self.bits >> self.members.index(member) & 1) << i
-        among = Votes(tuple(members), self.voxels.where(bits > 0), bits[bits > 0])
+        voxels = self.voxels.where(bits > 0)
+        among = Votes(tuple(members), voxels, bits[bits > 0], screened=self.screened)
         return among.with_probabilities(self.probabilities)
 
     def with_probabilities(self, maps: Mapping[str, ProbabilityMap]) -> "Votes":

@@ -50,5 +50,5 @@ class Outline:
 
     def rectangle(self, z: int) -> NDArray[np.float64] | None:
         """Return a slice's first and last row and its first and last column, as (2, 2)."""
-        reach = self.reach[min(z, len(self.reach) - 1)]
+        reach = self.reach[min(max(z, 0), len(self.reach) - 1)]
         return None if np.isneginf(reach).any() else (reach * (-1, 1, -1, 1)).reshape(2, 2)

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from napari_pe.imaging.geometry import Box, Triple
+from napari_pe.imaging.geometry import Box, Shape, Triple
+from napari_pe.imaging.landmark import find_landmark
 from napari_pe.imaging.outline import Outline
 
 _SAMPLE_MM = 3.0
@@ -41,6 +42,8 @@ class Thorax:
     """Whether the first or the last column does, or lies too near the spine."""
     lungs: Outline
     """Of the air in both lungs."""
+    landmark: Shape
+    """A voxel that moves with the patient. The scan was sampled on a lattice through it."""
 
     def outline(self, spacing: Triple, found: Outline | None = None) -> Outline:
         """Return the part of each slice of the box to search: the lungs and what lies between.
@@ -57,7 +60,9 @@ class Thorax:
 def find_thorax(hu: NDArray[np.int16], spacing: Triple) -> Thorax | None:
     """Return None where there are no lungs."""
     step = np.maximum(1, np.round(_SAMPLE_MM / np.array(spacing))).astype(int)
-    coarse, mm = hu[:: step[0], :: step[1], :: step[2]].copy(), step * spacing
+    landmark = find_landmark(hu, spacing)
+    first, mm = landmark % step, step * spacing
+    coarse = hu[first[0] :: step[0], first[1] :: step[1], first[2] :: step[2]].copy()
     tissue = coarse > _AIR_BELOW_HU
     # Opening cuts the table, blankets and leads off the body.
     body = _large_parts(_opened(tissue, 3), share=1.0)
@@ -87,17 +92,18 @@ def find_thorax(hu: NDArray[np.int16], spacing: Triple) -> Thorax | None:
     high[1] += np.clip((back - high[1]) * mm[1] - _THINNEST_BACK_MM, 0, _AIRLESS_BACK_MM) / mm[1]
     low[0] -= _AIRLESS_BASE_MM / mm[0]
     margin = np.array(_MARGIN_MM) / spacing
-    starts = np.maximum(0, np.floor(low * step - margin)).astype(int).tolist()
-    stops = np.minimum(hu.shape, np.ceil((high + 1) * step + margin)).astype(int).tolist()
+    starts = np.maximum(0, np.floor(first + low * step - margin)).astype(int).tolist()
+    stops = np.minimum(hu.shape, np.ceil(first + (high + 1) * step + margin)).astype(int).tolist()
     z, y, x = map(slice, starts, stops)
 
     window = 2 * np.round(_SURROUNDINGS_MM / mm / 2 - 0.01).astype(int) + 1
     within = (
         ndimage.uniform_filter((lungs & ~tissue).astype(np.float32), window) > _SURROUNDED_SHARE
     )
-    vessels = np.argwhere(within & (coarse > _VESSEL_ABOVE_HU)) * step
-    brightness, outline = _brightness(hu, vessels), Outline.around(lungs, (0, 0, 0), step, len(hu))
-    return Thorax((z, y, x), float(midline * step[2]), brightness, cut_off, cut_at_side, outline)
+    vessels = first + np.argwhere(within & (coarse > _VESSEL_ABOVE_HU)) * step
+    brightness, outline = _brightness(hu, vessels), Outline.around(lungs, first, step, len(hu))
+    middle = float(first[2] + midline * step[2])
+    return Thorax((z, y, x), middle, brightness, cut_off, cut_at_side, outline, landmark)
 
 
 def _spine(back: NDArray[np.int16], column_mm: float) -> int | None:

@@ -10,9 +10,9 @@ from napari_pe.base.errors import InputError
 from napari_pe.imaging.resampling import Floats
 
 
-def anatomy_input(hu: Floats) -> Floats:
-    """Return (3, z, y, x) for a block whose centre is the thorax's."""
-    return np.stack(np.broadcast_arrays(hu, *places_in(hu.shape)), dtype=np.float32)
+def anatomy_input(hu: Floats, y_mm: float = 0, x_mm: float = 0) -> Floats:
+    """Return (3, z, y, x) for a block whose centre lies so far from the thorax's."""
+    return np.stack(np.broadcast_arrays(hu, *places_in(hu.shape, y_mm, x_mm)), dtype=np.float32)
 
 
 def places_in(shape: tuple[int, ...], y_mm: float = 0, x_mm: float = 0) -> tuple[Floats, Floats]:
@@ -22,11 +22,16 @@ def places_in(shape: tuple[int, ...], y_mm: float = 0, x_mm: float = 0) -> tuple
 
 
 def find_in(grid: Grid, hu: Floats, network: Callable[[Floats], Floats], stride: int) -> Anatomy:
-    """Run `network`, from inputs to logits, on a scan that is on `grid`."""
-    spare = [-size % stride for size in hu.shape]
-    padded = np.pad(hu, [(n // 2, n - n // 2) for n in spare], mode="edge")
-    own = [slice(n // 2, n // 2 + size) for n, size in zip(spare, hu.shape, strict=True)]
-    logits = network(anatomy_input(padded)[None])[0][:, *own]
+    """Run `network`, from inputs to logits, on a scan that is on `grid`.
+
+    A network's answer changes with where its strides fall, so they fall on the grid's anchor.
+    """
+    before = np.negative(grid.anchor_cell) % stride
+    after = -(before + hu.shape) % stride
+    padded = np.pad(hu, np.c_[before, after], mode="edge")
+    _, y_mm, x_mm = (after - before) / 2 * CELL_MM
+    own = map(slice, before, before + hu.shape)
+    logits = network(anatomy_input(padded, y_mm, x_mm)[None])[0][:, *own]
     if not np.isfinite(highest := logits.max(axis=0)).all():
         raise InputError("The anatomy's output is not a number, so its weights are damaged.")
     logits -= highest

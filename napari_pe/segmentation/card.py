@@ -1,6 +1,6 @@
 """A model's card: what it is, what it was trained on and how well it did. Needs no torch."""
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -64,6 +64,27 @@ class Architecture(Record):
         return 1 << len(self.widths) if self.uses_widths else 32
 
 
+class CompactArchitecture(Record):
+    """A small U-Net that is built from one backbone's kind of `block`, and trained from nothing.
+
+    `widths` are the channels at each stride from 2. Each 2 x 2 pixels go in and come out as one, so
+    no detail is lost and no layer is too narrow for a CPU's vector units.
+    """
+
+    block: Literal["basic", "bottleneck", "inverted", "separable", "inception"]
+    widths: tuple[Annotated[int, Field(gt=0, le=2048, multiple_of=8)], ...] = Field(
+        min_length=2, max_length=5
+    )
+
+    @property
+    def stride(self) -> int:
+        """The number that an input's height and width must be multiples of."""
+        return 1 << len(self.widths)
+
+
+AnyArchitecture = Architecture | CompactArchitecture
+
+
 class Thresholds(Record):
     """A member marks each connected region of logits over `extend` that has one over `seed`."""
 
@@ -85,6 +106,23 @@ class Member(Record):
     optimiser: str
     steps: int = Field(ge=0)
     """Training steps taken. A member with none is refused."""
+
+
+class Screening(Record):
+    """How a model's screen chooses where the members run.
+
+    Each plane is divided into square tiles. A tile is flagged if the screen's logit exceeds
+    `threshold` in it or right beside it. A member sees a tile with a margin on every side.
+    """
+
+    threshold: float
+    tile_pixels: int = Field(ge=8, le=512)
+    margin_pixels: int = Field(ge=0, le=256)
+
+    @property
+    def window_pixels(self) -> int:
+        """The side of a tile with its margins."""
+        return self.tile_pixels + 2 * self.margin_pixels
 
 
 class AnatomyCard(Record):
@@ -123,19 +161,26 @@ class HeldOut(Record):
     """The volumes of the truth and of the mask, and of each that is over 2 mm from the other."""
 
 
+def _triage_as_screen(card: dict[str, Any]) -> dict[str, Any]:
+    """Version 2's quick network was called `triage`, and chose nothing for the members."""
+    return {("screen" if key == "triage" else key): value for key, value in card.items()}
+
+
 class Card(VersionedFile):
     """`card.json`. `phantoms` are the synthetic scans that it was trained on."""
 
-    format_version: int = 2
-    migrations: ClassVar = {1: dict}
+    format_version: int = 3
+    migrations: ClassVar = {1: dict, 2: _triage_as_screen}
 
     name: str
     encoding: Encoding
     thresholds: Thresholds
-    backbones: dict[Name, Architecture] = Field(min_length=1)
+    backbones: dict[Name, AnyArchitecture] = Field(min_length=1)
     members: tuple[Member, ...] = Field(min_length=1, max_length=MAX_MEMBERS)
-    triage: Member | None = None
-    """Distilled from the members for a quick first pass. It never votes beside them."""
+    screen: Member | None = None
+    """One quick network that looks everywhere. It never votes beside the members."""
+    screening: Screening | None = None
+    """Without this, the members too look everywhere."""
     anatomy: AnatomyCard | None = None
     k_star: int
     patients: tuple[Patient, ...]
@@ -153,7 +198,9 @@ class Card(VersionedFile):
         if not 1 <= self.k_star <= len(self.members):
             raise ValueError(f"k_star must be from 1 to {len(self.members)}")
         if len(self.networks) > MAX_MEMBERS:
-            raise ValueError(f"at most {MAX_MEMBERS} members, with the triage model")
+            raise ValueError(f"at most {MAX_MEMBERS} members, with the screen")
+        if self.screening and (not self.screen or self.screening.window_pixels % self.stride):
+            raise ValueError("screening needs a screen, and windows that fit the networks' stride")
         if self.encoding.needs_anatomy and not self.anatomy:
             raise ValueError("the encoding needs the anatomy, which the card lacks")
         for member in self.networks:
@@ -170,8 +217,8 @@ class Card(VersionedFile):
 
     @property
     def networks(self) -> tuple[Member, ...]:
-        """The members, followed by any triage network."""
-        return (*self.members, self.triage) if self.triage else self.members
+        """The members, followed by any screen."""
+        return (*self.members, self.screen) if self.screen else self.members
 
     @property
     def selectable(self) -> tuple[str, ...]:

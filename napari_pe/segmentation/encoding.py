@@ -33,6 +33,14 @@ class Channel(Window):
     relative: bool = False
     """Whether the contrast is first scaled as if the pulmonary trunk had USUAL_TRUNK_HU."""
 
+    def scale(self, hu: Any, trunk_hu: Any) -> Any:
+        """Return an array or tensor of HU as this channel shows it, from -1 to 1."""
+        if self.relative:
+            # The small term keeps a scan without contrast from being scaled without end.
+            gain = (USUAL_TRUNK_HU - BLOOD_HU) / ((trunk_hu - BLOOD_HU) ** 2 + 50**2) ** 0.5
+            hu = hu + (hu - BLOOD_HU).clip(0) * (gain - 1)
+        return (self.apply(hu) + self.blend.apply(hu)) / 2 if self.blend else self.apply(hu)
+
 
 class Encoding(Record):
     """Pixels are `pixel_mm` wide, or else as wide as makes the whole slice `slice_pixels`."""
@@ -81,10 +89,5 @@ class Encoding(Record):
         `trunk_hu` is a number, or one for each of the batch as (batch, 1, 1).
         """
         for i, channel in enumerate(self.channels):
-            if channel.relative:
-                # The small term keeps a scan without contrast from being scaled without end.
-                gain = (USUAL_TRUNK_HU - BLOOD_HU) / ((trunk_hu - BLOOD_HU) ** 2 + 50**2) ** 0.5
-                planes[:, i] += (planes[:, i] - BLOOD_HU).clip(0) * (gain - 1)
-            own = channel.apply(planes[:, i])
-            planes[:, i] = (own + channel.blend.apply(planes[:, i])) / 2 if channel.blend else own
+            planes[:, i] = channel.scale(planes[:, i], trunk_hu)
         return planes

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pe.base.errors import InputError
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.probabilities import MOST_VOXELS, STEPS, ProbabilityMap, shifted
 from napari_pe.imaging.geometry import Shape
@@ -26,16 +25,11 @@ class Thresholded:
 
     voxels: Mask
     seeds: NDArray[np.bool_]
-    seconds: float = 0
     near: ProbabilityMap | None = None
 
     @classmethod
-    def from_logits(
-        cls, slab: Slab, logits: Floats, thresholds: Thresholds, seconds: float
-    ) -> "Thresholded":
+    def from_logits(cls, slab: Slab, logits: Floats, thresholds: Thresholds) -> "Thresholded":
         """Threshold a member's output on a slab, and keep what it nearly marked."""
-        if np.isnan(logits.max()):
-            raise InputError("A member's output is not a number, so its weights are damaged.")
         seed, extend = thresholds.seed, thresholds.extend
         lowest, most = STEPS[0], _MOST_NEAR * logits.size
         while lowest < 0 and np.count_nonzero(logits > shifted(extend, lowest)) > most:
@@ -43,7 +37,7 @@ class Thresholded:
         voxels, values = slab.decode(logits, float(shifted(extend, lowest)))
         near = ProbabilityMap.from_logits(voxels, values, seed, extend, lowest)
         over = values > extend
-        return cls(voxels.where(over), values[over] > seed, seconds, near)
+        return cls(voxels.where(over), values[over] > seed, near)
 
 
 class Hysteresis:

@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 
 from napari_pe.base.errors import InputError
 from napari_pe.imaging.scan import Scan
-from napari_pe.segmentation.card import Card
+from napari_pe.segmentation.card import Architecture, Card
 
 CARD = "card.json"
 ANATOMY = "Anatomy"
@@ -65,7 +65,8 @@ class Model:
     @property
     def needs_pytorch(self) -> bool:
         """Whether one of its decoders could not be made into a graph for the CPU runtime."""
-        named = (name for name, backbone in self.card.backbones.items() if backbone.decoder)
+        backbones = self.card.backbones.items()
+        named = (name for name, one in backbones if isinstance(one, Architecture) and one.decoder)
         graphs = (graph_path(self.folder, name) for name in named)
         return any(path.is_file() and not path.stat().st_size for path in graphs)
 

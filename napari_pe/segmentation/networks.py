@@ -8,7 +8,8 @@ from segmentation_models_pytorch.decoders.unet.decoder import UnetDecoder
 from segmentation_models_pytorch.encoders import get_encoder
 from torch import nn
 
-from napari_pe.segmentation.card import Architecture
+from napari_pe.segmentation.card import AnyArchitecture, Architecture, CompactArchitecture
+from napari_pe.segmentation.compact_network import CompactNetwork
 
 _CLOT_PRIOR_LOGIT = -4.0
 
@@ -76,16 +77,21 @@ class LibraryNetwork(nn.Module):
         return logits
 
 
+AnyNetwork = Network | LibraryNetwork | CompactNetwork
+
+
 def build_network(
-    architecture: Architecture, channels: int, *, imagenet: bool = False
-) -> Network | LibraryNetwork:
+    architecture: AnyArchitecture, channels: int, *, imagenet: bool = False
+) -> AnyNetwork:
     """Return a member's network, with random weights or with ImageNet's in its encoder."""
+    if isinstance(architecture, CompactArchitecture):
+        return CompactNetwork(architecture, channels, _CLOT_PRIOR_LOGIT)
     kind = LibraryNetwork if architecture.decoder else Network
     return kind(architecture, channels, imagenet=imagenet)
 
 
 @torch.no_grad()
-def check_sizes(network: Network | LibraryNetwork, channels: int) -> None:
+def check_sizes(network: AnyNetwork, channels: int) -> None:
     """Raise unless a network gives logits as large as its input, even the smallest."""
     training = network.training
     for sides in ((network.stride,) * 2, (2 * network.stride, 3 * network.stride)):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
@@ -15,9 +15,12 @@ from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Box, Shape, Triple
 from napari_pe.imaging.outline import Outline
 from napari_pe.imaging.resampling import Floats, interpolate
-from napari_pe.segmentation.encoding import USUAL_TRUNK_HU, Encoding
+from napari_pe.segmentation.card import Screening
+from napari_pe.segmentation.encoding import Encoding
+from napari_pe.segmentation.plane_encoder import Pixels, PlaneEncoder, place_in
 
-_TILE = 8
+UNSEARCHED_LOGIT = -20.0
+_BLOCK = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,14 +28,15 @@ class Slab:
     """The voxels that are needed to segment `box` of a scan of `scan_shape`.
 
     `hu` is that box with its surroundings, from the voxel `corner`. The networks see `planes`, and
-    the `pixels` of a grid over the whole slice. These lie on the same lattice wherever a slab is
-    cut, so a crop gives what the whole slice would.
+    the `pixels` of a lattice whose pixel 0 lies on the voxel `anchor`. That is the same wherever a
+    slab is cut, so a crop gives what the whole slice would.
     """
 
     hu: NDArray[np.int16]
     corner: Shape
     planes: range
-    pixels: tuple[range, range]
+    pixels: Pixels
+    anchor: Shape
     box: Box
     scan_shape: Shape
     spacing: Triple
@@ -52,71 +56,85 @@ class Slab:
         stride: int,
         anatomy: Anatomy | None = None,
         outline: Outline | None = None,
+        screening: Screening | None = None,
     ) -> "Slab":
-        """`stride` is the networks', which the pixels' start and number are multiples of."""
-        z, step = box[0], encoding.slices_per_plane(spacing)
-        planes = range(z.start // step * step, z.stop - 1 + step, step)
-        context = math.ceil(np.abs(encoding.offsets_mm).max() / spacing[0] + (step - 1) / 2)
-        needed, pixels = [slice(max(0, planes[0] - context), planes[-1] + context + 1)], []
-        for side, mm in zip(box[1:], spacing[1:], strict=True):
-            voxels = encoding.pixel_size(hu.shape, spacing) / mm
-            start, stop = int(side.start / voxels / stride), math.ceil(side.stop / voxels / stride)
-            pixels.append(range(start * stride, stop * stride))
-            needed.append(slice(int(pixels[-1][0] * voxels), int(pixels[-1][-1] * voxels) + 2))
-        corner, (depth, height, width) = (
-            (needed[0].start, needed[1].start, needed[2].start),
-            hu.shape,
-        )
-        grid, shape = (pixels[0], pixels[1]), (depth, height, width)
-        near = anatomy.around(planes[0], planes[-1]) if anatomy and encoding.needs_anatomy else None
-        needed_hu = hu[tuple(needed)]
-        return cls(needed_hu, corner, planes, grid, box, shape, spacing, encoding, near, outline)
+        """`stride` is the networks', which the pixels' start and number are multiples of.
 
-    def _voxels_a_pixel(self, axis: int) -> float:
+        With `screening`, the surroundings hold all that the slab's `Tiling` needs.
+        """
+        anchor, z, step = anchor_of(encoding, anatomy), box[0], encoding.slices_per_plane(spacing)
+        planes = range(z.start - (z.start - anchor[0]) % step, z.stop - 1 + step, step)
+        spare_slices, spare_pixels = (step, screening.window_pixels) if screening else (0, 0)
+        first, last = planes[0] - spare_slices, planes[-1] + spare_slices
+        context = math.ceil(np.abs(encoding.offsets_mm).max() / spacing[0] + (step - 1) / 2)
+        needed, pixels = [slice(max(0, first - context), last + context + 1)], []
+        for side, mm, at in zip(box[1:], spacing[1:], anchor[1:], strict=True):
+            voxels = encoding.pixel_size(hu.shape, spacing) / mm
+            start = math.floor((side.start - at) / voxels / stride) * stride
+            stop = math.ceil((side.stop - at) / voxels / stride) * stride
+            pixels.append(range(start, stop))
+            low, high = (at + p * voxels for p in (start - spare_pixels, stop + spare_pixels))
+            needed.append(slice(max(0, int(low)), int(high) + 2))
+        depth, height, width = hu.shape
+        return cls(
+            hu=hu[tuple(needed)],
+            corner=(needed[0].start, needed[1].start, needed[2].start),
+            planes=planes,
+            pixels=(pixels[0], pixels[1]),
+            anchor=anchor,
+            box=box,
+            scan_shape=(depth, height, width),
+            spacing=spacing,
+            encoding=encoding,
+            anatomy=anatomy.around(first, last) if anatomy and encoding.needs_anatomy else None,
+            outline=outline,
+        )
+
+    def voxels_a_pixel(self, axis: int) -> float:
+        """Return how many of the scan's rows (axis 1) or columns (axis 2) a pixel spans."""
         return self.encoding.pixel_size(self.scan_shape, self.spacing) / self.spacing[axis]
+
+    def voxels_of(self, pixels: Any, axis: int) -> NDArray[np.float64]:
+        """Turn the lattice's rows or columns into the scan's, with fractions."""
+        return np.asarray(self.anchor[axis] + np.asarray(pixels) * self.voxels_a_pixel(axis))
+
+    def _pixels_of(self, voxels: NDArray[Any], axis: int) -> NDArray[np.float64]:
+        return (voxels - self.anchor[axis]) / self.voxels_a_pixel(axis)
+
+    def encoder(self) -> PlaneEncoder:
+        """Return what encodes any part of these pixels, in any plane that `hu` reaches."""
+        voxels = self.voxels_of(self.pixels[0], 1), self.voxels_of(self.pixels[1], 2)
+        return PlaneEncoder(
+            self.hu, self.corner, self.spacing, self.pixels, voxels, self.encoding, self.anatomy
+        )
 
     def encode(self) -> Floats:
         """Return the input, (plane, channel, y, x)."""
-        step = self.planes.step
-        wanted = np.array(self.planes)[:, None] + self.encoding.offsets_mm / self.spacing[0]
-        levels, level_of = np.unique(wanted.round(4) - self.corner[0], return_inverse=True)
-        reach = np.arange(step) - (step - 1) / 2
-        planes: Any = sum(interpolate(self.hu, levels + by, 0) for by in reach) / step
-        voxels = [np.array(self.planes)]
-        for axis, pixels in enumerate(self.pixels, 1):
-            voxels.append(np.array(pixels) * self._voxels_a_pixel(axis))
-            planes = interpolate(planes, voxels[axis] - self.corner[axis], axis)
-        inputs = np.zeros((len(wanted), self.encoding.inputs, *planes.shape[1:]), np.float32)
-        for (plane, channel), level in np.ndenumerate(level_of.reshape(wanted.shape)):
-            inputs[plane, channel] = planes[level]
-        self.encoding.window(inputs, (self.anatomy and self.anatomy.trunk_hu) or USUAL_TRUNK_HU)
-        if self.anatomy:
-            for i, name in enumerate(self.encoding.maps, wanted.shape[1]):
-                inputs[:, i] = self.anatomy.on_voxels(name, tuple(voxels))
-        return inputs
+        return self.encoder().encode([(z, self.pixels) for z in self.planes])
 
-    def crops(self, stride: int, most_planes: int) -> Iterator[tuple[Box, Floats]]:
-        """Yield the place and the input of each part of the slab that the outline takes in.
-
-        A plane's crop depends on that plane alone, so no cut of the slabs changes a result.
-        """
-        alike = groupby(range(len(self.planes)), lambda i: self._crop(self.planes[i], stride))
-        for (y, x), planes in ((crop, list(group)) for crop, group in alike if crop):
+    def crops(
+        self, stride: int, most_planes: int, encoder: PlaneEncoder | None = None
+    ) -> Iterator[tuple[Box, Floats]]:
+        """Yield the place and the input of each part of the slab that the outline takes in."""
+        encoder = encoder or self.encoder()
+        alike = groupby(range(len(self.planes)), lambda i: self.crop(self.planes[i], stride))
+        for crop, planes in ((crop, list(group)) for crop, group in alike if crop):
+            y, x = map(place_in, self.pixels, crop)
             for first in planes[::most_planes]:
                 z = slice(first, min(first + most_planes, planes[-1] + 1))
-                pixels = self.pixels[0][y], self.pixels[1][x]
-                yield (z, y, x), replace(self, planes=self.planes[z], pixels=pixels).encode()
+                yield (z, y, x), encoder.encode([(plane, crop) for plane in self.planes[z]])
 
-    def _crop(self, z: int, stride: int) -> tuple[slice, slice] | None:
+    def crop(self, z: int, stride: int) -> Pixels | None:
+        """Return the pixels to search in a plane, if any. No cut of the slabs changes them."""
         if self.outline is None:
-            return slice(0, len(self.pixels[0])), slice(0, len(self.pixels[1]))
+            return self.pixels
         if (rectangle := self.outline.rectangle(z)) is None:
             return None
         sides = []
         for axis, (ends, pixels) in enumerate(zip(rectangle, self.pixels, strict=True), 1):
-            blocks = (ends / self._voxels_a_pixel(axis) - pixels.start) // stride + (0, 1)
-            sides.append(slice(*np.clip(blocks * stride, 0, len(pixels)).astype(int).tolist()))
-        return (sides[0], sides[1]) if all(side.start < side.stop for side in sides) else None
+            blocks = self._pixels_of(ends, axis).round(6) // stride + (0, 1)
+            sides.append(range(*np.clip(blocks * stride, pixels.start, pixels.stop).astype(int)))
+        return (sides[0], sides[1]) if all(sides) else None
 
     def decode(self, logits: Floats, above: float) -> tuple[Mask, Floats]:
         """Return the scan's voxels whose `logits` (plane, y, x) exceed `above`, with these.
@@ -125,9 +143,7 @@ class Slab:
         """
         z, y, x = (np.arange(side.start, side.stop) for side in self.box)
         places = [(z - self.planes[0]) / self.planes.step]
-        places += [
-            at / self._voxels_a_pixel(a) - self.pixels[a - 1][0] for a, at in ((1, y), (2, x))
-        ]
+        places += [self._pixels_of(at, a) - self.pixels[a - 1][0] for a, at in ((1, y), (2, x))]
         places = [np.minimum(at, size - 1) for at, size in zip(places, logits.shape, strict=True)]
         indices, values = [np.zeros(0, np.int64)], [np.zeros(0, np.float32)]
         for region in _regions(logits > above):
@@ -148,12 +164,17 @@ class Slab:
         return Mask(self.scan_shape, unique), np.concatenate(values)[firsts]
 
 
+def anchor_of(encoding: Encoding, anatomy: Anatomy | None) -> Shape:
+    """Return the voxel that the planes and pixels are tied to: the anatomy's, or else the first."""
+    return (anatomy.grid.anchor if anatomy and encoding.pixel_mm else None) or (0, 0, 0)
+
+
 def _regions(hot: NDArray[np.bool_]) -> list[tuple[slice, ...]]:
     """Return boxes that together hold all the true values."""
     z, y, x = np.unravel_index(np.flatnonzero(hot), hot.shape)
-    tiles = np.zeros((len(hot), hot.shape[1] // _TILE + 1, hot.shape[2] // _TILE + 1), bool)
-    tiles[z, y // _TILE, x // _TILE] = True
+    blocks = np.zeros((len(hot), hot.shape[1] // _BLOCK + 1, hot.shape[2] // _BLOCK + 1), bool)
+    blocks[z, y // _BLOCK, x // _BLOCK] = True
     return [
-        (planes, *(slice(side.start * _TILE, side.stop * _TILE) for side in sides))
-        for planes, *sides in ndimage.find_objects(ndimage.label(tiles)[0])
+        (planes, *(slice(side.start * _BLOCK, side.stop * _BLOCK) for side in sides))
+        for planes, *sides in ndimage.find_objects(ndimage.label(blocks)[0])
     ]

@@ -110,13 +110,14 @@ class Bright:
     """A stand-in for the networks, which marks whatever is bright in the middle plane."""
 
     edge = Model.load().card.thresholds.extend
-    planes_at_once = 4
+    middle = int(np.abs(Model.load().card.encoding.offsets_mm).argmin())
+    planes_at_once, windows_at_once = 4, 64
 
-    def load(self, members):
+    def load(self, members, windows=False):
         pass
 
-    def logits(self, members, inputs):
-        return [inputs[:, 2] * 20 + self.edge for _ in members]
+    def logits(self, members, inputs, windows=False):
+        return [inputs[:, self.middle] * 20 + self.edge for _ in members]
 
     def anatomy_logits(self, volume):
         logits = np.zeros((1, 5, *volume.shape[2:]), np.float32)

@@ -90,7 +90,9 @@ def test_a_gpu_that_differs_from_the_reference_gives_way_to_the_cpu(
 ):
     model, start = Model.load(), runtimes._start
     if note:  # One member and the anatomy show it, in a fifth of the time.
-        few = model.card.model_copy(update={"members": model.card.members[:1], "triage": None})
+        few = model.card.model_copy(
+            update={"members": model.card.members[:1], "screen": None, "screening": None}
+        )
         model = replace(model, card=few)
     gpu = Imitated(model, kind, fault)
     card((8, 6))

@@ -60,9 +60,9 @@ def test_a_cancelled_search_resumes_to_the_same_votes_and_repeats_nothing(slab):
     first, second = model.card.member_names[4:6]
     with ThreadPoolExecutor(1) as pool:
 
-        def submit(function, model, device, members, slab, threads):
+        def submit(function, model, device, members, slab, *others):
             asked.append((slab.box[0].start, tuple(members)))
-            return pool.submit(function, model, device, members, slab, threads)
+            return pool.submit(function, model, device, members, slab, *others)
 
         *_, whole = Search.of(slab[0], model).run([first, second], pool.submit, CPU)
         search = Search.of(slab[0], model, anatomy=whole.anatomy)

@@ -1,35 +1,17 @@
 """Running members on a slab. This happens in the worker process, which keeps the last model."""
 
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Protocol
-
-import numpy as np
 
 from napari_pe.anatomy.maps import Anatomy, Grid
 from napari_pe.base.workers import usable_cores
+from napari_pe.consensus.flags import Flags
 from napari_pe.imaging.resampling import Floats
 from napari_pe.segmentation.anatomy_input import find_in
-from napari_pe.segmentation.hysteresis import Thresholded
+from napari_pe.segmentation.marking import Marker, Marks, Runtime
 from napari_pe.segmentation.model import ANATOMY, Model
 from napari_pe.segmentation.runtimes.devices import Device, checked, choose_device
 from napari_pe.segmentation.slabs import Slab
-
-_UNSEARCHED_LOGIT = -20.0
-
-
-class Runtime(Protocol):
-    planes_at_once: int
-
-    def load(self, members: Sequence[str]) -> None: ...
-
-    def logits(self, members: Sequence[str], inputs: Floats) -> Iterator[Floats]:
-        """Map inputs (plane, channel, y, x) to each member's logits (plane, y, x), in turn."""
-
-    def anatomy_logits(self, volume: Floats) -> Floats:
-        """Run the anatomy's network on (1, channel, z, y, x)."""
-
 
 _loaded: dict[tuple[str, str, int | None], Runtime] = {}
 _chosen: dict[tuple[str, Device], Device] = {}
@@ -37,25 +19,16 @@ _chosen: dict[tuple[str, Device], Device] = {}
 
 
 def mark_slab(
-    model: Model, device: str, members: Sequence[str], slab: Slab, threads: int | None = None
-) -> list[Thresholded]:
-    """Return each member's marks on a slab."""
-    runtime = _runtime(model, device, threads)
-    shape = len(slab.planes), *map(len, slab.pixels)
-    logits = [np.full(shape, _UNSEARCHED_LOGIT, np.float32) for _ in members]
-    backbones = [model.backbone_of(member) for member in members]
-    seconds = dict.fromkeys(backbones, 0.0)
-    for crop, inputs in slab.crops(model.card.stride, runtime.planes_at_once):
-        before = time.perf_counter()
-        for i, own in enumerate(runtime.logits(members, inputs)):
-            logits[i][crop], now = own, time.perf_counter()
-            # A backbone's members cost the same, and may have run as one.
-            seconds[backbones[i]] += (now - before) / backbones.count(backbones[i])
-            before = now
-    return [
-        Thresholded.from_logits(slab, own, model.card.thresholds, seconds[backbone])
-        for own, backbone in zip(logits, backbones, strict=True)
-    ]
+    model: Model,
+    device: str,
+    members: Sequence[str],
+    slab: Slab,
+    threads: int | None = None,
+    flags: Flags | None = None,
+    everywhere: bool = False,
+) -> Marks:
+    """Return each member's marks on a slab. `flags` are the slab's, if they are known."""
+    return Marker(model, _runtime(model, device, threads)).mark(members, slab, flags, everywhere)
 
 
 def find_anatomy(
@@ -78,7 +51,12 @@ def wake(wanted: str, model: Model, members: Sequence[str]) -> Device:
         device = _chosen[key]
     if device.kind == "cpu" and model.needs_pytorch:
         device = choose_device("reference")
-    _runtime(model, device.kind, None).load(members)
+    runtime = _runtime(model, device.kind, None)
+    if members and (screen := model.card.screen) and model.card.screening:
+        runtime.load([screen.name])
+        runtime.load([member for member in members if member != screen.name], windows=True)
+    else:
+        runtime.load(members)
     return device
 
 
@@ -91,8 +69,11 @@ def _gaps(model: Model, device: str) -> dict[str, float]:
     """The members of one backbone run the same kernels, so one stands for all."""
     from napari_pe.segmentation.runtimes.agreement import output_gaps
 
-    members = {model.backbone_of(name): name for name in model.card.selectable[::-1]}
-    networks = [*members.values(), *([ANATOMY] if model.card.anatomy else [])]
+    card = model.card
+    members = {model.backbone_of(name): name for name in card.member_names[::-1]}
+    networks = [*members.values(), *([ANATOMY] if card.anatomy else [])]
+    if card.screen and (card.screening or card.screen.backbone not in members):
+        networks.append(card.screen.name)
     return dict(output_gaps(model, _runtime(model, device, None), networks))
 
 

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -11,29 +10,31 @@ from torch import nn
 
 from napari_pe.imaging.resampling import Floats
 from napari_pe.segmentation.anatomy_input import anatomy_input
+from napari_pe.segmentation.marking import Runtime
 from napari_pe.segmentation.model import ANATOMY, Model
 from napari_pe.segmentation.networks import channels_last
 from napari_pe.segmentation.runtimes.pytorch import TorchRuntime
 
-if TYPE_CHECKING:
-    from napari_pe.segmentation.runtimes import Runtime
-
-_PLANES, _HU_SPREAD = 2, 800
+_PLANES, _WINDOWS, _HU_SPREAD = 2, 12, 800
 
 
 def output_gaps(
-    model: Model, runtime: "Runtime", networks: Sequence[str]
+    model: Model, runtime: Runtime, networks: Sequence[str]
 ) -> Iterator[tuple[str, float]]:
     """Yield each network's name, and how far a runtime's logits are from the reference's."""
     card = model.card
     slab = _texture(_PLANES, card.encoding.inputs, *(max(64, n * card.stride) for n in (2, 3)))
     for name in networks:
+        both = runtime, _reference(model)
         if name == ANATOMY and card.anatomy:
             hu = _HU_SPREAD * _texture(1, *(n * card.anatomy.stride for n in (2, 2, 3)))[0]
             volume = anatomy_input(hu)[None]
-            ours, reference = (r.anatomy_logits(volume) for r in (runtime, _reference(model)))
+            ours, reference = (r.anatomy_logits(volume) for r in both)
+        elif card.screening and name in card.member_names:
+            windows = _texture(_WINDOWS, card.encoding.inputs, *[card.screening.window_pixels] * 2)
+            ours, reference = (next(r.logits([name], windows, windows=True)) for r in both)
         else:
-            ours, reference = (next(r.logits([name], slab)) for r in (runtime, _reference(model)))
+            ours, reference = (next(r.logits([name], slab)) for r in both)
         yield name, _gap(ours, reference)
 
 

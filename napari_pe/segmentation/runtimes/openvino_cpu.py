@@ -7,7 +7,7 @@ tensors at the same moment deadlock in its bindings.
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, groupby, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -15,6 +15,7 @@ from safetensors.numpy import load_file
 
 from napari_pe.base.errors import InputError
 from napari_pe.imaging.resampling import Floats
+from napari_pe.segmentation.card import CompactArchitecture
 from napari_pe.segmentation.model import ANATOMY, Model, graph_path, weights_path
 from napari_pe.segmentation.runtimes.graphs import read_graph
 
@@ -25,6 +26,8 @@ import openvino as ov  # noqa: E402
 
 _MOST_STREAMS = 4
 """A stream runs one plane at a time in memory of its own. Further cores share these streams."""
+_WINDOWS_A_BATCH = 8
+"""One window is too small to keep a core busy."""
 _core = ov.Core()
 
 
@@ -34,9 +37,16 @@ def best_precision() -> str:
 
 
 def compile_graphs(
-    graphs: Sequence[bytes], threads: int, precision: str = "f32", streams: int = 1
+    graphs: Sequence[bytes],
+    threads: int,
+    precision: str = "f32",
+    streams: int = 1,
+    shape: tuple[int, ...] | None = None,
 ) -> Any:
-    """Compile ONNX graphs that take the same input into one network with all their outputs."""
+    """Compile ONNX graphs that take the same input into one network with all their outputs.
+
+    With a `shape` it takes no other, and is quicker.
+    """
     parts = [_core.read_model(graph) for graph in graphs]
     shared = parts[0].get_parameters()[0]
     for part in parts[1:]:
@@ -50,7 +60,10 @@ def compile_graphs(
         "CPU_RUNTIME_CACHE_CAPACITY": 64,
     }
     outputs = [result for part in parts for result in part.get_results()]
-    return _core.compile_model(ov.Model(outputs, [shared]), "CPU", settings)
+    network = ov.Model(outputs, [shared])
+    if shape:
+        network.reshape(list(shape))
+    return _core.compile_model(network, "CPU", settings)
 
 
 def run(network: Any, inputs: Floats) -> list[Floats]:
@@ -85,6 +98,25 @@ def with_weights(network: onnx.ModelProto, weights: Mapping[str, Any]) -> bytes:
     return bytes(network.SerializeToString())
 
 
+def _batches(inputs: Floats, size: int) -> list[Floats]:
+    """Cut inputs into batches of one size. The last is filled up with repeats."""
+    batches = [inputs[first : first + size] for first in range(0, len(inputs), size)]
+    if len(batches[-1]) < size:
+        batches[-1] = np.resize(batches[-1], (size, *inputs.shape[1:]))
+    return batches
+
+
+class _Group(NamedTuple):
+    """Members that run as one network, and the shape of its input if that is fixed."""
+
+    members: tuple[str, ...]
+    shape: tuple[int, ...] | None
+
+    @property
+    def batch(self) -> int:
+        return self.shape[0] if self.shape else 1
+
+
 class OpenVinoRuntime:
     """Runs the members of a backbone as one network, as they share its kernels and its memory."""
 
@@ -93,38 +125,49 @@ class OpenVinoRuntime:
         self._precision = precision or best_precision()
         self._streams = min(threads, _MOST_STREAMS)
         self.planes_at_once = 4 * self._streams
-        self._networks: dict[tuple[str, ...], Any] = {}
+        self.windows_at_once = self.planes_at_once * _WINDOWS_A_BATCH
+        self._networks: dict[_Group, Any] = {}
 
-    def load(self, members: Sequence[str]) -> None:
-        wanted = self._by_backbone(members)
-        if new := [group for group in wanted if group not in self._networks]:
+    def load(self, members: Sequence[str], *, windows: bool = False) -> None:
+        if new := [g for g in self._groups(members, windows) if g not in self._networks]:
             # A member is kept in one network only, or each new choice of members would add memory.
-            kept = {g: net for g, net in self._networks.items() if not set(g) & set(sum(new, ()))}
-            self._networks = kept | {group: self._compile(group) for group in new}
+            moved = {member for group in new for member in group.members}
+            kept = {g: net for g, net in self._networks.items() if moved.isdisjoint(g.members)}
+            self._networks = kept | {group: self._compile(*group) for group in new}
 
-    def logits(self, members: Sequence[str], inputs: Floats) -> Iterator[Floats]:
-        self.load(members)
+    def logits(
+        self, members: Sequence[str], inputs: Floats, *, windows: bool = False
+    ) -> Iterator[Floats]:
+        self.load(members, windows=windows)
         started = (
-            [_start(self._networks[group], plane[None]) for plane in inputs]
-            for group in self._by_backbone(members)
+            [_start(self._networks[group], batch) for batch in _batches(inputs, group.batch)]
+            for group in self._groups(members, windows)
         )
         # Each backbone is started before the last is waited for, so that no core falls idle.
         for requests, _ in pairwise(chain(started, [[]])):
-            planes = map(_outputs, requests)
-            yield from (np.concatenate(own)[:, 0] for own in zip(*planes, strict=True))
+            batches = map(_outputs, requests)
+            yield from (np.concatenate(own)[: len(inputs), 0] for own in zip(*batches, strict=True))
 
     def anatomy_logits(self, volume: Floats) -> Floats:
         # It runs once for each scan and needs much memory, so nothing of it is kept.
         return run(self._compile((ANATOMY,)), volume)[0]
 
-    def _by_backbone(self, members: Sequence[str]) -> list[tuple[str, ...]]:
-        return [tuple(group) for _, group in groupby(members, self._model.backbone_of)]
+    def _groups(self, members: Sequence[str], windows: bool) -> list[_Group]:
+        groups = groupby(members, self._model.backbone_of)
+        return [_Group(tuple(own), self._shape(name) if windows else None) for name, own in groups]
 
-    def _compile(self, group: tuple[str, ...]) -> Any:
+    def _shape(self, backbone: str) -> tuple[int, ...]:
+        """Graphs are traced on one input, and only a compact one is sure to take more."""
+        card = self._model.card
+        assert card.screening is not None
+        batch = _WINDOWS_A_BATCH if isinstance(card.backbones[backbone], CompactArchitecture) else 1
+        return batch, card.encoding.inputs, *[card.screening.window_pixels] * 2
+
+    def _compile(self, group: tuple[str, ...], shape: tuple[int, ...] | None = None) -> Any:
         streams = 1 if group == (ANATOMY,) else self._streams
         try:
             graphs = [assemble(self._model, member) for member in group]
-            return compile_graphs(graphs, self._threads, self._precision, streams)
+            return compile_graphs(graphs, self._threads, self._precision, streams, shape)
         except InputError:
             raise
         except Exception as error:  # Protobuf and OpenVINO share no base class for these.

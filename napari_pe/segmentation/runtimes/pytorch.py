@@ -33,17 +33,20 @@ class TorchRuntime:
         self._model = model
         self._device = device
         self.planes_at_once = 8 if device == "cpu" else 64
+        self.windows_at_once = 64 if device == "cpu" else 1024
         self._half = device != "cpu" if half is None else half
         self._networks: dict[str, nn.Module] = {}
 
-    def load(self, members: Sequence[str]) -> None:
+    def load(self, members: Sequence[str], *, windows: bool = False) -> None:
         for member in members:
             if member not in self._networks:
                 self._networks[member] = channels_last(
                     load_network(self._model, member), self._device
                 )
 
-    def logits(self, members: Sequence[str], inputs: Floats) -> Iterator[Floats]:
+    def logits(
+        self, members: Sequence[str], inputs: Floats, *, windows: bool = False
+    ) -> Iterator[Floats]:
         self.load(members)
         slices = torch.from_numpy(inputs).to(self._device, memory_format=layout(self._device))
         for member in members:

@@ -153,9 +153,9 @@ def test_another_model_loads_the_same_way_and_clears_the_old_votes(user, slab_fi
     folder = shutil.copytree(STARTER, tmp_path / "own")
     card = user.session.inference.model.card
     two = tuple(member for member in card.members if member.name in (A, B))
-    card.model_copy(update={"name": "own", "members": two, "triage": None, "k_star": 2}).save(
-        folder / "card.json"
-    )
+    card.model_copy(
+        update={"name": "own", "members": two, "screen": None, "screening": None, "k_star": 2}
+    ).save(folder / "card.json")
     user.drop(slab_files[0])
     user.run(only=[A])
     user.session.inference.load_model(folder)
