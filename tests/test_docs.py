@@ -1,4 +1,4 @@
-"""The commands and snippets of the docs, and of 0.2.0's, run on a few slices of the sample."""
+"""The commands and snippets of the docs, and of each release's, run on a little of the sample."""
 
 import json
 import re
@@ -22,7 +22,10 @@ ELSEWHERE = (
     r"|tabular .* --results)"
 )
 QUICKER = {"train": ("--evaluations", 1), "evaluate": ("--evaluations", 1, "--repeats", 1)}
-RELEASED = json.loads((ROOT / "tests/released/0.2.0/interface.json").read_text("utf-8"))
+RELEASED = {
+    path.parent.name: json.loads(path.read_text("utf-8"))
+    for path in sorted(ROOT.glob("tests/released/*/interface.json"), reverse=True)
+}
 TODAY = interface()
 
 
@@ -40,12 +43,14 @@ def home(slab, store, tmp_path):
 
 
 def examples_to_run():
-    """Each page of today, and each of 0.2.0 that shows something that today's no longer does."""
+    """Each page of today, and each of a release that shows something that no later one does."""
     pages = dict(TODAY["pages"])
-    for name, old in RELEASED["pages"].items():
-        new = pages.get(name, {"commands": [], "snippets": []})
-        if any(example not in new[kind] for kind in old for example in old[kind]):
-            pages[f"{name} of 0.2.0"] = old
+    for release, released in RELEASED.items():
+        for name, old in released["pages"].items():
+            later = [page for title, page in pages.items() if title.split()[0] == name]
+            shown = [example for page in later for kind in page for example in page[kind]]
+            if any(example not in shown for kind in old for example in old[kind]):
+                pages[f"{name} of {release}"] = old
     return [pytest.param(page, id=name) for name, page in pages.items() if any(page.values())]
 
 
@@ -62,9 +67,10 @@ def test_a_pages_commands_and_snippets_run(page, home, store):
         exec(snippet, {})
 
 
+@pytest.mark.parametrize("release", RELEASED)
 @pytest.mark.parametrize("kind", ["options", "arguments"])
-def test_every_option_name_and_argument_of_the_last_release_is_still_there(kind):
-    for name, old in RELEASED[kind].items():
+def test_every_option_name_and_argument_of_a_release_is_still_there(kind, release):
+    for name, old in RELEASED[release][kind].items():
         assert set(old) <= set(TODAY[kind][name]), name
 
 
