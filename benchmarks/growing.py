@@ -44,7 +44,7 @@ def scans(*folders: Path) -> Iterator[tuple[str, np.ndarray, Mask, Anatomy]]:
                 yield opened.scan.name, opened.scan.hu, opened.truth, opened.saved_vote.anatomy
     else:
         for path in real_scans():
-            study = predict(path, members=["Triage"]).study
+            study = predict(path, members=["Screen"]).study
             yield path.name, study.scan.hu, study.truth, study.anatomy
 
 

@@ -10,6 +10,7 @@ from napari_pe.cli.options import (
     AnywayOption,
     ClotFreeOption,
     DeviceOption,
+    EverywhereOption,
     KOption,
     ModelOption,
     ReviewsOption,
@@ -36,9 +37,10 @@ def evaluate(
     against: Annotated[
         Path | None, typer.Option(help="Another model's results, to compare on the same lesions.")
     ] = None,
-    triage: Annotated[
-        bool, typer.Option("--triage", help="Also run and score the triage network.")
+    screen: Annotated[
+        bool, typer.Option("--screen", "--triage", help="Also score the screen's own mask.")
     ] = False,
+    everywhere: EverywhereOption = False,
     reviews: ReviewsOption = None,
     k: KOption = None,
     device: DeviceOption = "auto",
@@ -61,7 +63,8 @@ def evaluate(
             masks=masks,
             voters=voters_of(voter),
             against=against,
-            triage=triage,
+            screen=screen,
+            everywhere=everywhere,
             reviews=reviews,
             identified=identified,
             k=k,

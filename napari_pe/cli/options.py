@@ -30,6 +30,9 @@ KOption = Annotated[
 AnywayOption = Annotated[
     bool, Option("--anyway", help="Run on an unsuitable scan too, and mark its result.")
 ]
+EverywhereOption = Annotated[
+    bool, Option("--everywhere", help="Run the members on more than the screen flags. Slow.")
+]
 ClotFreeOption = Annotated[
     list[Path] | None,
     Option(help="A folder of scans that have no clot, and so need no masks; repeatable."),

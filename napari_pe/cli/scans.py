@@ -11,6 +11,7 @@ from napari_pe.cli.options import (
     SCAN_HELP,
     AnywayOption,
     DeviceOption,
+    EverywhereOption,
     KOption,
     ModelOption,
     SchedulerOption,
@@ -67,6 +68,7 @@ def predict(
     ] = False,
     dicom_seg: Annotated[bool, typer.Option("--dicom-seg", help="Also write seg.dcm.")] = False,
     anyway: AnywayOption = False,
+    everywhere: EverywhereOption = False,
     scheduler: SchedulerOption = None,
 ) -> None:
     """Write each scan's mask, vote map and result.json, skipping those that are done."""
@@ -89,6 +91,7 @@ def predict(
             device=device,
             speck_mm3=0 if keep_specks else SPECK_MM3,
             anyway=anyway,
+            everywhere=everywhere,
             dicom_seg=dicom_seg,
             scheduler=scheduler,
             report=report,

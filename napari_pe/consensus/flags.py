@@ -15,6 +15,15 @@ PENDING, OUTSIDE, PASSED, FLAGGED = range(4)
 Tiles = NDArray[np.uint8]
 
 
+def why_unseen(flagged: float | None) -> str | None:
+    """Say that the screen caused a miss, if it flagged only this share of the clot."""
+    if flagged is None or flagged >= 0.5:
+        return None
+    if flagged:
+        return "mostly not flagged by the screen, so the members saw little of it"
+    return "not flagged by the screen, so the members never saw it"
+
+
 @dataclass(frozen=True, eq=False)
 class Flags:
     """The state of each tile (plane, row, column) of a screened search.
@@ -41,14 +50,19 @@ class Flags:
     @property
     def share(self) -> float:
         """The share of the screened tiles that were flagged."""
-        screened = np.count_nonzero(self.tiles >= PASSED)
+        screened = int(np.count_nonzero(self.tiles >= PASSED))
         return float(np.count_nonzero(self.tiles == FLAGGED) / max(1, screened))
 
     def at(self, voxels: Mask) -> NDArray[np.bool_]:
         """Say for each of a mask's voxels whether it lies in a flagged tile."""
         tiles = np.floor((voxels.points() - self.corner) / self.size).astype(int)
         flagged = np.pad(self.tiles == FLAGGED, 1)
-        return flagged.take(np.ravel_multi_index(tuple(tiles.T + 1), flagged.shape, mode="clip"))
+        flat = np.ravel_multi_index(tuple(tiles.T + 1), flagged.shape, mode="clip")
+        return np.asarray(flagged.take(flat))
+
+    def share_of(self, voxels: Mask) -> float:
+        """Return how much of a mask, which must not be empty, lies in flagged tiles."""
+        return float(self.at(voxels).mean())
 
     def of(self, part: "Flags") -> "Flags":
         """Return these flags in the planes of `part`, which lies on the same lattice."""
@@ -67,7 +81,7 @@ class Flags:
         return (
             planes.start >= 0
             and self.tiles[planes].shape == part.tiles.shape
-            and np.allclose((corner, self.size), (part.corner, part.size))
+            and np.allclose([*corner, *self.size], [*part.corner, *part.size])
         )
 
     def _planes_of(self, part: "Flags") -> slice:

@@ -17,7 +17,8 @@ from napari_pe.storage.tags import SEPARATOR, ScanTags
 if TYPE_CHECKING:
     import pandas as pd
 
-TRAIT_COLUMNS = ("level", "artery_mm", "hu", "lumen_hu", "hu_below_lumen", "probability", "tag")
+_NUMBERS = "artery_mm", "hu", "lumen_hu", "hu_below_lumen", "probability", "flagged"
+TRAIT_COLUMNS = ("level", *_NUMBERS, "tag")
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def find_lesion(failure: Failure, lesions: Sequence[FailedLesion]) -> FailedLesi
 
 def trait_cells(traits: Traits, tags: Sequence[str]) -> dict[str, Any]:
     """Return a lesion's cells in TRAIT_COLUMNS."""
-    numbers = {name: _rounded(getattr(traits, name)) for name in TRAIT_COLUMNS[1:-1]}
+    numbers = {name: _rounded(getattr(traits, name)) for name in _NUMBERS}
     return {"level": traits.place, **numbers, "tag": SEPARATOR.join(tags)}
 
 
@@ -103,12 +104,13 @@ def failure_table(found: Sequence[CohortFailure]) -> "pd.DataFrame":
             *(row.study, (f := row.failure).kind, round(f.volume_mm3, 1), f.stratum, *f.slices),
             *(*f.centre, row.k, f.highest_k, " ".join(f.seen_by), row.in_training_set),
             *(f.part, _rounded(f.covered), *trait_cells(f, row.tags).values(), row.image),
+            f.screen_note or "",
         )
         for row in found
     ]
     types = {"highest_k": "Int64", "image": "Int64", "part": bool}
-    types |= dict.fromkeys(TRAIT_COLUMNS[1:-1], float)
-    return pd.DataFrame(rows, columns=[*columns, *TRAIT_COLUMNS, "image"]).astype(types)
+    types |= dict.fromkeys(_NUMBERS, float)
+    return pd.DataFrame(rows, columns=[*columns, *TRAIT_COLUMNS, "image", "note"]).astype(types)
 
 
 def _rounded(value: float | None) -> float | None:

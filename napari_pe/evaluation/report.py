@@ -96,6 +96,7 @@ def write_report(
             page.heading(HEADINGS[group])
         if len(own["overall"]):
             _section(page, own)
+            _unflagged(page, own["failed-lesions"])
             _tags(page, own["failed-lesions"])
         if len(own["comparison"]):
             _comparison(page, own["comparison"])
@@ -162,6 +163,15 @@ def _with_clot(page: Report, tables: Mapping[str, pd.DataFrame], main: pd.DataFr
     counts = {"Lesion, mm³": "mm3", "Method": "method", "Lesions": "lesions"}
     cells = {title: list(sizes[name]) for title, name in counts.items()}
     page.table(pd.DataFrame(cells | _texts(sizes, {"sensitivity": "Share hit"})))
+
+
+def _unflagged(page: Report, failed: pd.DataFrame) -> None:
+    missed = failed[(failed["kind"] == "missed") & ~failed["part"]]
+    if missed["flagged"].notna().any():
+        page.text(
+            f"Missed lesions: {len(missed)}. Of those, not flagged by the screen, so the members "
+            f"never saw them: {(missed['flagged'] == 0).sum()}."
+        )
 
 
 def _tags(page: Report, failed: pd.DataFrame) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from napari_pe.anatomy.tree import ArterialTree
 from napari_pe.consensus.failures import FailedLesion, Failures
+from napari_pe.consensus.flags import Flags
 from napari_pe.consensus.fusion import Fusion
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.metrics import Scores
@@ -70,6 +71,12 @@ class SavedResult:
         if self.threshold_step == self.result.threshold_step:
             return self._saved_votes
         return self._movable_votes.at_threshold(self.threshold_step)
+
+    @cached_property
+    def screened(self) -> Flags | None:
+        """Where a screen sent the voting members, or None if they searched everywhere."""
+        members = self.folder.provenance().model_info.members
+        return self._saved_votes.screened if set(self.voters) & set(members) else None
 
     @cached_property
     def truth(self) -> Mask:
@@ -139,6 +146,7 @@ class SavedResult:
             lumen_hu,
             hu.median if hu else lambda voxels: None,
             partial(highest_probability, [maps[m] for m in self.voters if m in maps]),
+            self.screened,
         )
 
 

@@ -53,8 +53,9 @@ def score_result(saved: SavedResult, tags: ScanTags) -> StudyScores:
     methods = {CIOF: by_k[saved.k - 1], MAJORITY: by_k[majority(len(voters)) - 1]}
     if len(voters) == 1:  # Its fused mask is its own only if no specks are dropped.
         methods = {CIOF if saved.result.speck_mm3 else voters[0]: by_k[0]}
-    times = saved.folder.provenance().seconds
-    seconds = dict.fromkeys(methods, sum(times.get(member, math.nan) for member in voters))
+    provenance = saved.folder.provenance()
+    times, screen = provenance.seconds, provenance.model_info.screen if saved.screened else ()
+    seconds = dict.fromkeys(methods, sum(times.get(one, math.nan) for one in (*screen, *voters)))
     for member in (member for member in saved.votes.members if member not in methods):
         methods[member] = score_at(saved.scores_alone(member), 1, spacing)
         seconds[member] = times.get(member, math.nan)

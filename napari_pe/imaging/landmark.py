@@ -29,7 +29,7 @@ def find_landmark(hu: NDArray[np.int16], spacing: Triple) -> Shape:
     starts = np.maximum(0, likely.min(axis=0) - step)
     stops = np.minimum(hu.shape, likely.max(axis=0) + step + 1)
     around = tuple(map(slice, np.maximum(0, starts - reach), stops + reach))
-    counts = (hu[around] > _BRIGHT_ABOVE_HU).view(np.uint8)
+    counts: NDArray[np.integer] = (hu[around] > _BRIGHT_ABOVE_HU).view(np.uint8)
     for axis, side in enumerate(around):
         middles = np.arange(starts[axis], stops[axis]) - side.start
         counts = _sums_around(counts, middles, reach[axis], axis)

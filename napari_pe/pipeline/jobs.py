@@ -18,7 +18,7 @@ from napari_pe.pipeline.opening import OpenedStudy, open_study, open_truth
 from napari_pe.pipeline.prediction import Prediction
 from napari_pe.pipeline.predictor import Predictor
 from napari_pe.pipeline.voters import mask_of
-from napari_pe.review.model_info import UNKNOWN_DATA, ModelInfo
+from napari_pe.review.model_info import UNKNOWN_DATA, ModelInfo, search_identity
 from napari_pe.review.study import Study
 from napari_pe.segmentation.model import STARTER, Model
 from napari_pe.segmentation.search import Progress
@@ -66,7 +66,8 @@ class PredictionJob:
     def key(self) -> str:
         """Return a hash of the study's files, the model, the voters and the options."""
         asked = self.predictor
-        search = asked.model.identity, asked.device == "reference", asked.members, asked.anyway
+        model = search_identity(asked.model.identity, unscreened=asked.everywhere)
+        search = model, asked.device == "reference", asked.members, asked.anyway
         voters = [voter.stamp(self.study) for voter in asked.voters]
         vote = asked.k, asked.speck_mm3, asked.threshold_step, voters, self.dicom_seg
         return _key(self.study, search, vote)

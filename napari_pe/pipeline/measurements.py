@@ -10,6 +10,7 @@ from typing import get_args
 from napari_pe.anatomy.measures import Level
 from napari_pe.review.figures import anatomy_figures
 from napari_pe.review.lesions import Candidate, unreviewed_rows
+from napari_pe.review.model_info import search_identity
 from napari_pe.review.outside import VoterInfo
 from napari_pe.review.record import AnatomyFigures, FindingValues
 from napari_pe.review.study import Study
@@ -53,7 +54,7 @@ def vote_of_result(result: Result) -> MeasuringVote:
     """Say which vote a result's measurements are of."""
     return MeasuringVote(
         model=result.model["name"],
-        identity=result.model["identity"],
+        identity=search_identity(result.model["identity"], unscreened="unscreened" in result.model),
         voters=result.members,
         k=result.k,
         threshold_step=result.threshold_step,
@@ -66,7 +67,7 @@ def vote_of_study(study: Study) -> MeasuringVote:
     """Say which vote a study's measurements are of."""
     return MeasuringVote(
         model=study.model_info.name,
-        identity=study.model_info.identity,
+        identity=study.model_info.search_identity,
         voters=study.voters,
         k=study.k,
         threshold_step=study.threshold_step,

@@ -50,7 +50,7 @@ from napari_pe.storage.results import (
 )
 
 
-def model_info_of(model: Model, scan: Scan) -> ModelInfo:
+def model_info_of(model: Model, scan: Scan, *, everywhere: bool = False) -> ModelInfo:
     """Return what is stored about a model beside its votes on a scan."""
     card = model.card
     return ModelInfo(
@@ -60,7 +60,8 @@ def model_info_of(model: Model, scan: Scan) -> ModelInfo:
         knows_scan=model.trained_on(scan),
         members=card.member_names,
         k_star=card.k_star,
-        triage=card.selectable[len(card.members) :],
+        screen=card.selectable[len(card.members) :],
+        unscreened=everywhere and card.screening is not None,
     )
 
 
@@ -68,7 +69,7 @@ def model_info_of(model: Model, scan: Scan) -> ModelInfo:
 class Prediction:
     """A model's answer for one scan. Choose K, the threshold and the voters through `study`.
 
-    Arrays are (z, y, x) in the patient frame, like `study.scan.hu`. `seconds` is each member's
+    Arrays are (z, y, x) in the patient frame, like `study.scan.hu`. `seconds` is each network's
     share of the inference time. `refused` says why an outside voter was left out, by its name.
     """
 
@@ -115,7 +116,8 @@ class Prediction:
         """Return the figures that `result.json` holds, at the current K."""
         study, fusion = self.study, self.study.fusion
         rows = unreviewed_rows(study)
-        model = study.model_info.model_dump(include={"name", "identity", "trained_on", "k_star"})
+        told = {"name", "identity", "trained_on", "k_star", "unscreened"}
+        model = study.model_info.model_dump(include=told, exclude_defaults=True)
         left_out = (f"The voter {name} was refused, and did not vote." for name in self.refused)
         scores, failures, measurer = study.scores, study.failures, Measurer.of(study)
         return Result(
@@ -128,6 +130,8 @@ class Prediction:
             k=study.k,
             k_is_k_star=study.k == study.k_star,
             threshold_step=study.threshold_step,
+            everywhere=study.screened is None,
+            flagged_share=study.screened.share if study.screened else None,
             finding=study.finding(),
             candidates=fusion.candidates(study.k),
             volume_ml=self.volume_ml,

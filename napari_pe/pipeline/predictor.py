@@ -60,6 +60,8 @@ class Predictor:
     threshold_step: int = 0
     voters: tuple[Voter, ...] = ()
     """From outside the model. They all vote, whichever `members` do."""
+    everywhere: bool = False
+    """Whether to run the members on more than the model's screen flags."""
 
     @classmethod
     def of(
@@ -73,6 +75,7 @@ class Predictor:
         *,
         threshold_step: int = 0,
         voters: Mapping[str, VoterSource] | None = None,
+        everywhere: bool = False,
     ) -> "Predictor":
         """Load the model if need be, and refuse options that it cannot be run with."""
         model = model if isinstance(model, Model) else Model.load(model)
@@ -85,7 +88,8 @@ class Predictor:
             raise InputError(f"The speck volume must be 0 or more, not {speck_mm3}.")
         check_step(threshold_step)
         check_device(device)
-        return cls(model, chosen, k, device, speck_mm3, anyway, threshold_step, outside)
+        everywhere = everywhere and model.card.screening is not None
+        return cls(model, chosen, k, device, speck_mm3, anyway, threshold_step, outside, everywhere)
 
     def predict(
         self,
@@ -109,7 +113,7 @@ class Predictor:
         else:
             assert waking is not None
             found = self._search(opened.scan, submit, waking, progress)
-        model_info = model_info_of(self.model, opened.scan)
+        model_info = model_info_of(self.model, opened.scan, everywhere=self.everywhere)
         study = Study(opened.scan, model_info, truth=opened.truth, speck_mm3=self.speck_mm3)
         votes = found.votes.among(self.members)
         study.use_model(model_info, votes, self.members, self.k, found.anatomy)
@@ -129,7 +133,8 @@ class Predictor:
         progress: Callable[[Progress], None] | None,
     ) -> _Found:
         """While the worker is busy, this works out what the result is going to need."""
-        search, device = Search.of(scan, self.model, anyway=self.anyway), outcome(waking)
+        search = Search.of(scan, self.model, anyway=self.anyway, everywhere=self.everywhere)
+        device = outcome(waking)
         device.log_note()
         with _searching, ThreadPoolExecutor(1) as meanwhile:
             meanwhile.submit(getattr, scan, "fingerprint")

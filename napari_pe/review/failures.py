@@ -12,6 +12,7 @@ from napari_pe.anatomy.tree import ArterialTree
 from napari_pe.base.arrays import open_arrays, save_arrays
 from napari_pe.base.files import Record
 from napari_pe.consensus.failures import FailedLesion, Kind
+from napari_pe.consensus.flags import Flags, why_unseen
 from napari_pe.consensus.lesion import Lesion
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.metrics import Scores, Stratum
@@ -36,6 +37,8 @@ class Traits(Record):
     """The blood's, in the pulmonary trunk."""
     probability: float | None = None
     """The highest that any voter gave any of its voxels. 0 is too low to have been kept."""
+    flagged: float | None = None
+    """The share of it that the screen flagged. None if the members searched everywhere."""
 
     @property
     def hu_below_lumen(self) -> float | None:
@@ -59,6 +62,11 @@ class Failure(Traits):
     centre: Shape
     seen_by: tuple[str, ...]
     highest_k: int | None
+
+    @property
+    def screen_note(self) -> str | None:
+        """The words for a miss that was the screen's."""
+        return why_unseen(self.flagged) if self.kind == "missed" else None
 
     @property
     def rank(self) -> tuple[bool, float]:
@@ -104,6 +112,7 @@ class Measurer:
     lumen_hu: float | None
     median_hu: Callable[[Mask], float | None]
     highest_probability: Callable[[Mask], float | None]
+    screened: Flags | None
 
     @classmethod
     def of(cls, study: Study) -> "Measurer":
@@ -115,6 +124,7 @@ class Measurer:
             anatomy.trunk_hu if anatomy else None,
             lambda voxels: float(np.median(HuSample.of(scan.hu, voxels).values)),
             study.highest_probability,
+            study.screened,
         )
 
     def traits(self, lesion: Lesion) -> Traits:
@@ -132,6 +142,7 @@ class Measurer:
             hu=self.median_hu(lesion.voxels),
             lumen_hu=self.lumen_hu,
             probability=self.highest_probability(lesion.voxels),
+            flagged=self.screened.share_of(lesion.voxels) if self.screened else None,
         )
 
     def failure(self, lesion: FailedLesion) -> Failure:

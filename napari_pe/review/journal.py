@@ -105,7 +105,7 @@ class Journal:
         event = Event(action=action, reader=self._reader, time=datetime.now().astimezone())
         if not study.voters:
             return event
-        model = {"model": study.model_info.name, "model_identity": study.model_info.identity}
+        model = {"model": study.model_info.name, "model_identity": study.model_info.search_identity}
         vote = {"k": study.k, "voters": len(study.voters), "threshold_step": study.threshold_step}
         return event.model_copy(update=model | vote | {"outside": study.outside_voters})
 

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pydantic import Field
@@ -49,7 +49,7 @@ class OutsideVote:
         for one in votes.probabilities.values():
             digest.update(one.voxels.gaps().tobytes() + one.bins.tobytes() + one.edges.tobytes())
         info = VoterInfo(name=name, kind=kind, identity=digest.hexdigest()[:16], network=network)
-        return cls(info, votes)
+        return cls(info, replace(votes, screened=None))
 
 
 def check_voter_name(name: str, taken: Collection[str] = ()) -> None:

@@ -157,7 +157,7 @@ class Review:
             study.outside_voters,
         ):
             return False
-        shown = study.model_info.identity, study.k, study.speck_mm3, study.threshold_step
+        shown = study.model_info.search_identity, study.k, study.speck_mm3, study.threshold_step
         named = signed.model_identity, signed.k, signed.speck_mm3, signed.threshold_step
         return not signed.members or shown == named
 

@@ -9,6 +9,7 @@ from napari_pe.anatomy.maps import Anatomy
 from napari_pe.anatomy.ranking import triage_score
 from napari_pe.base.errors import ActionError
 from napari_pe.consensus.failures import Failures
+from napari_pe.consensus.flags import Flags
 from napari_pe.consensus.fusion import SPECK_MM3, check_k, rescale_k
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.probabilities import (
@@ -182,6 +183,12 @@ class Study:
         return tuple(self.outside[name].info for name in self.voters if name in self.outside)
 
     @property
+    def screened(self) -> Flags | None:
+        """Where a screen sent the voting members, once they have finished. None for everywhere."""
+        members_vote = any(voter in self.model_info.members for voter in self.voters)
+        return self.votes.screened if members_vote and self.share_searched == 1 else None
+
+    @property
     def k_star(self) -> int | None:
         """The model's K*, if the voters and their thresholds are those that it was chosen for."""
         chosen_for = self.voters == self.model_info.members and not self.threshold_step
@@ -251,8 +258,10 @@ class Study:
             so_far = f": {count} candidate{'' if count == 1 else 's'} so far" * bool(count)
             return f"Search unfinished, at {int(100 * self.share_searched)}%{so_far}"
         at = f"at K = {self.k} of {len(self.voters)}"
-        if self.voters == self.model_info.triage:
-            at = "by the triage model alone"
+        if self.voters == self.model_info.screen:
+            at = f"by the {self.voters[0].lower()} model alone"
+        elif self.model_info.unscreened:
+            at += ", everywhere"
         at += moved_threshold(self.threshold_step)
         if why_unsuitable(self.scan):
             at += ", on an unsuitable scan"
@@ -270,7 +279,7 @@ class Study:
             self.votes = Votes.empty(self.votes.members, self.scan.geometry.shape)
             self.searched = dict.fromkeys(self.searched, 0.0)
         ready = [member for member in self.ticked if self.searched[member] > 0]
-        replaced = self.model_info.triage if set(ready) & set(self.model_info.members) else ()
+        replaced = self.model_info.screen if set(ready) & set(self.model_info.members) else ()
         voters = [member for member in ready if member not in replaced]
         whole = all(self.searched[member] == 1 for member in voters)
         self.threshold_steps = self.votes.threshold_steps(voters if whole else (), self.outside)

@@ -3,8 +3,9 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from napari_pe.segmentation.model import Model
 from napari_pe.segmentation.plane_encoder import PlaneEncoder
 from napari_pe.segmentation.slabs import UNSEARCHED_LOGIT, Slab
 from napari_pe.segmentation.tiling import Tiling
+
+Place = TypeVar("Place")
 
 
 class Runtime(Protocol):
@@ -73,7 +76,8 @@ class Marker:
     ) -> list[Floats]:
         shape = len(slab.planes), *map(len, slab.pixels)
         logits = [np.full(shape, UNSEARCHED_LOGIT, np.float32) for _ in members]
-        for crop, inputs in slab.crops(self._card.stride, self._runtime.planes_at_once, encoder):
+        crops = slab.crops(self._card.stride, self._runtime.planes_at_once, encoder)
+        for crop, inputs in _ahead(crops):
             for whole, part in zip(logits, self._run(members, inputs), strict=True):
                 whole[crop] = part
         return logits
@@ -85,7 +89,7 @@ class Marker:
         side, margin = self._card.screening.tile_pixels, self._card.screening.margin_pixels
         inner: Any = np.s_[:, margin : margin + side, margin : margin + side]
         logits = [np.empty((len(tiles), side, side), np.float32) for _ in members]
-        for batch, inputs in tiling.windows(tiles, self._runtime.windows_at_once):
+        for batch, inputs in _ahead(tiling.windows(tiles, self._runtime.windows_at_once)):
             for whole, part in zip(logits, self._run(members, inputs, windows=True), strict=True):
                 whole[batch] = part[inner]
         return tiling.laid_out(tiles, logits)
@@ -113,3 +117,12 @@ class Marker:
             member: Thresholded.from_logits(slab, own, self._card.thresholds)
             for member, own in zip(members, logits, strict=True)
         }
+
+
+def _ahead(batches: Iterator[tuple[Place, Floats]]) -> Iterator[tuple[Place, Floats]]:
+    """Yield the batches, encoding each in a thread while the networks run on the one before."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, batches, None)
+        while batch := coming.result():
+            coming = thread.submit(next, batches, None)
+            yield batch

@@ -14,6 +14,8 @@ from napari_pe.segmentation.card import Architecture, Card
 CARD = "card.json"
 ANATOMY = "Anatomy"
 """The name of the anatomy's weights and of its graph."""
+_SCREEN_NAMES = {"screen", "triage"}
+"""Either chooses a model's screen. Up to 0.3.0 it was called the triage network."""
 STARTER = Path(__file__).parents[1] / "models" / "starter"
 
 
@@ -83,6 +85,8 @@ class Model:
             return self.card.member_names
         wanted = {name.lower() for name in ([names] if isinstance(names, str) else names)}
         unknown = wanted - {name.lower() for name in known}
+        if self.card.screen and unknown & _SCREEN_NAMES:
+            wanted, unknown = wanted | {self.card.screen.name.lower()}, unknown - _SCREEN_NAMES
         if unknown or not wanted:
             problem = (
                 f"No member is named {', '.join(sorted(unknown))}" if unknown else "No members"

@@ -99,7 +99,7 @@ class Slab:
         return np.asarray(self.anchor[axis] + np.asarray(pixels) * self.voxels_a_pixel(axis))
 
     def _pixels_of(self, voxels: NDArray[Any], axis: int) -> NDArray[np.float64]:
-        return (voxels - self.anchor[axis]) / self.voxels_a_pixel(axis)
+        return np.asarray((voxels - self.anchor[axis]) / self.voxels_a_pixel(axis))
 
     def encoder(self) -> PlaneEncoder:
         """Return what encodes any part of these pixels, in any plane that `hu` reaches."""

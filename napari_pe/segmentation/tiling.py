@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_pe.consensus.flags import FLAGGED, OUTSIDE, PASSED, PENDING, Flags
 from napari_pe.imaging.resampling import Floats
@@ -42,24 +43,28 @@ class Tiling:
     def flag(self, logits: Floats, stride: int) -> Flags:
         """Return the flags that the screen's logits on `screened` give."""
         flags, side = self.pending(), self._screening.tile_pixels
-        hot = np.zeros((len(logits), *flags.tiles.shape[1:]), bool)
-        y, x = map(place_in, self.slab.pixels, self.screened.pixels)
-        for tiles, plane in zip(hot, logits, strict=True):
-            rows, columns = np.divmod(
-                np.flatnonzero(plane > self._screening.threshold), plane.shape[1]
-            )
-            beside = np.array([[-_BESIDE_PIXELS], [_BESIDE_PIXELS]])
-            rows = np.clip((rows + y.start + beside) // side, 0, tiles.shape[0] - 1)
-            columns = np.clip((columns + x.start + beside) // side, 0, tiles.shape[1] - 1)
-            tiles[rows[:, None], columns] = True
+        hot = np.array([self._hot_tiles(plane, flags.tiles.shape[1:]) for plane in logits])
         states = np.where(hot[:-2] | hot[1:-1] | hot[2:], FLAGGED, PASSED)
         flags.tiles[:] = OUTSIDE
         for plane, z in enumerate(self.slab.planes):
             if crop := self.screened.crop(z, stride):
                 sides = map(place_in, self.slab.pixels, crop)
-                inside = plane, *(slice(s.start // side, math.ceil(s.stop / side)) for s in sides)
-                flags.tiles[inside] = states[inside]
+                y, x = (slice(s.start // side, math.ceil(s.stop / side)) for s in sides)
+                flags.tiles[plane, y, x] = states[plane, y, x]
         return flags
+
+    def _hot_tiles(self, logits: Floats, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+        """Return which of a plane's tiles have a logit over the threshold in or beside them."""
+        hot = np.unravel_index(np.flatnonzero(logits > self._screening.threshold), logits.shape)
+        places = map(place_in, self.slab.pixels, self.screened.pixels)
+        beside, side = np.array([[-_BESIDE_PIXELS], [_BESIDE_PIXELS]]), self._screening.tile_pixels
+        rows, columns = (
+            np.clip((pixels + place.start + beside) // side, 0, count - 1)
+            for pixels, place, count in zip(hot, places, shape, strict=True)
+        )
+        tiles = np.zeros(shape, bool)
+        tiles[rows[:, None], columns] = True
+        return tiles
 
     def windows(self, tiles: list[list[int]], most: int) -> Iterator[tuple[slice, Floats]]:
         """Yield the input of these (plane, row, column) with their margins, `most` at a time."""

@@ -106,13 +106,16 @@ class Inference:
             plan = partial(self.searcher.plan, copy.copy(study), self.model, anyway=True)
             self._search = cache(plan)
         search, model, members = self._search, self.model, study.waiting
-        near, identity = session.view.cursor[0], study.scan.identity
+        near, names = (
+            session.view.cursor[0],
+            (study.scan.identity, study.model_info.search_identity),
+        )
 
         def steps() -> Iterator[Progress]:
             for progress in self.searcher.run(search(), model, members, near):
                 if progress.anatomy and progress.share == 1 and not study.scan.planted:
                     with suppress(OSError):  # Keeping the votes will try again, and say why not.
-                        session.store.keep_anatomy(identity, model.identity, progress.anatomy)
+                        session.store.keep_anatomy(*names, progress.anatomy)
                 yield progress
 
         self.refused, self.progress = False, None
@@ -129,6 +132,26 @@ class Inference:
             self.run(anyway=True)
         elif study:
             self._session.refuse("These votes are another model's. Load that model first.")
+
+    def search_everywhere(self, everywhere: bool) -> None:
+        """Choose whether this study's members run on more than the screen flags.
+
+        Both kinds of votes are stored. Once the scan has either, the other is searched by itself.
+        """
+        session, study = self._session, self._session.study
+        if study is None or self.shows_other_model or everywhere == study.model_info.unscreened:
+            return
+        begun = self.task.busy or bool(study.finished.members)
+        session.dismiss()
+        self._reset()
+        self.browsing = False
+        model_info = model_info_of(self.model, study.scan, everywhere=everywhere)
+        ticked, k, step = study.ticked, study.chosen_k, study.chosen_step
+        study.use_model(model_info, None, ticked, k, study.found_anatomy, step)
+        stored = study, model_info.search_identity, ticked, k, step
+        session.attempt(partial(session.store.restore_votes, *stored))
+        if begun:
+            self.run(anyway=True)
 
     def run_unless_other_model(self) -> None:
         """Run, unless that would replace the votes of another model."""
@@ -151,7 +174,7 @@ class Inference:
         session = self._session
         if study := session.study:
             outside = [vote.info for vote in study.outside.values()]
-            state = study.model_info.identity, study.ticked, study.waiting, outside
+            state = study.model_info.search_identity, study.ticked, study.waiting, outside
             if state != self._kept and not self.browsing:
                 session.store.keep_votes(study)
                 self._kept = state

@@ -22,7 +22,8 @@ class Searcher:
 
     def plan(self, study: Study, model: Model, *, anyway: bool = False) -> Search:
         """Return a search that repeats neither the study's finished members nor its anatomy."""
-        return Search.of(study.scan, model, study.finished, anyway, study.found_anatomy)
+        everywhere = study.model_info.unscreened
+        return Search.of(study.scan, model, study.finished, anyway, study.found_anatomy, everywhere)
 
     def run(
         self, search: Search, model: Model, members: Sequence[str], near: int = 0

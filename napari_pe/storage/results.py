@@ -16,7 +16,7 @@ from napari_pe.consensus.probabilities import ProbabilityMap, load_probabilities
 from napari_pe.consensus.votes import Votes
 from napari_pe.imaging.geometry import Shape
 from napari_pe.review.failures import Failure, HuSample, Traits
-from napari_pe.review.model_info import ModelInfo
+from napari_pe.review.model_info import ModelInfo, triage_as_screen
 from napari_pe.review.outside import VoterInfo
 from napari_pe.review.record import AnatomyFigures
 
@@ -59,8 +59,8 @@ class RankedLesion(Record):
 class Result(VersionedFile):
     """`result.json`: what the model found in one scan, and how that compares with the truth."""
 
-    format_version: int = 2
-    migrations: ClassVar[Mapping[int, Migration]] = {1: _result_from_version_1}
+    format_version: int = 3
+    migrations: ClassVar[Mapping[int, Migration]] = {1: _result_from_version_1, 2: dict}
 
     software: str
     study: dict[str, Any]
@@ -74,6 +74,10 @@ class Result(VersionedFile):
     """Whether K is K*, on the voters and thresholds that it was chosen for. None if not noted."""
     threshold_step: int = 0
     """How far every member's threshold was moved from its own. K* was chosen at 0."""
+    everywhere: bool = True
+    """Whether the voters searched everywhere, as all did up to 0.3.0, or only what was flagged."""
+    flagged_share: float | None = None
+    """How much of what the screen saw it flagged, unless they searched everywhere."""
     finding: str
     candidates: int
     volume_ml: float
@@ -106,15 +110,18 @@ def _provenance_from_version_1(old: dict[str, Any]) -> dict[str, Any]:
 class Provenance(VersionedFile):
     """`run.json`: where a result's scan was, and what is particular to the run that made it."""
 
-    format_version: int = 2
-    migrations: ClassVar[Mapping[int, Migration]] = {1: _provenance_from_version_1}
+    format_version: int = 3
+    migrations: ClassVar[Mapping[int, Migration]] = {
+        1: _provenance_from_version_1,
+        2: lambda old: old | {"model_info": triage_as_screen(old["model_info"])},
+    }
 
     identity: str
     model_info: ModelInfo
     path: str | None
     series: str | None
     seconds: dict[str, float]
-    """Each member's share of the inference time."""
+    """Each member's share of the inference time, and the screen's."""
     key: str = ""
     """A hash of a cohort job's inputs, by which it is known to be finished."""
     mask: str | None = None

@@ -181,7 +181,7 @@ class Store(VoteStore):
         if votes and (study.voters or study.outside or before.outside):
             whole = study.share_searched == 1
             update |= {
-                "model": study.model_info.identity,
+                "model": study.model_info.search_identity,
                 "ticked": study.ticked,
                 "outside": tuple(vote.info for vote in study.outside.values()),
                 "k": study.chosen_k,

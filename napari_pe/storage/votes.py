@@ -1,23 +1,30 @@
 """The votes and the anatomy in the reviews folder, which spare a study a second search."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import ClassVar
 
 import platformdirs
 
 from napari_pe.anatomy.maps import Anatomy
 from napari_pe.base.errors import ActionError, InputError
-from napari_pe.base.files import VersionedFile
+from napari_pe.base.files import Migration, VersionedFile
 from napari_pe.consensus.probabilities import load_probabilities, save_probabilities
 from napari_pe.consensus.votes import Votes
-from napari_pe.review.model_info import ModelInfo
+from napari_pe.review.model_info import ModelInfo, triage_as_screen
 from napari_pe.review.outside import OutsideVote, VoterInfo
 from napari_pe.review.study import Study
 
 
 class _VotesOrigin(VersionedFile):
+    format_version: int = 2
+    migrations: ClassVar[Mapping[int, Migration]] = {
+        1: lambda old: old | {"origin": triage_as_screen(old["origin"])}
+    }
+
     origin: ModelInfo
 
 
@@ -39,7 +46,7 @@ class VoteStore:
         threshold_step: int = 0,
         outside: Iterable[VoterInfo] | None = None,
     ) -> bool:
-        """Give a study the stored votes of the model with this identity. False if it has none.
+        """Give a study the stored votes with this `search_identity`. False if it has none.
 
         `outside` voters replace the study's. One whose marks are lost is refused by name, once the
         study has the rest.
@@ -60,20 +67,25 @@ class VoteStore:
         """Store the outside voters' votes, and the finished members' with any stored already."""
         if study.scan.planted:
             return
-        identity, votes = study.scan.identity, study.finished
+        identity, model, votes = (
+            study.scan.identity,
+            study.model_info.search_identity,
+            study.finished,
+        )
         for vote in study.outside.values():
             self._keep_outside_vote(identity, vote)
         origin, stored = None, votes.among(())
         with suppress(InputError):  # Damaged votes are replaced.
-            origin, stored = self._votes(identity, study.model_info.identity) or (None, stored)
+            origin, stored = self._votes(identity, model) or (None, stored)
         new = [member for member in votes.members if member not in stored.members]
         # Outside voters are restored with a model's votes, even if no member has run.
         unstored = study.outside and origin is None
         if new or unstored or votes.probabilities.keys() - stored.probabilities.keys():
             merged = stored.among([*stored.members, *new]).adding((m, votes.of(m)) for m in new)
+            merged = replace(merged, screened=(votes if new else stored).screened)
             merged = merged.with_probabilities({**votes.probabilities, **stored.probabilities})
             if study.found_anatomy:
-                self.keep_anatomy(identity, study.model_info.identity, study.found_anatomy)
+                self.keep_anatomy(identity, model, study.found_anatomy)
             self.save_votes(identity, study.model_info, merged)
 
     def anatomy(self, identity: str, model: str) -> Anatomy | None:
@@ -99,14 +111,13 @@ class VoteStore:
 
     def save_votes(self, identity: str, model: ModelInfo, votes: Votes) -> None:
         """Replace a model's stored votes. Each of their members has searched the whole scan."""
-        path = self._writable(self.root / identity / f"votes-{model.identity}.npz")
+        path = self._writable(self.root / identity / f"votes-{model.search_identity}.npz")
         _VotesOrigin(origin=model).save(path.with_suffix(".json"))
+        probabilities = self._probabilities_path(identity, model.search_identity)
         if votes.probabilities:
-            save_probabilities(
-                self._probabilities_path(identity, model.identity), votes.probabilities
-            )
+            save_probabilities(probabilities, votes.probabilities)
         else:
-            self._probabilities_path(identity, model.identity).unlink(missing_ok=True)
+            probabilities.unlink(missing_ok=True)
         votes.save(path)
 
     def _anatomy_path(self, identity: str, model: str) -> Path:

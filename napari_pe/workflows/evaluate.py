@@ -37,7 +37,9 @@ def evaluate(
     masks: str | Path | None = None,
     voters: Mapping[str, str | Path] | None = None,
     against: str | Path | None = None,
+    screen: bool = False,
     triage: bool = False,
+    everywhere: bool = False,
     reviews: str | Path | None = None,
     k: int | None = None,
     device: str = "auto",
@@ -55,8 +57,9 @@ def evaluate(
     already, here or in `predict`, is not searched again.
 
     `voters` join the model's vote under their names: folders of masks, or networks. `against` is a
-    folder of another model's results, to compare with on the same lesions. `triage` also runs and
-    scores the triage network. The failures' tags are those in `reviews`, by default the viewer's.
+    folder of another model's results, to compare with on the same lesions. `screen` also scores
+    the screen's own mask, and `triage` is its earlier name. `everywhere` runs the members on more
+    than it flags. The failures' tags are those in `reviews`, by default the viewer's.
     """
     cohort, out = None if cohort is None else existing(cohort), Path(out).expanduser()
     if cohort and is_zip(cohort):
@@ -75,15 +78,18 @@ def evaluate(
     jobs: Sequence[CohortJob]
     if masks is None:
         model = model if isinstance(model, Model) else Model.load(model)
-        members = model.card.selectable if triage else None
-        predictor = Predictor.of(model, members, k, device, anyway=anyway, voters=voters)
+        members = model.card.selectable if screen or triage else None
+        predictor = Predictor.of(
+            model, members, k, device, anyway=anyway, voters=voters, everywhere=everywhere
+        )
         check_cohort(predictor.voters, studies)
         searches = [PredictionJob.of(study, predictor) for study in studies]
         jobs = ReusingJob.all_of(searches, out)
         subject = f"{model.card.name}, trained on {model.card.trained_on}"
+        subject += ", searching everywhere" * predictor.everywhere
     elif voters:
         raise InputError("--masks scores a folder alone. To vote with it, give it as a --voter.")
-    elif model or k:
+    elif model or k or everywhere:
         raise InputError("Score either a model or a folder of masks.")
     else:
         folder = existing(masks)

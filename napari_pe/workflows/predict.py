@@ -26,6 +26,7 @@ def predict(
     device: str = "auto",
     speck_mm3: float = SPECK_MM3,
     anyway: bool = False,
+    everywhere: bool = False,
     progress: Callable[[Progress], None] | None = None,
 ) -> Prediction:
     """Run a model's members on a scan, and fuse their masks.
@@ -34,12 +35,21 @@ def predict(
     `threshold_step`, from -6 to 6, moves every member's threshold; a lower one marks more.
     Components of at most `speck_mm3` are left out of the mask; 0 keeps them. A scan that is no
     chest CT angiogram is refused unless `anyway`, and its result is then marked.
+    `everywhere` runs the members on the whole chest, and not only on what the screen flags.
 
     `voters` join the vote under their names: masks, probability maps, arrays like `scan.hu`, or
     networks. One that cannot vote is logged and listed in `refused`, and the others carry on.
     """
     predictor = Predictor.of(
-        model, members, k, device, speck_mm3, anyway, threshold_step=threshold_step, voters=voters
+        model,
+        members,
+        k,
+        device,
+        speck_mm3,
+        anyway,
+        threshold_step=threshold_step,
+        voters=voters,
+        everywhere=everywhere,
     )
     prediction = predictor.predict(lambda: open_scan(scan, truth, series=series), progress)
     for refusal in prediction.refused.values():

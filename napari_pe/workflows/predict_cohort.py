@@ -29,6 +29,7 @@ def predict_cohort(
     device: str = "auto",
     speck_mm3: float = SPECK_MM3,
     anyway: bool = False,
+    everywhere: bool = False,
     dicom_seg: bool = False,
     scheduler: str | None = None,
     report: Reporter = lambda stage, done, total: None,
@@ -41,7 +42,15 @@ def predict_cohort(
     `voters` join the vote under their names: folders with a mask for each study, or networks.
     """
     predictor = Predictor.of(
-        model, members, k, device, speck_mm3, anyway, threshold_step=threshold_step, voters=voters
+        model,
+        members,
+        k,
+        device,
+        speck_mm3,
+        anyway,
+        threshold_step=threshold_step,
+        voters=voters,
+        everywhere=everywhere,
     )
     paths = [scans] if isinstance(scans, str | Path) else scans
     unused: list[PassedOver] = []

@@ -90,9 +90,9 @@ def test_a_model_folder_cannot_run_code(own, tmp_path):
         Model.load(own)
 
 
-def test_the_triage_model_stands_in_alone_and_never_votes_beside_a_member(slab):
+def test_the_screen_stands_in_alone_and_never_votes_beside_a_member(slab):
     alone = predict(slab[0], members=["triage"], truth=slab[1]).result()
-    assert alone.finding.endswith("by the triage model alone")
+    assert alone.finding.endswith(f"by the {Model.load().card.screen.name.lower()} model alone")
     assert alone.truth["dice"] > 0.6
     beside = predict(slab[0], members=["Triage", "ResNet18-Adam"])
     assert (beside.result().members, beside.votes.max()) == (("ResNet18-Adam",), 1)

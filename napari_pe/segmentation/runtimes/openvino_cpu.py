@@ -68,13 +68,15 @@ def compile_graphs(
 
 def run(network: Any, inputs: Floats) -> list[Floats]:
     """Return a compiled network's outputs."""
-    return _outputs(_start(network, inputs))
+    return _outputs(*_start(network, [inputs]))
 
 
-def _start(network: Any, inputs: Floats) -> Any:
-    request = network.create_infer_request()
-    request.start_async([np.ascontiguousarray(inputs)], share_inputs=True)
-    return request
+def _start(network: Any, batches: Sequence[Floats]) -> list[Any]:
+    # Making a request waits for any that is running, so all are made before the first starts.
+    requests = [network.create_infer_request() for _ in batches]
+    for request, inputs in zip(requests, batches, strict=True):
+        request.start_async([np.ascontiguousarray(inputs)], share_inputs=True)
+    return requests
 
 
 def _outputs(request: Any) -> list[Floats]:
@@ -140,7 +142,7 @@ class OpenVinoRuntime:
     ) -> Iterator[Floats]:
         self.load(members, windows=windows)
         started = (
-            [_start(self._networks[group], batch) for batch in _batches(inputs, group.batch)]
+            _start(self._networks[group], _batches(inputs, group.batch))
             for group in self._groups(members, windows)
         )
         # Each backbone is started before the last is waited for, so that no core falls idle.

@@ -237,7 +237,10 @@ class HuntSection(Section):
             reach = "No K would catch it."
         voters = study.voters if study and self.hunt.is_of_open_study(row) else ()
         tags = f"Tag: {SEPARATOR.join(row.tags)}" * bool(row.tags)
-        said = _measures(failure), f"{reach} {seen_by(failure.seen_by, voters)}", tags
+        why = f"{reach} {seen_by(failure.seen_by, voters)}"
+        if note := failure.screen_note:
+            why = f"{note.capitalize()}. {why if failure.seen_by else ''}".rstrip()
+        said = _measures(failure), why, tags
         return "\n".join(filter(None, said))
 
     def _filter(self) -> None:

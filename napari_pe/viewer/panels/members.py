@@ -2,7 +2,7 @@
 
 import math
 
-from qtpy.QtWidgets import QProgressBar
+from qtpy.QtWidgets import QCheckBox, QProgressBar
 
 from napari_pe.segmentation.card_text import card_text
 from napari_pe.viewer.canvas.canvas import ViewerCanvas
@@ -22,6 +22,8 @@ class MembersSection(Section):
         self._inference = inference = self.session.inference
         self.model = text()
         self.device = text(tone="faint")
+        self.everywhere = QCheckBox("Everywhere")
+        self.everywhere.clicked.connect(inference.search_everywhere)
         self.table = MemberTable(canvas)
         self.outside, self.voters_button = text(tone="caution"), VotersButton(canvas)
         self.run_button = keys.button("members.run")
@@ -35,7 +37,7 @@ class MembersSection(Section):
 
         chooser = model_menu(self, lambda: card_text(inference.model.card), inference.load_model)
         self.add_row(self.model, chooser, stretch=0)
-        self.column.addWidget(self.device)
+        self.add_row(self.device, self.everywhere, stretch=0)
         self.add_row(self.run_button, self.progress, self.status, self.voters_button, stretch=1)
         self.column.addWidget(self.outside)
         self.column.addWidget(self.table)
@@ -53,6 +55,7 @@ class MembersSection(Section):
         )
         self.model.setText(f"{shown.name}: trained on {shown.trained_on}{own}")
         say(self.device, f"Device: {inference.device.label if inference.device else 'starting…'}")
+        self._show_everywhere()
         if tuple(self.table.rows) != listed(session):
             self.table = self.replace(self.table, MemberTable(self.canvas))
         self.table.refresh()
@@ -61,6 +64,19 @@ class MembersSection(Section):
         lines += [line for line in refusals if line != session.error]  # That one shows below.
         say(self.outside, "\n".join(lines))
         self._show_run()
+
+    def _show_everywhere(self) -> None:
+        study, inference = self.session.study, self._inference
+        screens = inference.model.card.screening is not None and not inference.shows_other_model
+        self.everywhere.setVisible(screens)
+        self.everywhere.setEnabled(study is not None)
+        self.everywhere.setChecked(bool(study and study.model_info.unscreened))
+        tip = (
+            "Run the members on all of this scan, and not only on what the screen flags. It is slow"
+        )
+        if study and study.screened:
+            tip += f". The screen flagged {study.screened.share:.1%}"
+        self.everywhere.setToolTip(tip)
 
     def _show_figures(self) -> None:
         if self.isVisible():
