@@ -57,10 +57,12 @@ class Thorax:
         return both.grown(round(down), round(up), (front, self.box[1].stop, side, side))
 
 
-def find_thorax(hu: NDArray[np.int16], spacing: Triple) -> Thorax | None:
-    """Return None where there are no lungs."""
+def find_thorax(
+    hu: NDArray[np.int16], spacing: Triple, landmark: Shape | None = None
+) -> Thorax | None:
+    """Return None where there are no lungs. The `landmark` is found, unless it is given."""
     step = np.maximum(1, np.round(_SAMPLE_MM / np.array(spacing))).astype(int)
-    landmark = find_landmark(hu, spacing)
+    landmark = landmark or find_landmark(hu, spacing)
     first, mm = landmark % step, step * spacing
     coarse = hu[first[0] :: step[0], first[1] :: step[1], first[2] :: step[2]].copy()
     tissue = coarse > _AIR_BELOW_HU

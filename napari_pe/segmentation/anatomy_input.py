@@ -24,12 +24,13 @@ def places_in(shape: tuple[int, ...], y_mm: float = 0, x_mm: float = 0) -> tuple
 def find_in(grid: Grid, hu: Floats, network: Callable[[Floats], Floats], stride: int) -> Anatomy:
     """Run `network`, from inputs to logits, on a scan that is on `grid`.
 
-    A network's answer changes with where its strides fall, so they fall on the grid's anchor.
+    A network's answer changes with where its strides fall, so they fall on any anchor.
     """
-    before = np.negative(grid.anchor_cell) % stride
+    centred = np.negative(hu.shape) % stride // 2
+    before = np.negative(grid.anchor_cell) % stride if grid.anchor else centred
     after = -(before + hu.shape) % stride
     padded = np.pad(hu, np.c_[before, after], mode="edge")
-    _, y_mm, x_mm = (after - before) / 2 * CELL_MM
+    _, y_mm, x_mm = (after - before) // 2 * CELL_MM
     own = map(slice, before, before + hu.shape)
     logits = network(anatomy_input(padded, y_mm, x_mm)[None])[0][:, *own]
     if not np.isfinite(highest := logits.max(axis=0)).all():

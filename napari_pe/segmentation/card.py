@@ -161,16 +161,17 @@ class HeldOut(Record):
     """The volumes of the truth and of the mask, and of each that is over 2 mm from the other."""
 
 
-def _triage_as_screen(card: dict[str, Any]) -> dict[str, Any]:
-    """Version 2's quick network was called `triage`, and chose nothing for the members."""
-    return {("screen" if key == "triage" else key): value for key, value in card.items()}
+def _from_version_2(card: dict[str, Any]) -> dict[str, Any]:
+    """Its quick network was called `triage`, and its grids began at the scan's corner."""
+    renamed = {("screen" if key == "triage" else key): value for key, value in card.items()}
+    return renamed | {"anchored": False}
 
 
 class Card(VersionedFile):
     """`card.json`. `phantoms` are the synthetic scans that it was trained on."""
 
     format_version: int = 3
-    migrations: ClassVar = {1: dict, 2: _triage_as_screen}
+    migrations: ClassVar = {1: dict, 2: _from_version_2}
 
     name: str
     encoding: Encoding
@@ -182,6 +183,8 @@ class Card(VersionedFile):
     screening: Screening | None = None
     """Without this, the members too look everywhere."""
     anatomy: AnatomyCard | None = None
+    anchored: bool = True
+    """Whether the anatomy's grid, and with it the members' pixels, are tied to the patient."""
     k_star: int
     patients: tuple[Patient, ...]
     phantoms: tuple[Patient, ...] = ()

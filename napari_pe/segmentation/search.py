@@ -15,12 +15,12 @@ from napari_pe.base.errors import InputError
 from napari_pe.base.workers import Submit, outcome
 from napari_pe.consensus.flags import PENDING, Flags
 from napari_pe.consensus.votes import Votes
-from napari_pe.imaging.geometry import Box, Triple
+from napari_pe.imaging.geometry import Box, Shape, Triple
 from napari_pe.imaging.landmark import find_landmark
 from napari_pe.imaging.outline import Outline
 from napari_pe.imaging.scan import Scan
 from napari_pe.imaging.suitability import why_unsuitable
-from napari_pe.imaging.thorax import Thorax
+from napari_pe.imaging.thorax import Thorax, find_thorax
 from napari_pe.segmentation.hysteresis import Hysteresis
 from napari_pe.segmentation.marking import Marks
 from napari_pe.segmentation.model import Model
@@ -103,10 +103,12 @@ class Search:
         `anatomy` is what this model found in this scan before, if that was kept. Members that
         finished a search of the other kind, screened or everywhere, start again.
         """
-        search = cls(
-            scan.hu, scan.geometry.spacing, searchable_box(scan, anyway), model, everywhere
-        )
-        search.anatomy, search.thorax = anatomy, scan.thorax
+        spacing, box, thorax = scan.geometry.spacing, searchable_box(scan, anyway), scan.thorax
+        # An older model gives what it gave only if the thorax is still sampled from the corner.
+        if not model.card.anchored and (from_corner := find_thorax(scan.hu, spacing, (0, 0, 0))):
+            box, thorax = from_corner.box, from_corner
+        search = cls(scan.hu, spacing, box, model, everywhere)
+        search.anatomy, search.thorax = anatomy, thorax
         if finished and (finished.screened is None) == search.everywhere:
             search.votes, search.flags = finished.among(model.card.selectable), finished.screened
             for member in finished.members:
@@ -125,8 +127,7 @@ class Search:
         """Search what `members` have not, outwards from slice `near`. Stop iterating to cancel."""
         if self._model.card.anatomy and self.anatomy is None:
             yield Progress(self.votes, self._searched(), 0, None)
-            anchor = self.thorax.landmark if self.thorax else find_landmark(self._hu, self._spacing)
-            grid = Grid(self.box, self._spacing, self.votes.voxels.shape, anchor)
+            grid = Grid(self.box, self._spacing, self.votes.voxels.shape, self._landmark())
             hu = grid.coarsen(self._hu)
             self.anatomy = outcome(
                 submit(find_anatomy, self._model, device.kind, grid, hu, threads)
@@ -157,6 +158,11 @@ class Search:
             else:
                 left = (time.monotonic() - warm_at) * (work[-1] - done) / (done - work[0])
             yield Progress(self.votes, self._searched(), float(done / work[-1]), left, self.anatomy)
+
+    def _landmark(self) -> Shape | None:
+        if not self._model.card.anchored:
+            return None
+        return self.thorax.landmark if self.thorax else find_landmark(self._hu, self._spacing)
 
     def _add(self, z: slice, marks: Marks) -> None:
         for network, seconds in marks.seconds.items():

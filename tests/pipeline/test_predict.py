@@ -59,7 +59,7 @@ def test_results_lie_on_the_files_own_grid(slab, quick, tmp_path, orientation):
     result = json.loads((folder / "result.json").read_text())
     assert result["volume_ml"] == pytest.approx(quick.mask.sum() * 1.25 * 0.8 * 0.8 / 1000)
     assert result["volume_ml"] > 3
-    assert (result["format_version"], result["k"], result["members"]) == (2, 1, QUICK)
+    assert (result["format_version"], result["k"], result["members"]) == (3, 1, QUICK)
 
 
 def test_keeping_specks_gives_the_plain_vote(slab, quick):

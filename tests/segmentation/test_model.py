@@ -33,7 +33,7 @@ def test_the_starter_knows_its_training_scans_and_not_the_sample(fumpe, sample):
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        (lambda card: card.update(format_version=3), "format_version 2 but found 3"),
+        (lambda card: card.update(format_version=4), "format_version 3 but found 4"),
         (lambda card: card.update(k_star=11), "k_star must be from 1 to 10"),
         (lambda card: card.pop("encoding"), "encoding: Field required"),
         (lambda card: card["members"][0].update(steps=0), "is untrained"),
@@ -64,7 +64,8 @@ def test_another_backbones_weights_never_give_a_mask(own, slab):
 
 @given(place=st.floats(0, 1, exclude_max=True), new=st.binary(max_size=2), cut=st.booleans())
 def test_a_damaged_card_is_refused_by_name_or_read_as_it_stands(tmp_path_factory, place, new, cut):
-    whole, path = (STARTER / "card.json").read_bytes(), tmp_path_factory.getbasetemp() / "card.json"
+    Card.load(STARTER / "card.json").save(path := tmp_path_factory.getbasetemp() / "card.json")
+    whole = path.read_bytes()
     at = int(place * len(whole))
     path.write_bytes(whole[:at] + new + (b"" if cut else whole[at + 1 :]))
     try:

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -89,8 +90,13 @@ def test_a_stored_anatomy_keeps_its_grid(anchor, tmp_path):
     assert Anatomy.load(tmp_path / "anatomy.npz").grid == grid
 
 
+def test_the_models_of_earlier_releases_keep_their_grids():
+    assert not Model.load(Path(__file__).parents[1] / "released/0.3.0/model").card.anchored
+
+
 def test_a_moved_scan_gives_the_same_mask(chest):
     model, masks = Model.load(), []
+    model = replace(model, card=model.card.model_copy(update={"anchored": True}))
     member = model.card.member_names[2]
     for shift, roll in (((0, 0, 0), True), ((0, 3, -5), True), ((0, -8, 4), False)):
         search = Search.of(replace(chest, hu=moved(chest.hu, shift, roll)), model)
