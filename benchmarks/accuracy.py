@@ -1,10 +1,14 @@
 """What docs/models.md reports beyond the card. WORK is the folder of the model's training run.
 
-Usage: python benchmarks/accuracy.py curve|planted|scanners|anatomy MODEL WORK
+Usage: python benchmarks/accuracy.py real|steady|scanners|anatomy MODEL WORK
+       python benchmarks/accuracy.py planted MODEL WORK SET
 
-curve      the left-out scans' figures at each K
-planted    made-up clots in the left-out chests that have none of their own
-scanners   the left-out patients with clot, made to look like other scanners and boluses
+Each scan is scored by the fold that left it out, through `predict`, at MODEL's K and thresholds.
+
+real       the left-out scans' figures, and those at each K
+planted    the frozen set of `planted_set.py`, and how many of its clots the screen loses
+steady     the masks of scans that are moved by a few pixels
+scanners   the patients with clot, made to look like other scanners and boluses
 anatomy    real clot within the found arteries, and side and level on generated trees
 """
 
@@ -12,96 +16,141 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import real_scans
+from common import real_scan
+from planted_set import clots_in, print_hits, scored
 from scipy import ndimage
 
 from napari_pe import Model, Scan, make_phantom, predict
-from napari_pe.anatomy.contrast import Phase, contrast_phase
 from napari_pe.anatomy.maps import ARTERY, Grid
 from napari_pe.anatomy.measures import locate
-from napari_pe.anatomy.ranking import triage_score
 from napari_pe.base.workers import Workers
 from napari_pe.consensus.fusion import Fusion
 from napari_pe.consensus.mask import Mask
-from napari_pe.consensus.metrics import Scores
-from napari_pe.consensus.votes import Votes
+from napari_pe.consensus.metrics import HIT_SHARE
+from napari_pe.consensus.probabilities import LOGITS_A_STEP
 from napari_pe.imaging.geometry import Geometry
 from napari_pe.imaging.nearest import PointIndex
 from napari_pe.io.itk import resample
 from napari_pe.pipeline.opening import open_scan
-from napari_pe.pipeline.planting import plant_many, runner
+from napari_pe.pipeline.prediction import Prediction
 from napari_pe.segmentation.runtimes import find_anatomy
 from napari_pe.segmentation.runtimes.devices import choose_device
+from napari_pe.segmentation.search import Search
 from napari_pe.training.pack import Case
 
 model, work = Model.load(sys.argv[2]), Path(sys.argv[3])
-members = model.card.member_names
+members, k_star = model.card.member_names, model.card.k_star
 KS = range(1, len(members) + 1)
+SMALL_SECTION_MM2 = 30
 Study = tuple[Scan, np.ndarray]
 
 
-def left_out_cases() -> Iterator[tuple[Case, Path]]:
-    """Yield each packed scan, with its left-out anatomy, and the file of its left-out votes."""
+def fold_without(name: str) -> Model:
+    return Model.load(next(work.glob(f"fold-*/{name}.votes.npz")).parent)
+
+
+def run(name: str, scan: Scan | Path, truth: np.ndarray | None = None) -> Prediction:
+    fold = fold_without(name)
+    step = round((model.card.thresholds.seed - fold.card.thresholds.seed) / LOGITS_A_STEP)
+    return predict(scan, model=fold, k=k_star, threshold_step=step, truth=truth)
+
+
+def left_out(*, with_clot: bool = False) -> Iterator[tuple[str, Study]]:
     for row in model.card.held_out:
-        case = Case(work / "pack" / row.patient, work / "found" / "pack" / row.patient)
-        yield case, next(work.glob(f"fold-*/{row.patient}.votes.npz"))
+        if row.true_lesions or not with_clot:
+            opened = open_scan(real_scan(row.patient))
+            truth = opened.truth or Mask.empty(opened.scan.geometry.shape)
+            yield row.patient, (opened.scan, np.asarray(truth))
 
 
-def left_out() -> Iterator[tuple[Model, int, Study]]:
-    """Yield each patient with clot, uncropped, with the fold that left them out and its K."""
-    paths = {path.name: path for path in real_scans()}
-    for row, (case, votes) in zip(model.card.held_out, left_out_cases(), strict=True):
-        if case.clot:
-            opened = open_scan(paths[row.patient])
-            yield Model.load(votes.parent), row.k, (opened.scan, np.asarray(opened.truth))
+def dice(one: Mask, other: Mask) -> float:
+    return 2 * one.inside(other).sum() / (len(one) + len(other)) if one or other else 1
 
 
-def fusion_of(votes: Votes, case: Case) -> Fusion:
-    return Fusion(votes, members, voxel_mm3=float(np.prod(case.about.spacing)))
+def small_sections(truth: np.ndarray, mask: np.ndarray, pixel_mm2: float) -> tuple[int, int]:
+    """Count the true clot's small pieces in single slices: those that are hit, and all."""
+    in_plane = np.pad(np.ones((1, 3, 3)), ((1, 1), (0, 0), (0, 0)))
+    section = ndimage.label(truth, in_plane)[0][truth] - 1
+    sizes, covered = np.bincount(section), np.bincount(section, mask[truth])
+    small = sizes * pixel_mm2 < SMALL_SECTION_MM2
+    return int((covered >= HIT_SHARE * sizes)[small].sum()), int(small.sum())
 
 
-def curve() -> None:
+def real() -> None:
     rows = []
-    for case, votes in left_out_cases():
-        scores = Scores(fusion_of(Votes.load(votes), case), case.clot)
-        print(f"{case.about.name}: triage score {triage_score(scores.fusion, case.anatomy):.3f}")
+    for name, (scan, truth) in left_out():
+        prediction, spacing = run(name, scan, truth), scan.geometry.spacing
+        prediction.save(work / "results")
+        study = prediction.study
         for k in KS:
-            one = scores.whole_scan(k, case.about.spacing)
-            found = one.detection
-            with_clot = {"slice Dice": one.clot_slice_dice, "lesions hit": found.hit_lesions}
-            without = {"false mL": one.false_ml, "candidates": found.false_lesions}
+            one = study.scores.whole_scan(k, spacing)
+            mask = np.asarray(study.fusion.fuse(k))
+            hit, sections = small_sections(truth, mask, spacing[1] * spacing[2])
             rows.append(
-                {"K": k, **(with_clot if case.clot else without | {"clean": not one.mask_ml})}
+                {"scan": name, "K": k, "clot": bool(truth.any()), "slice Dice": one.clot_slice_dice}
+                | {"volume Dice": one.dice, "false mL": one.false_ml, "missed mL": one.missed_ml}
+                | vars(one.detection)
+                | {"small sections": sections, "of them hit": hit}
             )
-    by_k = pd.DataFrame(rows).astype(float).groupby("K")
-    means, sums = by_k.mean(), by_k.sum()[["lesions hit", "clean"]]
-    print(means.assign(**sums).T.round(2).to_string())
+        alike = [dice(*map(study.votes.of, pair)) for pair in combinations(members, 2)]
+        print(
+            f"{name}: study score {study.triage_score:.3f}, "
+            f"{study.votes.screened.share:.1%} of the tiles flagged, "
+            f"Dice between members {min(alike):.2f} to {max(alike):.2f}"
+        )
+    table = pd.DataFrame(rows)
+    print(table.query("K == @k_star").round(2).to_string())
+    print(table.drop(columns="scan").groupby(["clot", "K"]).mean().round(2).to_string())
 
 
 def planted() -> None:
-    rows, hits = [], [f"K={k}" for k in KS]
+    folder, results, lost = Path(sys.argv[4]), work / "planted-results", 0
     with Workers() as workers:
-        for seed, (case, votes) in enumerate(left_out_cases()):
-            if case.clot or case.anatomy.trunk_hu < 150:
-                continue
-            fold, rng = Model.load(votes.parent), np.random.default_rng(seed)
-            run = runner(workers.submit, choose_device())
-            bolus = "good" if contrast_phase(case.anatomy) == Phase.GOOD else "weak"
-            for kind, clot in plant_many(case.hu, case.anatomy, case.searched, fold, run, rng, 45):
-                rows.append((bolus, kind, clot.volume_mm3, *(clot.highest_k >= k for k in KS)))
-    table = pd.DataFrame(rows, columns=["bolus", "kind", "mm3", *hits])
-    table["mm3"] = pd.cut(table["mm3"], [0, 40, 200, np.inf])
-    for by in (["mm3"], ["bolus", "mm3"], ["mm3", "kind"]):
-        groups = table.groupby(by, observed=True)
-        print(groups[hits].mean().round(2).assign(clots=groups.size()).to_string())
+        for path in sorted(folder.glob("*.nii")):
+            name = path.stem.rpartition("-")[0]
+            prediction = run(name, path)
+            prediction.save(results)
+            study, mask = prediction.study, Mask.from_dense(prediction.mask)
+            # Only a clot that was missed, and not wholly flagged, can be the screen's loss.
+            for clot in clots_in(folder, path.stem):
+                if clot.inside(mask).mean() < HIT_SHARE and study.votes.screened.share_of(clot) < 1:
+                    lost += found_everywhere(clot, prediction, fold_without(name), workers)
+    print_hits(table := scored(folder, results))
+    print(f"The screen lost {lost} of the {table['hit'].sum() + lost:.0f} found everywhere.")
+
+
+def found_everywhere(clot: Mask, screened: Prediction, fold: Model, workers: Workers) -> bool:
+    study, points = screened.study, clot.points()
+    scan, reach = study.scan, np.rint(np.divide(12, study.scan.geometry.spacing)).astype(int)
+    low, high = points.min(axis=0) - reach, points.max(axis=0) + reach
+    box = tuple(map(slice, low.clip(0).tolist(), np.minimum(high, scan.hu.shape).tolist()))
+    search = Search(scan.hu, scan.geometry.spacing, box, fold, everywhere=True)
+    search.anatomy = study.anatomy
+    *_, last = search.run(members, workers.submit, choose_device())
+    votes = last.votes.at_threshold(study.threshold_step)
+    mask = Fusion(votes, members, voxel_mm3=scan.geometry.voxel_mm3).fuse(k_star)
+    return bool(clot.inside(mask).mean() >= HIT_SHARE)
+
+
+def steady() -> None:
+    """Air moves in at one edge. A fraction of a pixel is interpolated, which also blurs."""
+    for name, (scan, _) in left_out(with_clot=True):
+        first = Mask.from_dense(run(name, scan).mask)
+        for shift in ((0, 3, 5), (0, -8, 4), (0, 3.5, 0.5)):
+            hu = np.stack([ndimage.shift(z, shift[1:], order=1, cval=-1024) for z in scan.hu])
+            moved = run(name, replace(scan, hu=hu)).mask
+            back = Mask.from_dense(np.roll(moved, [-int(by) for by in shift], (0, 1, 2)))
+            print(f"{name} moved by {shift}: Dice {dice(first, back):.3f}")
 
 
 def anatomy() -> None:
-    for case, _ in left_out_cases():
+    for row in model.card.held_out:
+        case = Case(work / "pack" / row.patient, work / "found" / "pack" / row.patient)
         if case.clot:
             arteries = Mask.from_dense(case.anatomy.label_map() == ARTERY)
             places = (mask.points() * case.about.spacing for mask in (arteries, case.clot))
@@ -150,29 +199,28 @@ def sharp(scan: Scan, truth: np.ndarray) -> Study:
     return replace(scan, hu=hu.clip(-1024, 32000).astype(np.int16)), truth
 
 
-def weakened(trunk_hu: float, fold: Model, scan: Scan, truth: np.ndarray) -> Study:
+def weakened(trunk_hu: float, scan: Scan, truth: np.ndarray) -> Study:
     """Scale all enhancement above unenhanced blood, so that the trunk has `trunk_hu`."""
     grid = Grid(scan.thorax.box, scan.geometry.spacing, scan.geometry.shape)
-    before = find_anatomy(fold, "cpu", grid, grid.coarsen(scan.hu)).trunk_hu
+    before = find_anatomy(model, "cpu", grid, grid.coarsen(scan.hu)).trunk_hu
     loss = np.maximum(scan.hu - 50, 0) * np.float32(1 - (trunk_hu - 50) / (before - 50))
     return replace(scan, hu=(scan.hu - loss).astype(np.int16)), truth
 
 
 def scanners() -> None:
     scores: dict[str, list[float]] = {}
-    for fold, k, study in left_out():
+    for patient, study in left_out(with_clot=True):
         changes: dict[str, Callable[..., Study]] = {
             "as scanned": lambda *study: study,
-            "the bolus scaled to 220 HU": partial(weakened, 220, fold),
+            "the bolus scaled to 220 HU": partial(weakened, 220),
             "0.9 mm pixels, 3 mm slices": partial(regridded, (3, 0.9, 0.9)),
             "a sharp kernel and 40 HU more noise": lambda *study: noisy(*sharp(*study)),
         }
         for name, change in changes.items():
-            scan, truth = change(*study)
-            found = predict(scan, model=fold, k=k, truth=truth).study.scores
-            scores.setdefault(name, []).append(found.clot_slice_dice(k))
+            found = run(patient, *change(*study)).study.scores
+            scores.setdefault(name, []).append(found.clot_slice_dice(k_star))
     for name, own in scores.items():
         print(f"| {name} | {' | '.join(f'{one:.2f}' for one in (*own, np.mean(own)))} |")
 
 
-{one.__name__: one for one in (curve, planted, scanners, anatomy)}[sys.argv[1]]()
+{one.__name__: one for one in (real, planted, steady, scanners, anatomy)}[sys.argv[1]]()

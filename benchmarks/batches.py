@@ -15,7 +15,7 @@ from napari_pe.training.recipe import Recipe
 
 
 def seconds_a_batch(case: Case, device: str) -> float:
-    batches = Feed(Recipe.named("default"), [case], (), (), 0, 0, device).batches(range(11), 1)
+    batches = Feed(Recipe.named("default"), [case], (), 0, 0, device).batches(range(11), 1)
     return median_seconds(lambda _: next(batches)[0].sum().item(), 10)
 
 

@@ -21,6 +21,7 @@ from napari_pe.pipeline.opening import open_scan
 from napari_pe.segmentation.runtimes import find_anatomy
 from napari_pe.segmentation.runtimes.devices import choose_device
 from napari_pe.segmentation.search import Search
+from napari_pe.synthetic.blending import with_planted
 from napari_pe.synthetic.planting import Planter
 
 SCANS = ("PAT029", "PAT031", "PAT034", "LIDC-IDRI-0001", "QIN-LSC-0028")
@@ -45,13 +46,13 @@ with Workers() as workers:
         scan, spacing = opened.scan, opened.scan.geometry.spacing
         grid = Grid(scan.thorax.box, spacing, scan.geometry.shape)
         anatomy = outcome(workers.submit(find_anatomy, model, "cpu", grid, grid.coarsen(scan.hu)))
-        planter = Planter(scan.hu.copy(), anatomy, np.random.default_rng(seed))
-        lesions = [clot.voxels for clot in planter.clots(40)]
+        clots = Planter(scan.hu, anatomy, np.random.default_rng(seed)).clots(40)
+        hu, lesions = with_planted(scan.hu, clots), [clot.voxels for clot in clots]
         if truth := opened.truth:
             lesions += [truth.where(truth.components() == i) for i in set(truth.components())]
-        fast = predict(replace(scan, hu=planter.hu)).study
-        search = Search(planter.hu, spacing, tuple(slice(0, n) for n in scan.hu.shape), model)
-        found = workers.submit(find_anatomy, model, "reference", grid, grid.coarsen(planter.hu))
+        fast = predict(replace(scan, hu=hu)).study
+        search = Search(hu, spacing, tuple(slice(0, n) for n in scan.hu.shape), model)
+        found = workers.submit(find_anatomy, model, "reference", grid, grid.coarsen(hu))
         search.anatomy = outcome(found)
         *_, last = search.run(members, workers.submit, choose_device("reference"))
         plain = Fusion(last.votes, members, voxel_mm3=scan.geometry.voxel_mm3)

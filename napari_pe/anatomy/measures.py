@@ -8,20 +8,10 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from napari_pe.anatomy.maps import ARTERY, CELL_MM, Anatomy
-from napari_pe.anatomy.tree import ArterialTree, Points
-from napari_pe.imaging.nearest import PointIndex
+from napari_pe.anatomy.tree import ArterialTree, Level, Points
 
 Side = Literal["right", "left", "both"]
-Level = Literal["central", "lobar", "segmental", "subsegmental"]
 
-_LEAST_SHARES: dict[Level, float] = {
-    "central": 0.35,
-    "lobar": 0.088,
-    "segmental": 0.022,
-    "subsegmental": 0,
-}
-"""Of both lungs. A main artery supplies a half, one of 5 lobes a fifth, one of 19 segments a
-twentieth; each limit lies where the level's smallest arteries give way to the next's largest."""
 _ARTERY_REACH_MM = 4.0
 _IN_ARTERY_SHARE = 0.3
 _OTHER_SIDE_SHARE = 0.1
@@ -53,30 +43,22 @@ def locate(anatomy: Anatomy, places: Points) -> Location | None:
 def locate_in(tree: ArterialTree, places: Points) -> Location:
     """Return where a lesion with voxels at `places` lies in a tree."""
     places = places[:: len(places) // _MOST_POINTS + 1]
-    apart, nearest = tree.index.query(places)
-    left = tree.on_left[nearest].mean()
+    left = tree.on_left[tree.nearest(places)].mean()
     side: Side = "left" if left > 0.5 else "right"
     if min(left, 1 - left) >= _OTHER_SIDE_SHARE:
         side = "both"
-    if (apart <= _ARTERY_REACH_MM).mean() < _IN_ARTERY_SHARE:
+    if (tree.distance(places) <= _ARTERY_REACH_MM).mean() < _IN_ARTERY_SHARE:
         return Location(side, None, in_artery=False)
-    share = tree.share[_touched(tree, places)].max()
-    level = next(name for name, least in _LEAST_SHARES.items() if share >= least)
-    return Location(side, level, in_artery=True)
+    reached = np.flatnonzero(_touched(tree, places))
+    most_proximal = tree.branches[tree.branch_of[reached[tree.share[reached].argmax()]]]
+    return Location(side, most_proximal.level, in_artery=True)
 
 
 def artery_width(tree: ArterialTree, place: Points) -> float | None:
-    """Return the width in mm of the artery at one place, or None if there is none near it.
-
-    It is that of the largest ball that fits in the artery and reaches the place, so a place at the
-    wall has the width of the middle.
-    """
-    (apart,), (node,) = tree.index.query(place[None])
-    if apart > _ARTERY_REACH_MM:
+    """Return the width in mm of the artery at one place, or None if there is none near it."""
+    if tree.distance(place[None])[0] > _ARTERY_REACH_MM:
         return None
-    near = np.array(tree.index.around(tree.points[node], tree.radius.max() + CELL_MM))
-    radius, away = tree.radius[near], np.linalg.norm(tree.points[near] - tree.points[node], axis=1)
-    return float(2 * radius[away <= radius + CELL_MM].max())
+    return float(2 * tree.radius[tree.nearest(place[None])[0]])
 
 
 def share_beyond(anatomy: Anatomy, places: Points) -> float | None:
@@ -113,12 +95,6 @@ def measure_trunk(anatomy: Anatomy) -> Trunk | None:
 
 def _touched(tree: ArterialTree, places: Points) -> NDArray[np.bool_]:
     """Say which nodes have some of a lesion in the lumen around them."""
-    low, high = places.min(axis=0), places.max(axis=0)
-    reach = tree.radius[:, None] + CELL_MM
-    near = np.flatnonzero(((tree.points > low - reach) & (tree.points < high + reach)).all(axis=1))
-    apart = PointIndex(places).query(tree.points[near], within=tree.radius.max() + 2)[0]
     touched = np.zeros(len(tree.points), bool)
-    touched[near[apart <= np.maximum(0.75 * tree.radius[near], CELL_MM)]] = True
-    apart, nearest = tree.index.query(places)
-    touched[nearest[apart <= _ARTERY_REACH_MM]] = True
+    touched[tree.nearest(places[tree.distance(places) <= _ARTERY_REACH_MM])] = True
     return touched

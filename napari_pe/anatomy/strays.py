@@ -51,21 +51,20 @@ def _trim_central(maps: Labels) -> None:
     """Cut off what has grown from the central arteries into the right ventricle or the aorta."""
     artery = maps[ARTERY - 1]
     tree = tree_of(artery > 127, maps[LUNG - 1] > 127, np.zeros(3))
-    if tree is None:
+    if tree is None or tree.share[0] <= _BRANCH_SHARE:
         return
-    fork = tree.points[tree.trunk[-1]]
-    centreline = np.flatnonzero(tree.share > _BRANCH_SHARE)
-    anchor = tree.nearest_upstream(tree.share > _BRANCH_SHARE)
-    wall = np.flatnonzero(tree.share[anchor] > _CENTRAL_SHARE)
-    apart, nearest = PointIndex(tree.points[centreline]).query(tree.points[wall])
-    bulging = apart > 1.25 * tree.radius[centreline[nearest]] + _BULGE_MM
+    cells = np.argwhere(artery > 127)
+    points = cells * CELL_MM
+    node = tree.nearest(points)
+    central = tree.share[tree.nearest_upstream(tree.share > _BRANCH_SHARE)[node]] > _CENTRAL_SHARE
+    cells, points, node = cells[central], points[central], node[central]
+    large = np.flatnonzero(tree.share > _BRANCH_SHARE)
+    apart, nearest = PointIndex(tree.points[large]).query(points)
+    bulging = apart > 1.25 * tree.radius[large[nearest]] + _BULGE_MM
     # A branch that supplies little lung may be a blocked one, so thin ones and clot are spared.
-    cells = np.rint(tree.points[wall] / CELL_MM).astype(int)
-    bulging &= maps[CLOT - 1][tuple(cells.T)] < 64
-    wide = tree.points[wall[bulging & (tree.radius[wall] > _BULGE_MM)]]
-    bulging &= np.isfinite(PointIndex(wide).query(tree.points[wall], within=3 * _BULGE_MM)[0])
-    upstream = tree.points[wall] - fork
-    below_valve = np.isin(anchor[wall], tree.trunk) & (upstream[:, 0] < -_TRUNK_DROP_MM)
+    bulging &= (maps[CLOT - 1][tuple(cells.T)] < 64) & (tree.radius[node] > _BULGE_MM)
+    below_valve = points[:, 0] < tree.points[tree.trunk[-1], 0] - _TRUNK_DROP_MM
+    below_valve &= np.isin(large[nearest], tree.trunk)
     cut = np.zeros(artery.shape, bool)
     cut[tuple(cells[bulging | below_valve].T)] = True
     if cut.any():

@@ -22,7 +22,12 @@ def train(
         Path | None,
         typer.Option(help="A folder of label maps (1 lung, 2 artery, 3 vein) to paint scans on."),
     ] = None,
-    recipe: Annotated[str, typer.Option(help="default, starter, paper, or a file.")] = "default",
+    recipe: Annotated[
+        str | None,
+        typer.Option(
+            help="default, starter, paper, or a file. Without it, what suits the machine."
+        ),
+    ] = None,
     settings: SettingsOption = None,
     start: Annotated[
         str | None, typer.Option("--from", help="A model folder to fine-tune, or starter.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from napari_pe.cli.options import SCAN_HELP, DeviceOption, KOption, ModelOption
+from napari_pe.cli.options import SCAN_HELP, DeviceOption, EverywhereOption, KOption, ModelOption
 from napari_pe.cli.output import progress_bars, say_failure
 
 
@@ -16,6 +16,7 @@ def plant(
     model: ModelOption = None,
     k: KOption = None,
     threshold_step: Annotated[int, typer.Option(help="As for predict: from -6 to 6.")] = 0,
+    everywhere: EverywhereOption = False,
     seed: Annotated[int, typer.Option(help="Another seed plants other clots.")] = 0,
     device: DeviceOption = "auto",
     identified: Annotated[
@@ -33,6 +34,7 @@ def plant(
             model=model,
             k=k,
             threshold_step=threshold_step,
+            everywhere=everywhere,
             seed=seed,
             device=device,
             identified=identified,

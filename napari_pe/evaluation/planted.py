@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from napari_pe.anatomy.measures import Level
+from napari_pe.anatomy.tree import Level
 from napari_pe.base.files import replacing_files
 from napari_pe.base.report import Report
 from napari_pe.base.software import SOFTWARE

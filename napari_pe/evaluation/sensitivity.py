@@ -6,7 +6,7 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from napari_pe.anatomy.measures import Level
+from napari_pe.anatomy.tree import Level
 from napari_pe.consensus.metrics import HIT_SHARE
 from napari_pe.evaluation.intervals import estimate, mean_of, share_hit, with_interval
 from napari_pe.evaluation.tables import SIZES_MM3, each

@@ -7,7 +7,7 @@ what it was trained on. Verdicts play no part, as a result has none.
 from collections.abc import Sequence
 from typing import get_args
 
-from napari_pe.anatomy.measures import Level
+from napari_pe.anatomy.tree import Level
 from napari_pe.review.figures import anatomy_figures
 from napari_pe.review.lesions import Candidate, unreviewed_rows
 from napari_pe.review.model_info import search_identity

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_pe.anatomy.maps import CELL_MM, CLOT, Anatomy
-from napari_pe.anatomy.measures import Level, Side, locate
+from napari_pe.anatomy.measures import Side, locate
+from napari_pe.anatomy.tree import Level
 from napari_pe.base.errors import ActionError
 from napari_pe.base.workers import Submit
 from napari_pe.consensus.fusion import Fusion, rescale_k
@@ -24,7 +25,7 @@ from napari_pe.review.study import Study
 from napari_pe.segmentation.model import Model
 from napari_pe.segmentation.runtimes.devices import Device
 from napari_pe.segmentation.search import Progress, Search, searchable_box
-from napari_pe.synthetic.emboli import Kind
+from napari_pe.synthetic.blending import with_planted
 from napari_pe.synthetic.planting import Planter
 
 Run = Callable[[Search, Sequence[str]], Progress]
@@ -44,6 +45,8 @@ class Detection:
     highest_k: int
     """The highest K at which the fused mask finds it, or 0 if none does."""
     highest_probability: float | None
+    flagged: float | None = None
+    """The share of it that the screen flagged, or None if the members ran everywhere."""
 
     @classmethod
     def of(cls, clot: Mask, fusion: Fusion, anatomy: Anatomy) -> "Detection":
@@ -57,6 +60,7 @@ class Detection:
             found_by=tuple(m for m in fusion.members if _finds(bits & votes.flags([m]) > 0)),
             highest_k=sum(_finds(levels > k) for k in range(len(fusion.members))),
             highest_probability=highest_probability(votes.probabilities_of(fusion.members), clot),
+            flagged=votes.screened.share_of(clot) if votes.screened else None,
         )
 
 
@@ -100,7 +104,8 @@ def plant_many(
     thorax: Thorax | None = None,
     avoid: Mask | None = None,
     threshold_step: int = 0,
-) -> list[tuple[Kind, Detection]]:
+    everywhere: bool = False,
+) -> list[tuple[str, Detection]]:
     """Plant up to `count` clots as training does, in one copy of `hu`, and search `box` of that.
 
     They keep away from `avoid`.
@@ -109,7 +114,7 @@ def plant_many(
     planter = _planter(hu, anatomy, rng, avoid)
     if not (clots := planter.clots(count)):
         return []
-    search = Search(planter.hu, spacing, box, model)
+    search = Search(with_planted(hu, clots), spacing, box, model, everywhere)
     search.thorax = thorax
     votes = run(search, members).votes
     if threshold_step:
@@ -132,8 +137,8 @@ def plant_one(
     if study.found_anatomy is None:
         raise ActionError(NO_ANATOMY)
     planter = _planter(scan.hu, study.found_anatomy, np.random.default_rng(voxel), None)
-    clot = planter.clot_at(np.multiply(voxel, spacing), mm3)
-    copy = scan.with_planted_clot(planter.hu)
+    planted = planter.clot_at(np.multiply(voxel, spacing), mm3)
+    copy, clot = scan.with_planted_clot(with_planted(scan.hu, [planted])), planted.voxels
     before = study.finished.among([m for m in study.finished.members if m in study.ticked])
 
     encoding, (depth, y, x) = model.card.encoding, searchable_box(copy, anyway=True)
@@ -141,11 +146,12 @@ def plant_one(
         [(old != new).any() for old, new in zip(scan.hu, copy.hu, strict=True)]
     )
     reach = math.ceil(np.abs(encoding.offsets_mm).max() / spacing[0])
-    reach += 2 * encoding.slices_per_plane(spacing)
+    # A plane's thickness, the logits' interpolation and a screen's flags each reach one further.
+    reach += 3 * encoding.slices_per_plane(spacing)
     z = slice(
         max(int(changed[0]) - reach, depth.start), min(int(changed[-1]) + reach + 1, depth.stop)
     )
-    search = Search(copy.hu, spacing, (z, y, x), model)
+    search = Search(copy.hu, spacing, (z, y, x), model, study.model_info.unscreened)
     anatomy = anatomy_of(copy, model, run)
     search.anatomy, search.thorax = anatomy, copy.thorax
     votes = _spliced(before, run(search, before.members).votes, z)
@@ -163,7 +169,7 @@ def _planter(
 ) -> Planter:
     if anatomy.tree is None or anatomy.trunk_hu is None:
         raise ActionError(NO_ARTERIES)
-    return Planter(hu.copy(), anatomy, rng, avoid)
+    return Planter(hu, anatomy, rng, avoid)
 
 
 def _spliced(before: Votes, after: Votes, z: slice) -> Votes:
@@ -184,7 +190,10 @@ def _spliced(before: Votes, after: Votes, z: slice) -> Votes:
         else:
             mask = before.of(member)
             masks[member] = mask.where(elsewhere(mask)).union(after.of(member))
-    return Votes.from_masks(masks).with_probabilities(maps)
+    flags, new_flags = before.screened, after.screened
+    if flags and new_flags and flags.holds(new_flags):
+        flags = flags.updated(new_flags)
+    return replace(Votes.from_masks(masks).with_probabilities(maps), screened=flags)
 
 
 def _finds(covered: NDArray[np.bool_]) -> bool:

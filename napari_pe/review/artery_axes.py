@@ -11,8 +11,8 @@ from napari_pe.imaging.geometry import Triple
 
 _NEAR_MM = 8.0
 """A lymph node lies against its artery, which is the one to look along."""
-_WALL_MM = 2.0
-"""An artery is seldom round, so its lumen reaches this far beyond its least radius."""
+_LUMEN_MM = 2.0
+"""A place this near a cell of artery is in its lumen."""
 _SHORTEST_STRETCH_MM = 6.0
 _CAST_MM, _CAST_RATIO = 20.0, 2.0
 """A clot in the lumen that is this long, and so many times as long as wide, runs with its artery.
@@ -35,16 +35,11 @@ def artery_axes(lesion: Lesion, spacing: Triple, anatomy: Anatomy | None) -> Art
     """Return the axes of the artery that holds a lesion's centre, or lies beside it."""
     centre, tree = np.multiply(lesion.centre, spacing), anatomy.tree if anatomy else None
     own_axis, is_cast = _long_axis(lesion.points * spacing - centre)
-    if tree:
-        (apart,), (nearest,) = tree.index.query(centre[None])
-        if apart <= _NEAR_MM:
-            # Of the nodes whose lumen reaches it, the centreline's supplies the most lung.
-            distances = np.linalg.norm(tree.points - tree.points[nearest], axis=1)
-            around = np.flatnonzero(distances <= tree.radius + _WALL_MM)
-            node = int(around[np.argmax(tree.share[around] + 1e-6 * tree.radius[around])])
-            along = own_axis if is_cast and apart <= _WALL_MM else _course(tree, node)
-            if along.any():
-                return _axes(along, centre - tree.points[node], float(tree.radius[node]))
+    if tree and (apart := tree.distance(centre[None])[0]) <= _NEAR_MM:
+        node = int(tree.nearest(centre[None])[0])
+        along = own_axis if is_cast and apart <= _LUMEN_MM else _course(tree, node)
+        if along.any():
+            return _axes(along, centre - tree.points[node], float(tree.radius[node]))
     return _axes(own_axis, np.zeros(3), None)
 
 

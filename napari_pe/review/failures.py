@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pe.anatomy.measures import Level, artery_width, locate_in
-from napari_pe.anatomy.tree import ArterialTree
+from napari_pe.anatomy.measures import artery_width, locate_in
+from napari_pe.anatomy.tree import ArterialTree, Level
 from napari_pe.base.arrays import open_arrays, save_arrays
 from napari_pe.base.files import Record
 from napari_pe.consensus.failures import FailedLesion, Kind

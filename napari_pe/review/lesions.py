@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from scipy.spatial import ConvexHull
 from scipy.spatial.distance import pdist
 
-from napari_pe.anatomy.measures import Level, Side
+from napari_pe.anatomy.measures import Side
 from napari_pe.anatomy.ranking import convictions
+from napari_pe.anatomy.tree import Level
 from napari_pe.consensus.fusion import Fusion
 from napari_pe.consensus.lesion import Lesion
 from napari_pe.consensus.mask import Mask

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from napari_pe.anatomy.measures import Level, Side, locate
+from napari_pe.anatomy.measures import Side, locate
+from napari_pe.anatomy.tree import Level
 from napari_pe.consensus.lesion import Lesion
 from napari_pe.review.study import Study
 

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import AwareDatetime, Field, ValidationInfo, model_validator
 
 from napari_pe.anatomy.contrast import Phase
-from napari_pe.anatomy.measures import Level, Side
+from napari_pe.anatomy.measures import Side
+from napari_pe.anatomy.tree import Level
 from napari_pe.base.files import Migration, Record, VersionedFile
 from napari_pe.imaging.geometry import Shape, Triple
 from napari_pe.review.marks import MarkRun, Verdict

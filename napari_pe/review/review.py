@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 from psygnal import Signal
 
-from napari_pe.anatomy.measures import Level, Side
+from napari_pe.anatomy.measures import Side
+from napari_pe.anatomy.tree import Level
 from napari_pe.base.errors import ActionError, InputError
 from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Triple

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from napari_pe.anatomy.contrast import Phase
-from napari_pe.anatomy.measures import Level
+from napari_pe.anatomy.tree import Level
 from napari_pe.imaging.suitability import UNENHANCED_BELOW_HU, WEAK_BELOW_HU
 from napari_pe.imaging.thorax import Thorax
 from napari_pe.review.lesions import Candidate, Lesions

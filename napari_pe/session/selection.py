@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, get_args
 import numpy as np
 from psygnal import Signal
 
-from napari_pe.anatomy.measures import Level, Side
+from napari_pe.anatomy.measures import Side
+from napari_pe.anatomy.tree import Level
 from napari_pe.consensus.lesion import Lesion
 from napari_pe.imaging.geometry import Shape
 from napari_pe.review.artery_axes import ArteryAxes, artery_axes

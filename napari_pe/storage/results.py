@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from napari_pe.anatomy.maps import Anatomy
-from napari_pe.anatomy.measures import Level, Side
+from napari_pe.anatomy.measures import Side
+from napari_pe.anatomy.tree import Level
 from napari_pe.base.errors import FileError, InputError
 from napari_pe.base.files import Migration, Record, VersionedFile, replacing_files
 from napari_pe.consensus.mask import Mask

@@ -10,9 +10,11 @@ from torch import nn
 from napari_pe.anatomy.maps import ARTERY, CELL_MM, CLOT, VEIN
 from napari_pe.segmentation.anatomy_input import places_in
 from napari_pe.segmentation.networks import layout
+from napari_pe.synthetic import blending
+from napari_pe.synthetic.blending import Planted
 from napari_pe.training.appearance import vary_volume
 from napari_pe.training.pack import Case
-from napari_pe.training.patches import block_around
+from napari_pe.training.patches import block_around, painted_in
 from napari_pe.training.recipe import AnatomyRecipe
 from napari_pe.training.volumes import Volumes, sent
 
@@ -20,6 +22,7 @@ _TURN_DEGREES = (7, 5, 5)
 """The spread of the turn about z, y and x. A chest is never mirrored: its sides differ."""
 _ZOOM = 0.16
 _OFF_CENTRE_MM = 12
+_PLANTED_TRIES = 24
 
 
 class AnatomyFeed:
@@ -89,6 +92,10 @@ class AnatomyFeed:
             self._volumes.block((case.folder, name), volume, box)[None, None]
             for name, volume in (("hu", case.hu), ("labels", labels), ("truth", case.truth))
         )
+        for planted in _apart(case.planted, rng):
+            changed, device = planted.changed, self._volumes.device
+            scanned = scanned + painted_in(box, changed, planted.difference, device)
+            clot = clot | painted_in(box, changed, planted.labels == blending.CLOT, device)
         vessels = vessels.maximum(clot.byte() * CLOT)
         hu, target = (
             nn.functional.grid_sample(block.float(), grid, mode, "border", True)[0, 0]
@@ -100,6 +107,15 @@ class AnatomyFeed:
         offset = centre - middle + rng.normal(0, _OFF_CENTRE_MM / 2, 3)
         places = (sent(axis, hu.device).expand_as(hu) for axis in places_in(hu.shape, *offset[1:]))
         return torch.stack([vary_volume(hu, rng), *places]), target.to(torch.uint8)
+
+
+def _apart(items: Sequence[Planted], rng: np.random.Generator) -> list[Planted]:
+    """Return a few random clots and look-alikes, of which no two change the same voxel."""
+    chosen: list[Planted] = []
+    for number in rng.permutation(len(items))[:_PLANTED_TRIES]:
+        if not any(items[number].changed.inside(other.changed).any() for other in chosen):
+            chosen.append(items[number])
+    return chosen
 
 
 def anatomy_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:

@@ -1,12 +1,16 @@
-"""Making a batch look like another bolus and another scanner. Each member gets its own."""
+"""Making a batch look like another bolus and another scanner."""
 
 import math
+from functools import cache
 
 import numpy as np
 import torch
+from scipy import ndimage
 
+from napari_pe.imaging.resampling import Floats
 from napari_pe.training.patches import planes_of
 from napari_pe.training.recipe import Recipe
+from napari_pe.training.volumes import sent
 
 _SCALED_FROM_HU = 70
 """Only HU above this are scaled with the bolus. It is over `BLOOD_HU`, to spare soft tissue."""
@@ -71,6 +75,11 @@ def vary_volume(hu: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
 
 
 def _blurred(planes: torch.Tensor) -> torch.Tensor:
-    padded = torch.nn.functional.pad(planes, (1, 1, 1, 1), mode="replicate")
-    rows = padded[..., :-2, :] + 2 * padded[..., 1:-1, :] + padded[..., 2:, :]
-    return (rows[..., :-2] + 2 * rows[..., 1:-1] + rows[..., 2:]) / 16
+    """Apply the kernel 1 2 1 along both sides of square planes."""
+    matrix = sent(_binomial(planes.shape[-1]), planes.device)
+    return matrix @ planes @ matrix.T
+
+
+@cache
+def _binomial(size: int) -> Floats:
+    return np.asarray(ndimage.convolve1d(np.eye(size, dtype="f4"), (0.25, 0.5, 0.25), 0))

@@ -1,27 +1,29 @@
 """Writing the card of a training run's model."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from napari_pe.consensus.fusion import majority
+from napari_pe.consensus.probabilities import shifted
 from napari_pe.imaging.fingerprint import resemble
-from napari_pe.segmentation.card import AnatomyCard, Card, Member, Patient
+from napari_pe.segmentation.card import AnatomyCard, Card, Member, Patient, Thresholds
 from napari_pe.training.curves import SUFFIX, Curves
 from napari_pe.training.pack import Case
 from napari_pe.training.plan import Plan
-from napari_pe.training.recipe import TRIAGE
+from napari_pe.training.recipe import SCREEN
 from napari_pe.training.validation import Validation
 
 
 def draft_card(plan: Plan, folder: Path) -> Card:
     """Return the card of the networks in a fold's folder or the final one, without figures."""
     recipe, base = plan.trainer.recipe, plan.base.card if plan.base else None
-    logs = folder.glob(f"[!.]*{SUFFIX}")
-    steps = {name: count for log in logs for name, count in Curves.load(log).kept.items()}
+    # Each stage's logs name a network's steps by the member, or in the warm-up by its backbone.
+    logs = (log for stage in plan.lineage(folder) for log in stage.glob(f"[!.]*{SUFFIX}"))
+    steps = sum((Counter(Curves.load(log).kept) for log in logs), Counter[str]())
 
-    def member(name: str, like: str) -> Member:
-        backbone, optimiser = recipe.members[like]
-        taken = steps.get(backbone, 0) + steps.get(name, recipe.training.steps)
+    def member(name: str, backbone: str, optimiser: str) -> Member:
+        taken = sum(steps[one] for one in {name, backbone})
         return Member(name=name, backbone=backbone, optimiser=optimiser, steps=taken)
 
     members = len(recipe.members)
@@ -29,9 +31,10 @@ def draft_card(plan: Plan, folder: Path) -> Card:
         name=folder.name,
         encoding=recipe.encoding,
         thresholds=recipe.thresholds,
-        backbones={name: backbone.architecture for name, backbone in recipe.backbones.items()},
-        members=tuple(member(name, name) for name in recipe.members),
-        triage=member(TRIAGE, recipe.triage.member) if recipe.triage else None,
+        backbones={name: backbone.architecture for name, backbone in recipe.networks.items()},
+        members=tuple(member(name, *made) for name, made in recipe.members.items()),
+        screen=member(SCREEN, SCREEN, recipe.backbone_optimiser.kind) if recipe.screen else None,
+        screening=recipe.screening,
         anatomy=AnatomyCard(widths=recipe.anatomy.widths) if recipe.anatomy else None,
         k_star=base.k_star if base and base.k_star <= members else majority(members),
         patients=_known(base.patients if base else (), plan.seen[folder]),
@@ -42,25 +45,31 @@ def draft_card(plan: Plan, folder: Path) -> Card:
 
 
 def final_card(
-    plan: Plan, name: str, votes: Mapping[Case, Path], tested: Sequence[Case], credit: str
+    plan: Plan,
+    name: str,
+    votes: Mapping[Case, Path],
+    planted_votes: Mapping[Case, Path],
+    tested: Sequence[Case],
+    credit: str,
 ) -> Card:
     """Return the final model's card, with K* and the figures from the left-out scans' `votes`."""
     card, base = draft_card(plan, plan.final), plan.base
-    validation = Validation(card, votes)
+    validation = Validation(card, votes, planted_votes)
     if plan.trainer.recipe.test_share:
-        k_star, held_out = validation.on_split([case for case in tested if case in votes])
+        (k_star, step), held_out = validation.on_split([case for case in tested if case in votes])
     else:
-        k_star, held_out = validation.on_folds()
+        (k_star, step), held_out = validation.on_folds()
     notes, with_clot = list(card.notes), [row for row in held_out if row.true_lesions]
     if base and not with_clot:
-        k_star = card.k_star
+        k_star, step = card.k_star, 0
         notes.append(f"No patient with clot was new to {base.card.name}, so K* is that model's.")
     if with_clot and not any(row.hit_lesions for row in with_clot):
         notes.append("It hit no lesion of its left-out patients, so it needs more training.")
     for other in {m.identity: m.card for m in (base, plan.lender) if m and m.card.credit}.values():
         credit = f"{credit}\nThe card of {other.name} says: {other.credit}".strip()
-    facts = {"name": name, "k_star": k_star, "held_out": held_out, "credit": credit}
-    return card.model_copy(update=facts | {"notes": tuple(notes)})
+    thresholds = Thresholds(**{key: float(shifted(logit, step)) for key, logit in card.thresholds})
+    facts = {"name": name, "k_star": k_star, "thresholds": thresholds, "held_out": held_out}
+    return card.model_copy(update=facts | {"credit": credit, "notes": tuple(notes)})
 
 
 def _origins(plan: Plan) -> list[str]:
@@ -68,17 +77,25 @@ def _origins(plan: Plan) -> list[str]:
     if plan.base:
         notes = [f"Fine-tuned from {plan.base.card.name} ({plan.base.identity})."]
     else:
-        random = [name for name, one in plan.trainer.recipe.backbones.items() if not one.imagenet]
-        notes = [f"{name} started from random weights, not from ImageNet's." for name in random]
+        random = [name for name, one in plan.trainer.recipe.backbones.items() if not one.pretrained]
+        notes = [f"From random weights, not ImageNet's: {', '.join(random)}."] * bool(random)
+    if plan.unscored:
+        names = ", ".join(case.about.name for case in plan.unscored)
+        notes.append(f"Every fold trained on these, so they are not scored: {names}.")
     if plan.lender and plan.lender is not plan.base:
         lender = plan.lender.card
         notes.append(f"Its anatomy comes from {lender.name} ({plan.lender.identity}).")
-        new = _known(lender.patients, plan.patients)[len(lender.patients) :]
-        if known := len(plan.patients) - len(new):
+        scored = [case for case in plan.patients if case not in plan.unscored]
+        if known := sum(knows(lender, case) for case in scored):
             notes.append(
-                f"That was trained on {known} of these scans, which flatters their figures."
+                f"That was trained on {known} of the scored scans, which flatters their figures."
             )
     return notes
+
+
+def knows(card: Card, case: Case) -> bool:
+    """Say whether a model was trained on a case, or on a scan that resembles it."""
+    return any(resemble(case.about.fingerprint, known.fingerprint) for known in card.patients)
 
 
 def _known(before: tuple[Patient, ...], cases: Sequence[Case]) -> tuple[Patient, ...]:

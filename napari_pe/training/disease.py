@@ -3,6 +3,7 @@
 A small cohort lacks most of what mimics clot, so the members meet it here instead.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ CONTRAST_HU = 150
 
 def swell_nodes(hu: Tensor, target: Tensor, trunk_hu: float, rng: np.random.Generator) -> Tensor:
     """Lay tissue against large vessels in place of lung and fat. It spares the lumen."""
-    reach = rng.uniform(3, 9)
+    reach = int(rng.integers(3, 10))
     blood = hu > min(CONTRAST_HU + 50, 0.75 * trunk_hu)
     near = _blurred(blood.float(), 0.7, reach)
     clear_of_clot = (1 - 12 * _blurred(target, 0.7, 2.5)).clip(0, 1)
@@ -40,11 +41,7 @@ def consolidate(hu: Tensor, rng: np.random.Generator) -> Tensor:
 
 def stretched(values: Floats, shape: tuple[int, ...], device: torch.device) -> Tensor:
     """Interpolate a few values (plane, y, x) linearly to a larger shape."""
-    weights = (
-        interpolate(np.eye(few), stretching(few, many), 0)
-        for few, many in zip(values.shape, shape, strict=True)
-    )
-    return _filtered(sent(values, device), *weights)
+    return _filtered(sent(values, device), *map(_stretcher, values.shape, shape))
 
 
 def _noise(patch: Tensor, through: int, across: Any, rng: np.random.Generator) -> Tensor:
@@ -55,11 +52,18 @@ def _noise(patch: Tensor, through: int, across: Any, rng: np.random.Generator) -
 
 def _blurred(patch: Tensor, through: float, across: float) -> Tensor:
     """Apply a Gaussian of these widths to a square patch."""
-    planes, side = (
-        ndimage.gaussian_filter1d(np.eye(size, dtype=np.float32), sigma, 0, truncate=3)
-        for size, sigma in ((len(patch), through), (patch.shape[1], across))
-    )
-    return _filtered(patch, planes, side, side)
+    side = _blurrer(patch.shape[1], across)
+    return _filtered(patch, _blurrer(len(patch), through), side, side)
+
+
+@cache
+def _stretcher(few: int, many: int) -> Floats:
+    return interpolate(np.eye(few), stretching(few, many), 0)
+
+
+@cache
+def _blurrer(size: int, sigma: float) -> Floats:
+    return np.asarray(ndimage.gaussian_filter1d(np.eye(size, dtype="f4"), sigma, 0, truncate=3))
 
 
 def _filtered(patch: Tensor, *matrices: Floats) -> Tensor:

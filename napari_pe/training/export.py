@@ -13,20 +13,20 @@ from torch import nn
 
 from napari_pe.base.files import replacing
 from napari_pe.segmentation.anatomy_network import AnatomyNetwork
-from napari_pe.segmentation.card import Architecture
-from napari_pe.segmentation.networks import build_network
+from napari_pe.segmentation.card import AnyArchitecture
+from napari_pe.segmentation.networks import LibraryNetwork, build_network
 from napari_pe.segmentation.runtimes.graphs import read_graph
 from napari_pe.segmentation.runtimes.openvino_cpu import compile_graphs, run, with_weights
 
 
-def export_graph(architecture: Architecture, channels: int, path: Path) -> None:
+def export_graph(architecture: AnyArchitecture, channels: int, path: Path) -> None:
     """Write a backbone's graph, which its members share.
 
     Not all of the library's models can be a graph that takes any size. Such a one gets an empty
     file, and PyTorch runs it.
     """
     network = build_network(architecture, channels)
-    if not architecture.decoder:
+    if not isinstance(network, LibraryNetwork):
         _export(network, network.stride, channels, ("rows", "cols"), path)
         return
     with replacing(path) as scratch:

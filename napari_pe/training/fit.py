@@ -40,7 +40,7 @@ class Feeder(Protocol):
 
 @dataclass
 class Fit:
-    """With `teachers`, the targets are their mean answer. `log` is the path of the `Curves`."""
+    """`log` is the path of the `Curves`. A trained `screen` mines its false alarms first."""
 
     learners: dict[str, Learner]
     stage: Stage
@@ -48,7 +48,7 @@ class Fit:
     seed: int
     device: str
     threads: int
-    teachers: Sequence[nn.Module] = ()
+    screen: nn.Module | None = None
     _training: dict[str, Points] = field(default_factory=dict)
     _validation: dict[str, Points] = field(default_factory=dict)
 
@@ -75,7 +75,7 @@ class Fit:
     def _run(self, feed: Feeder, epoch: float, checks: Sequence[Batch]) -> None:
         stage, stopping = self.stage, self.stage.early_stopping
         steps = min(stage.steps, math.ceil(stage.epochs * epoch)) if stage.epochs else stage.steps
-        mining = {steps * (i + 1) // (stage.mining_rounds + 2) for i in range(stage.mining_rounds)}
+        mining = {steps * (i + 1) // (stage.mining_rounds + 1) for i in range(stage.mining_rounds)}
         every = stopping.every_steps if stopping else _STEPS_A_POINT
         done, due = self._resume(feed), 0.0
 
@@ -83,8 +83,10 @@ class Fit:
             active = {name: one for name, one in self.learners.items() if not one.stopped}
             if start < done or not active:
                 continue
-            if start in mining:
-                feed.mine([*self.teachers] or [one.network for one in active.values()], start)
+            if start == 0 and self.screen:
+                feed.mine([self.screen], start)
+            elif start in mining:
+                feed.mine([one.network for one in active.values()], start)
             batches = enumerate(feed.batches(range(start, stop), self.threads), start)
             losses = np.mean(
                 [self._step(feed, active, *batch, i, steps) for i, batch in batches], axis=0
@@ -112,14 +114,8 @@ class Fit:
         step: int,
         steps: int,
     ) -> list[float]:
-        generator, losses = torch.Generator(self.device).manual_seed(self.seed + step), []
-        for learner in active.values():
-            inputs = feed.inputs(patches, generator)
-            if self.teachers:
-                with torch.no_grad():
-                    targets = torch.stack([t(inputs) for t in self.teachers]).mean(0).sigmoid()
-            losses.append(learner.learn(inputs, targets, (step + 1) / (steps + 1)))
-        return losses
+        inputs = feed.inputs(patches, torch.Generator(self.device).manual_seed(self.seed + step))
+        return [one.learn(inputs, targets, (step + 1) / (steps + 1)) for one in active.values()]
 
     def _write_log(self, done: int, steps: int) -> None:
         kept = {name: learner.steps for name, learner in self.learners.items()}

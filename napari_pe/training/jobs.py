@@ -13,8 +13,9 @@ from napari_pe.segmentation.model import ANATOMY, Model
 from napari_pe.segmentation.runtimes.devices import Device
 from napari_pe.segmentation.search import Search
 from napari_pe.training.pack import Case, save_found
-from napari_pe.training.recipe import AnatomyRecipe, Optimiser, Recipe, Stage
+from napari_pe.training.recipe import SCREEN, AnatomyRecipe, Optimiser, Recipe, Stage
 from napari_pe.training.splits import set_aside
+from napari_pe.training.validation import save_votes
 
 Start = tuple[str, Path | None]
 """A backbone's name, and its weights; or None for ImageNet's or random ones."""
@@ -22,10 +23,9 @@ Start = tuple[str, Path | None]
 
 @dataclass(frozen=True)
 class Cases:
-    """What one job trains on: real scans, their copies with planted clots, and synthetic scans."""
+    """What one job trains on: real scans and synthetic ones."""
 
     patients: Sequence[Case] = ()
-    planted: Sequence[Case] = ()
     synthetic: Sequence[Case] = ()
 
 
@@ -44,9 +44,12 @@ class Trainer:
         optimiser: Optimiser,
         stage: Stage,
         cases: Cases,
-        teachers: tuple[Start, ...] = (),
+        screen: Path | None = None,
     ) -> None:
-        """Train some networks through a stage, and save each by its name beside `log`."""
+        """Train some networks through a stage, and save each by its name beside `log`.
+
+        `screen` has the weights of a trained screen, whose false alarms they are to learn from.
+        """
         from napari_pe.segmentation.networks import channels_last
         from napari_pe.training.appearance import inputs_of
         from napari_pe.training.feed import Feed
@@ -60,19 +63,16 @@ class Trainer:
             name: Learner(member_network(recipe, *start), optimiser, loss, precision, device)
             for name, start in networks.items()
         }
-        taught_by = [
-            channels_last(member_network(recipe, *start).eval(), device) for start in teachers
-        ]
-        patients, planted, checks = cases.patients, cases.planted, []
+        miner = channels_last(member_network(recipe, SCREEN, screen), device) if screen else None
+        patients, checks = cases.patients, []
         if stopping := stage.early_stopping:
             patients, aside = set_aside(patients, stopping.share, recipe.seed)
-            planted = [c for c in planted if not any(c.copies(other) for other in aside)]
-            checking = Feed(recipe, aside, (), (), 0, seed, device)
+            checking = Feed(recipe, aside, (), 0, seed, device)
             cut = checking.batches(range(stopping.batches), self.threads) if aside else ()
             checks = [(inputs_of(patches, recipe), targets) for patches, targets in cut]
-        feed = Feed(recipe, patients, planted, cases.synthetic, stage.phantom_share, seed, device)
+        feed = Feed(recipe, patients, cases.synthetic, stage.phantom_share, seed, device)
         epoch = sum(len(case.hu) for case in patients or cases.synthetic) / recipe.batch
-        fit = Fit(learners, stage, log, seed, device, self.threads, taught_by)
+        fit = Fit(learners, stage, log, seed, device, self.threads, miner)
         fit.run(feed, epoch, checks)
         save_networks(fit)
 
@@ -87,12 +87,8 @@ class Trainer:
         optimiser = own.optimiser.faster(stage.rate_factor)
         network, precision = anatomy_network(own, start), self.recipe.mixed_precision
         learners = {ANATOMY: Learner(network, optimiser, anatomy_loss, precision, device)}
-        # Real clot is scarce, so a scan that has some is shown as often as all of its copies.
-        repeats = max(1, len(cases.planted) // max(1, len(cases.patients)))
-        real = [
-            *cases.planted,
-            *(c for c in cases.patients for _ in range(repeats if c.clot else 1)),
-        ]
+        # Real clot is scarce, so a scan that has some is shown more often.
+        real = [case for case in cases.patients for _ in range(2 if case.clot else 1)]
         feed = AnatomyFeed(own, real, cases.synthetic, stage.phantom_share, seed, device)
         fit = Fit(learners, stage, log, seed, device, self.threads)
         fit.run(feed, len(real or cases.synthetic))
@@ -137,7 +133,7 @@ class Trainer:
         if backbone == ANATOMY:
             export_anatomy_graph(self._anatomy_recipe.widths, out)
         else:
-            architecture = self.recipe.backbones[backbone].architecture
+            architecture = self.recipe.networks[backbone].architecture
             export_graph(architecture, self.recipe.encoding.inputs, out)
 
     def predict(self, out: Path, model: Path, case: Case) -> None:
@@ -148,7 +144,7 @@ class Trainer:
                 search.votes.members, here.submit, self.device, threads=self.threads
             ):
                 pass
-        search.votes.save(out)
+        save_votes(search.votes, out)
 
     def _begin(self, log: Path) -> tuple[int, str]:
         """Set torch up for a job, and return the job's seed and device."""

@@ -154,12 +154,13 @@ def _stepper(network: nn.Module, optimiser: Optimiser) -> torch.optim.Optimizer:
 
 
 def clot_loss(terms: Loss, logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-    """Return a member's loss on a batch."""
-    marked, pixels = logits.sigmoid(), (1, 2, 3)
+    """Return a member's loss on a batch. Pixels with a negative target do not count."""
+    counted, targets = targets >= 0, targets.clamp(min=0)
+    marked, pixels = logits.sigmoid() * counted, (1, 2, 3)
     clot = targets.sum(pixels)
     weight = (clot / _SMALL_PIXELS + 1) ** (-0.9 * terms.favour_small)
     shared = (weight * (marked * targets).sum(pixels)).sum()
     dice = (2 * shared + 10) / ((weight * (marked.sum(pixels) + clot)).sum() + 10)
     entropy = nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
     factor = terms.cross_entropy + (terms.focal * (marked - targets) ** 2 if terms.focal else 0)
-    return 1 - dice + (factor * entropy).mean()
+    return 1 - dice + (factor * entropy * counted).mean()

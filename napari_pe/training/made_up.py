@@ -1,25 +1,21 @@
-"""Training cases that are made and not read: phantoms, painted scans and planted copies."""
+"""Training data that is made and not read: phantoms, painted scans and planted clots."""
 
 import zlib
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from napari_pe.anatomy.maps import Anatomy, Labels
 from napari_pe.base.errors import InputError
 from napari_pe.consensus.mask import Mask
 from napari_pe.synthetic import painted
+from napari_pe.synthetic.blending import with_planted
 from napari_pe.synthetic.phantom import make_phantom
 from napari_pe.synthetic.planting import Planter
 from napari_pe.training.pack import About, Case
+from napari_pe.training.planted import save_planted
 
-_CLOTS = (20, 60)
-_LOOK_ALIKES = 24
-_LEAST_TRUNK_HU = 150
-"""A weaker bolus is strengthened before clots are planted, which could not be seen otherwise."""
-_SCALED_FROM_HU = 60
-"""Only HU above this are scaled with the bolus. It is over `BLOOD_HU`, to spare soft tissue."""
+_CLOTS_A_LOOK_ALIKE = 3
+_CLOTS_IN_A_COPY = 30
 
 
 def write_phantom(folder: Path, seed: int, *, crowded: bool, crop: bool) -> None:
@@ -30,48 +26,46 @@ def write_phantom(folder: Path, seed: int, *, crowded: bool, crop: bool) -> None
 
 
 def write_painted(folder: Path, vessel_map: Path) -> None:
-    """Paint a scan on a packed vessel map, and plant clots in it."""
-    rng = _generator(folder)
+    """Paint a clot-free scan on a packed vessel map."""
     with np.load(vessel_map) as saved:
         try:
-            hu, labels = painted.paint_scan(saved["labels"], tuple(saved["spacing"]), rng)
+            hu, labels = painted.paint_scan(
+                saved["labels"], tuple(saved["spacing"]), _generator(folder)
+            )
         except InputError as error:
             raise InputError(f"{vessel_map.stem}: {error}.") from error
     z, y, x = ((0, size) for size in hu.shape)
-    about = About(name=folder.name, identity="", spacing=painted.SPACING, searched=(z, y, x))
-    anatomy = Anatomy.from_labels(labels, hu, painted.SPACING)
-    _plant(folder, about, hu, np.zeros(hu.shape, bool), labels, anatomy, rng)
+    about = About(
+        name=folder.name, identity=folder.name, spacing=painted.SPACING, searched=(z, y, x)
+    )
+    Case.write(folder, about, hu, np.zeros(hu.shape, bool), labels)
 
 
-def write_planted(folder: Path, patient: Case) -> None:
-    """Copy a real scan, and plant clots and look-alikes in the arteries that were found in it."""
-    rng, hu, anatomy = _generator(folder), patient.hu.copy(), patient.anatomy
-    assert anatomy is not None
-    if _SCALED_FROM_HU + 30 < (trunk := anatomy.trunk_hu or 0) < _LEAST_TRUNK_HU:
-        stronger = rng.uniform(1, 1.5) * _LEAST_TRUNK_HU
-        gain = (stronger - _SCALED_FROM_HU) / (trunk - _SCALED_FROM_HU)
-        hu += (np.clip(hu - _SCALED_FROM_HU, 0, 2 * trunk) * (gain - 1)).astype(np.int16)
-        anatomy = Anatomy(anatomy.grid, anatomy.maps, stronger)
-    about = patient.about.model_copy(update={"name": folder.name})
-    _plant(folder, about, hu, patient.truth.copy(), None, anatomy, rng)
+def write_planted(folder: Path, case: Case, clots: int) -> None:
+    """Make clots and look-alikes for a case's arteries. They overlap, so are used one at a time."""
+    items = []
+    if planter := _planter(folder, case):
+        items = [planter.clot() for _ in range(clots)]
+        items += [planter.look_alike() for _ in range(clots // _CLOTS_A_LOOK_ALIKE)]
+    save_planted(folder, [one for one in items if one], case.grid.scan_shape)
 
 
-def _plant(
-    folder: Path,
-    about: About,
-    hu: NDArray[np.int16],
-    truth: NDArray[np.bool_],
-    labels: Labels | None,
-    anatomy: Anatomy,
-    rng: np.random.Generator,
-) -> None:
-    if anatomy.tree and anatomy.trunk_hu:
-        planter = Planter(hu, anatomy, rng, Mask.from_dense(truth))
-        for clot in planter.clots(int(rng.integers(*_CLOTS))):
-            truth.reshape(-1)[clot.voxels.indices] = True
-        planter.look_alikes(_LOOK_ALIKES)
-    identity = f"{about.identity}-{folder.name}-{np.count_nonzero(truth)}"
-    Case.write(folder, about.model_copy(update={"identity": identity}), hu, truth, labels)
+def write_planted_copy(folder: Path, case: Case) -> None:
+    """Copy a case, with planted clots as its only truth, to measure how many of them are found."""
+    planter = _planter(folder, case)
+    clots = planter.clots(_CLOTS_IN_A_COPY) if planter else []
+    hu, truth = with_planted(case.hu, clots), np.zeros(case.hu.shape, bool)
+    for clot in clots:
+        truth.reshape(-1)[clot.voxels.indices] = True
+    identity = f"{case.about.identity}-planted"
+    Case.write(folder, case.about.model_copy(update={"identity": identity}), hu, truth)
+
+
+def _planter(folder: Path, case: Case) -> Planter | None:
+    anatomy = case.anatomy
+    if anatomy is None or anatomy.tree is None or anatomy.trunk_hu is None:
+        return None
+    return Planter(case.hu, anatomy, _generator(folder), case.clot)
 
 
 def _generator(folder: Path) -> np.random.Generator:

@@ -26,8 +26,8 @@ def anatomy_network(recipe: AnatomyRecipe, weights: Path | None) -> Any:
 def member_network(recipe: Recipe, name: str, weights: Path | None) -> Any:
     """Return a backbone's network, with these weights or else ImageNet's or random ones."""
     logging.getLogger("timm").setLevel(logging.ERROR)
-    backbone, channels = recipe.backbones[name], recipe.encoding.inputs
-    imagenet = backbone.imagenet and not weights
+    backbone, channels = recipe.networks[name], recipe.encoding.inputs
+    imagenet = backbone.pretrained and not weights
     try:
         network = build_network(backbone.architecture, channels, imagenet=imagenet)
     except Exception as error:  # Each layer of the download has errors of its own.
@@ -40,7 +40,9 @@ def member_network(recipe: Recipe, name: str, weights: Path | None) -> Any:
     try:
         check_sizes(network, channels)
     except (RuntimeError, ValueError, AssertionError) as error:
-        advice = "" if backbone.architecture.decoder else " Try it with the decoder unet."
+        advice = (
+            "" if getattr(backbone.architecture, "decoder", 0) else " Try it with the decoder unet."
+        )
         raise InputError(
             f"{name}: its encoder and its decoder do not fit together ({error}).{advice}"
         ) from error

@@ -14,6 +14,8 @@ from napari_pe.consensus.mask import Mask
 from napari_pe.imaging.geometry import Box, Triple
 from napari_pe.imaging.scan import Scan
 from napari_pe.segmentation.search import searchable_box
+from napari_pe.synthetic.blending import Planted
+from napari_pe.training.planted import load_planted
 
 _ABOUT, _LABELS, _CONTRAST = "case.json", "labels.npy", "contrast.json"
 VESSEL_MAPS = "vessel-maps"
@@ -46,12 +48,12 @@ class Case:
     """One scan and its truth, in the patient frame and mapped from disk.
 
     `found` is the folder with the anatomy that a network has found in it, once there is one.
-    `lent_labels` is the file of a vessel map that it shares with the scan that it is a copy of.
+    `planted_in` is the folder with the clots and look-alikes that were made for it.
     """
 
     folder: Path
     found: Path | None = None
-    lent_labels: Path | None = None
+    planted_in: Path | None = None
 
     @classmethod
     def of(
@@ -107,10 +109,6 @@ class Case:
         about.save(folder / _ABOUT)
         return cls(folder)
 
-    def copies(self, original: "Case") -> bool:
-        """Say whether this is a copy of `original` with planted clots."""
-        return self.about.identity.startswith(f"{original.about.identity}-")
-
     @property
     def exists(self) -> bool:
         """Whether it has been written whole."""
@@ -132,14 +130,14 @@ class Case:
         return _mapped(self.folder / "truth.npy", self.about.identity)
 
     @property
-    def labels_path(self) -> Path:
-        """Where its map of lungs, arteries and veins is, if it has one."""
-        return self.lent_labels or self.folder / _LABELS
+    def planted(self) -> list[Planted]:
+        """The clots and look-alikes that can be mixed into its patches."""
+        return _planted(self.planted_in, self.about.identity) if self.planted_in else []
 
     @property
     def labels(self) -> Labels | None:
         """The vessel map that came with the scan: 1 lung, 2 pulmonary artery, 3 pulmonary vein."""
-        path = self.labels_path
+        path = self.folder / _LABELS
         return _mapped(path, self.about.identity) if path.exists() else None
 
     @property
@@ -222,6 +220,11 @@ def vessel_maps_of(pack: Path) -> list[Path]:
 def _save(path: Path, array: NDArray[Any]) -> None:
     with replacing(path) as scratch:
         np.save(scratch, array)
+
+
+@lru_cache(_MAPPED_ARRAYS)
+def _planted(folder: Path, identity: str) -> list[Planted]:
+    return load_planted(folder)
 
 
 @lru_cache(_MAPPED_ARRAYS)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import islice
 from pathlib import Path
 
 from napari_pe.base.files import write_file
@@ -12,10 +11,13 @@ from napari_pe.training import made_up
 from napari_pe.training.curves import SUFFIX
 from napari_pe.training.jobs import Cases, Start, Trainer
 from napari_pe.training.pack import Case, case_mark, found_mark
-from napari_pe.training.recipe import TRIAGE, Optimiser, Recipe, Stage
+from napari_pe.training.planted import planted_mark
+from napari_pe.training.recipe import SCREEN, Optimiser, Recipe, Stage
 
-_MOST_COPIES = 300
-"""In all, however many scans there are: each takes as much of the disk as its scan."""
+_MOST_PLANTED = 50_000
+"""Clots in all, however many scans there are. Each takes about 50 kB of the disk."""
+_WARM_UP_JOBS = 2
+"""Networks in one job share their patches, which saves cutting them. Two jobs use two cores."""
 
 
 @dataclass(frozen=True)
@@ -31,14 +33,15 @@ class Task:
 class Plan:
     """`seen` has the folder of each fold and, last, of the final model, with their training scans.
 
-    `base` is the model to fine-tune. `lender` is the one whose anatomy is the starting point, when
-    that is not learnt from `vessel_maps`.
+    `unscored` are the patients that every fold trains on. `base` is the model to fine-tune.
+    `lender` is the one whose anatomy is the starting point, if there is no warm-up for that.
     """
 
     trainer: Trainer
     work: Path
     patients: Sequence[Case]
     seen: dict[Path, list[Case]]
+    unscored: Sequence[Case] = ()
     vessel_maps: Sequence[Path] = ()
     base: Model | None = None
     lender: Model | None = None
@@ -67,7 +70,14 @@ class Plan:
     def trains_anatomy(self) -> bool:
         """Whether the recipe has an anatomy network, and there are labels to train it on."""
         labelled = self.vessel_maps or any(case.labels is not None for case in self.patients)
-        return bool(self._recipe.anatomy and labelled)
+        return bool(self._recipe.anatomy and self._recipe.anatomy.training.steps and labelled)
+
+    def lineage(self, folder: Path) -> list[Path]:
+        """Return the folders of the stages that led to a model's weights, ending with its own."""
+        first = next(iter(self.seen))
+        return (
+            [self._warm_up] * self._warms_up + [first] * (folder == self.final != first) + [folder]
+        )
 
     def synthetic_scans(self) -> list[Task]:
         """Return the tasks that write `phantoms` and `painted`."""
@@ -82,114 +92,121 @@ class Plan:
         ]
         return [Task(partial(make, c.folder, of), [case_mark(c.folder)]) for make, c, of in made]
 
-    def warm_up(self) -> list[Task]:
-        """Learn from the synthetic scans alone, so that all folds can share the result."""
-        recipe, folder, tasks = self._recipe, self.work / "warm-up", []
-        cases = Cases(synthetic=[*self.phantoms, *self.painted])
-        if recipe.anatomy and not self.lender:
-            tasks.append(self._train_anatomy(folder, None, recipe.anatomy.warm_up, cases))
-        if self._warms_up:
-            networks = {backbone: (backbone, None) for backbone in recipe.backbones}
-            optimiser = recipe.backbone_optimiser
-            tasks.append(self._train(folder, "all", networks, optimiser, recipe.warm_up, cases))
-        return tasks
-
-    def vessel_labels(self) -> list[Task]:
-        """Return the tasks that label the patients' vessels, for planting and for the anatomy."""
+    def vessel_labels(self, cases: Sequence[Case]) -> list[Task]:
+        """Return the tasks that label some cases' vessels, for planting and for the anatomy."""
+        if not (self._recipe.planted_clots or self.trains_anatomy):
+            return []
         label = partial(self.trainer.find_anatomy, label=True)
-        cases = map(self._labelled, self.patients if self._copies or self.trains_anatomy else ())
-        return [self._find(label, case, self._first_anatomy) for case in cases]
+        return [self._find(label, self._labelled(case), self._first_anatomy) for case in cases]
 
-    def planted_copies(self) -> list[Task]:
-        """Return the tasks that plant clots in copies of the patients' scans."""
+    def planted_clots(self, cases: Sequence[Case]) -> list[Task]:
+        """Return the tasks that make clots and look-alikes for some cases."""
+        count = min(
+            self._recipe.planted_clots, _MOST_PLANTED // len([*self.patients, *self.painted])
+        )
         return [
-            Task(
-                partial(made_up.write_planted, copy.folder, self._labelled(of)),
-                [case_mark(copy.folder)],
-            )
-            for copy, of in self._copies.items()
+            Task(partial(made_up.write_planted, folder, case, count), [planted_mark(folder)])
+            for case in map(self._labelled, cases)
+            if (folder := case.planted_in)
         ]
 
-    def anatomies(self, folders: Sequence[Path]) -> list[Task]:
-        """Return the tasks that give these models' folders their anatomy networks."""
-        if not self._recipe.anatomy:
+    def anatomy_warm_up(self) -> list[Task]:
+        """Return the task that trains the anatomy from nothing, on the synthetic scans alone."""
+        if not self._recipe.anatomy or self.lender:
             return []
-        if not self.trains_anatomy:
-            return [_copy(self._first_anatomy, weights_path(f, ANATOMY)) for f in folders]
-        tasks = []
+        return [self._train_anatomy(self._warm_up, None, self._recipe.anatomy.warm_up, ())]
+
+    def anatomies(self, folders: Sequence[Path]) -> list[Task]:
+        """Return the tasks that train these models' anatomies, or the one that they share."""
+        if not self._recipe.anatomy or not self.trains_anatomy:
+            return []
+        tasks, first = {}, next(iter(self.seen))
         for folder in folders:
-            own = self.seen[folder]
-            planted = [
-                Case(copy.folder, self._labelled(of).found, of.labels_path)
-                for copy, of in self._copies.items()
-                if of in own
-            ]
-            cases = Cases([*map(self._labelled, own)], planted, [*self.phantoms, *self.painted])
-            start = self._carried_on(folder, ANATOMY) or self._first_anatomy
-            tasks.append(self._train_anatomy(folder, start, self._recipe.anatomy.training, cases))
-        return tasks
+            own = self.anatomy_of(folder).parent
+            start = self.anatomy_of(first) if folder == self.final != first else self._first_anatomy
+            stage, patients = self._recipe.anatomy.training, self.seen.get(own, self.unscored)
+            tasks[own] = self._train_anatomy(own, start, stage, patients)
+        return list(tasks.values())
+
+    def anatomy_of(self, folder: Path) -> Path:
+        """Return the weights of the anatomy of the model in a folder."""
+        if not self._recipe.anatomy or not self.trains_anatomy:
+            return self._first_anatomy
+        shared = self._recipe.anatomy.from_starter and folder != self.final
+        return weights_path(self._warm_up if shared else folder, ANATOMY)
 
     def found_anatomies(self) -> list[Task]:
-        """Give each scan the anatomy of a network that never saw it, as a user's scan will have."""
+        """Give each scan the anatomy of a network that left it out, as a user's scan will have."""
         if not self._recipe.encoding.needs_anatomy:
             return []
-        weights = dict.fromkeys((*self.phantoms, *self.painted), self._first_anatomy)
-        for case, patient in ({p: p for p in self.patients} | self._copies).items():
-            fold = next((f for f, own in self.seen.items() if patient not in own), self.final)
-            weights[case] = weights_path(fold, ANATOMY)
-        find = self.trainer.find_anatomy
-        return [self._find(find, self._with_anatomy(case), path) for case, path in weights.items()]
-
-    def backbones(self, folders: Sequence[Path]) -> list[Task]:
-        """Take the part of the training that a backbone's members have in common."""
-        recipe, tasks = self._recipe, []
-        for folder in folders if self._shares_steps else ():
-            networks = {
-                name: (name, self._carried_on(folder, name) or self._warmed_up(name))
-                for name in recipe.backbones
-            }
-            stage = recipe.training.part(recipe.shared_training)
-            tasks.append(self._train(folder, "all", networks, recipe.backbone_optimiser, stage))
+        tasks, first = [], next(iter(self.seen))
+        for case in (*self.patients, *self.phantoms, *self.painted):
+            fold = next((f for f, own in self.seen.items() if case not in own), first)
+            tasks.append(
+                self._find(self.trainer.find_anatomy, self._found(case), self.anatomy_of(fold))
+            )
         return tasks
 
-    def members(self) -> list[Task]:
-        """Return the tasks that train the members, of each fold and of the final model."""
+    def warm_up(self) -> list[Task]:
+        """Return the tasks that train each backbone, and the screen, on what is never scored."""
+        recipe, names = self._recipe, list(self._recipe.networks)
+        groups = (names[job::_WARM_UP_JOBS] for job in range(_WARM_UP_JOBS) if self._warms_up)
+        return [
+            self._train(
+                self._warm_up,
+                f"group-{number}",
+                {name: (name, None) for name in group},
+                recipe.backbone_optimiser,
+                recipe.warm_up,
+            )
+            for number, group in enumerate(groups, 1)
+            if group
+        ]
+
+    def screens(self, folders: Sequence[Path]) -> list[Task]:
+        """Return the tasks that train these models' screens."""
         recipe, tasks = self._recipe, []
-        for name, optimiser in recipe.optimisers.items():
-            plan = replace(self, trainer=replace(self.trainer, recipe=recipe.seen_by(name)))
-            stage = plan._recipe.training.part(1 - self._shares_steps * recipe.shared_training)
-            for folder in self.seen:
+        for folder in folders if recipe.screen else ():
+            screen = {SCREEN: (SCREEN, self._start(folder, SCREEN, SCREEN))}
+            optimiser, stage = recipe.backbone_optimiser, self._stage(folder)
+            tasks.append(self._train(folder, SCREEN, screen, optimiser, stage))
+        return tasks
+
+    def members(self, folders: Sequence[Path]) -> list[Task]:
+        """Return the tasks that train these models' members, after their screens."""
+        recipe, tasks = self._recipe, []
+        for folder in folders:
+            screen = weights_path(folder, SCREEN) if recipe.screen else None
+            for name, optimiser in recipe.optimisers.items():
+                plan = replace(self, trainer=replace(self.trainer, recipe=recipe.seen_by(name)))
                 networks = {
                     member: (backbone, self._start(folder, member, backbone))
                     for member, (backbone, own) in recipe.members.items()
                     if own == name
                 }
-                tasks.append(plan._train(folder, name, networks, optimiser, stage))
-        return tasks
-
-    def triage(self) -> list[Task]:
-        """Return the tasks that teach each model's triage network from its members."""
-        recipe, tasks = self._recipe, []
-        for folder in self.seen if recipe.triage else ():
-            assert recipe.triage is not None
-            members = {m: (b, weights_path(folder, m)) for m, (b, _) in recipe.members.items()}
-            optimiser = recipe.optimisers[recipe.members[recipe.triage.member][1]]
-            student, stage = {TRIAGE: members[recipe.triage.member]}, recipe.triage.stage
-            teachers = tuple(members.values())
-            tasks.append(self._train(folder, TRIAGE, student, optimiser, stage, teachers=teachers))
+                stage = plan._stage(folder)
+                tasks.append(plan._train(folder, name, networks, optimiser, stage, screen))
         return tasks
 
     def graphs(self) -> list[Task]:
         """Return the tasks that export the graphs, or copy them from the model that has them."""
-        owners: dict[str, Model | None] = dict.fromkeys(self._recipe.backbones, self.base)
+        owners: dict[str, Model | None] = dict.fromkeys(self._recipe.networks, self.base)
         if self._recipe.anatomy:
             owners[ANATOMY] = self.lender
         paths = {name: graph_path(self.work / "graphs", name) for name in owners}
         return [
-            _copy(graph_path(owner.folder, name), paths[name])
+            Task(partial(copy_file, graph_path(owner.folder, name), paths[name]), [paths[name]])
             if owner
             else Task(partial(self.trainer.export, paths[name], name), [paths[name]])
             for name, owner in owners.items()
+        ]
+
+    def planted_copies(self, copies: Mapping[Case, Case]) -> list[Task]:
+        """Return the tasks that write each copy with planted clots, from its original."""
+        write = made_up.write_planted_copy
+        return [
+            Task(partial(write, copy.folder, self._labelled(of)), [case_mark(copy.folder)])
+            for copy, of in copies.items()
         ]
 
     def predictions(self, votes: dict[Case, Path]) -> list[Task]:
@@ -197,54 +214,50 @@ class Plan:
         predict = self.trainer.predict
         return [Task(partial(predict, p, p.parent, Case(c.folder)), [p]) for c, p in votes.items()]
 
-    @cached_property
-    def _copies(self) -> dict[Case, Case]:
-        """Each copy with planted clots, and the scan that it is made from."""
-        pairs = (
-            (Case(self.work / "planted" / f"{case.folder.name}-{number}"), case)
-            for number in range(self._recipe.planted_copies)
-            for case in self.patients
-        )
-        return dict(islice(pairs, _MOST_COPIES))
+    @property
+    def _warm_up(self) -> Path:
+        return self.work / "warm-up"
 
     @property
     def _warms_up(self) -> bool:
-        return bool(not self.base and self._recipe.warm_up.steps and self.phantoms + self.painted)
-
-    @property
-    def _shares_steps(self) -> bool:
-        return not self.base and self._recipe.training.part(self._recipe.shared_training).steps > 0
+        scans = self.phantoms or self.painted or self.unscored
+        return bool(not self.base and self._recipe.warm_up.steps and scans)
 
     @property
     def _first_anatomy(self) -> Path:
-        return weights_path(self.lender.folder if self.lender else self.work / "warm-up", ANATOMY)
+        return weights_path(self.lender.folder if self.lender else self._warm_up, ANATOMY)
 
-    def _warmed_up(self, backbone: str) -> Path | None:
-        return weights_path(self.work / "warm-up", backbone) if self._warms_up else None
+    def _stage(self, folder: Path) -> Stage:
+        return self._recipe.training.part(self._recipe.final_factor if folder == self.final else 1)
 
-    def _carried_on(self, folder: Path, name: str) -> Path | None:
-        """The final networks are not scored, so they may start from the first fold's."""
-        first = next(iter(self.seen))
-        return weights_path(first, name) if folder == self.final != first else None
-
-    def _start(self, folder: Path, member: str, backbone: str) -> Path | None:
-        if self.base:
-            return weights_path(self.base.folder, member)
-        return weights_path(folder, backbone) if self._shares_steps else self._warmed_up(backbone)
+    def _start(self, folder: Path, network: str, backbone: str) -> Path | None:
+        """The final networks are not scored, so they may carry on from the first fold's."""
+        if before := self.lineage(folder)[:-1]:
+            return weights_path(before[-1], backbone if before[-1] == self._warm_up else network)
+        return weights_path(self.base.folder, network) if self.base else None
 
     def _labelled(self, case: Case) -> Case:
-        return Case(case.folder, self.work / "labelled" / case.folder.name)
+        """Return a case with the labels of its vessels, and whatever was planted in them."""
+        own = Path(case.folder.parent.name, case.folder.name)
+        plants = self._recipe.planted_clots and case not in self.phantoms
+        planted = self.work / "planted" / own if plants else None
+        return Case(case.folder, self.work / "labelled" / own, planted)
 
-    def _with_anatomy(self, case: Case) -> Case:
+    def _found(self, case: Case) -> Case:
+        """Return a case as the members see it, with the maps that an anatomy has found in it."""
         found = self.work / "found" / case.folder.parent.name / case.folder.name
-        return Case(case.folder, found if self._recipe.encoding.needs_anatomy else None)
+        needed = self._recipe.encoding.needs_anatomy
+        return replace(self._labelled(case), found=found if needed else None)
 
     def _find(self, find: Callable[[Path, Path, Case], None], case: Case, weights: Path) -> Task:
         assert case.found is not None
         return Task(partial(find, case.found, weights, Case(case.folder)), [found_mark(case.found)])
 
-    def _train_anatomy(self, folder: Path, start: Path | None, stage: Stage, cases: Cases) -> Task:
-        log = folder / f"{ANATOMY}{SUFFIX}"
+    def _train_anatomy(
+        self, folder: Path, start: Path | None, stage: Stage, patients: Sequence[Case]
+    ) -> Task:
+        log, synthetic = folder / f"{ANATOMY}{SUFFIX}", map(self._labelled, self.painted)
+        cases = Cases([*map(self._labelled, patients)], [*self.phantoms, *synthetic])
         run = partial(self.trainer.train_anatomy, log, start, stage, cases)
         return Task(run, [weights_path(folder, ANATOMY)], log)
 
@@ -255,22 +268,14 @@ class Plan:
         networks: Mapping[str, Start],
         optimiser: Optimiser,
         stage: Stage,
-        cases: Cases | None = None,
-        teachers: tuple[Start, ...] = (),
+        screen: Path | None = None,
     ) -> Task:
-        if cases is None:
-            own = self.seen[folder]
-            planted = [copy for copy, of in self._copies.items() if of in own]
-            groups = own, planted, [*self.phantoms, *self.painted]
-            cases = Cases(*([*map(self._with_anatomy, group)] for group in groups))
+        groups = self.seen.get(folder, self.unscored), [*self.phantoms, *self.painted]
+        cases = Cases(*([*map(self._found, group)] for group in groups))
         factor = stage.rate_factor * (self._recipe.fine_tuning_rate if self.base else 1)
         log, optimiser = folder / f"{name}{SUFFIX}", optimiser.faster(factor)
-        run = partial(self.trainer.train, log, networks, optimiser, stage, cases, teachers)
+        run = partial(self.trainer.train, log, networks, optimiser, stage, cases, screen)
         return Task(run, [weights_path(folder, network) for network in networks], log)
-
-
-def _copy(source: Path, target: Path) -> Task:
-    return Task(partial(copy_file, source, target), [target])
 
 
 def copy_file(source: Path, target: Path) -> None:

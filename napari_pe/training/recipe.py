@@ -9,19 +9,31 @@ from pydantic import Field, ValidationError, model_validator
 
 from napari_pe.base.errors import InputError
 from napari_pe.base.files import Record, VersionedFile, first_fault
-from napari_pe.segmentation.card import AnatomyCard, Architecture, Name, Thresholds
+from napari_pe.segmentation.card import (
+    AnatomyCard,
+    AnyArchitecture,
+    Architecture,
+    Name,
+    Screening,
+    Thresholds,
+)
 from napari_pe.segmentation.encoding import Encoding
 
-TRIAGE = "Triage"
+SCREEN = "Screen"
 _BUILT_IN = Path(__file__).with_name("recipes")
 Range = tuple[float, float]
 
 
 class Backbone(Record):
-    """A network's architecture, and whether it starts from ImageNet's weights."""
+    """A network's architecture, and whether it starts from ImageNet's weights where it has any."""
 
-    architecture: Architecture
-    imagenet: bool
+    architecture: AnyArchitecture
+    imagenet: bool = True
+
+    @property
+    def pretrained(self) -> bool:
+        """Whether it starts from ImageNet's weights. A compact network has none."""
+        return self.imagenet and isinstance(self.architecture, Architecture)
 
 
 class Optimiser(Record):
@@ -34,7 +46,9 @@ class Optimiser(Record):
     """Whether Adam's decay is AdamW's, and not an L2 term of the loss."""
     schedule: Literal["cosine", "constant"] = "cosine"
     max_gradient_norm: float | None = 2.0
-    sees: dict[Literal["spin_degrees", "node_share", "phantom_share"], float] = {}  # noqa: RUF012
+    sees: dict[
+        Literal["spin_degrees", "node_share", "blind_share", "noise_hu", "phantom_share"], float
+    ] = {}  # noqa: RUF012
     """How its members' patches differ from the others', so that they make other mistakes."""
 
     def faster(self, factor: float) -> Self:
@@ -64,6 +78,8 @@ class Augmentation(Record):
     noise_hu: float
     blind_share: float = Field(0, ge=0, le=1)
     """The share of patches whose anatomy is hidden, so that a member never leans on it alone."""
+    wrong_map_share: float = Field(0, ge=0, le=1)
+    """How often the artery map is erased over a blocking clot, or bled over a planted node."""
     scanner_share: float = 0
     """The share of patches that get thicker slices, and a softer or sharper kernel."""
     node_share: float
@@ -76,6 +92,8 @@ class Mix(Record):
     """Relative shares of the patches, by what they are centred on."""
 
     clot: float = Field(gt=0)
+    planted: float = Field(0, ge=0)
+    look_alike: float = Field(0, ge=0)
     false_alarm: float = Field(ge=0)
     contrast: float = Field(ge=0)
     anywhere: float = Field(gt=0)
@@ -103,9 +121,9 @@ class Stage(Record):
     rate_factor: float = Field(1, gt=0)
 
     def part(self, share: float) -> Self:
-        """Return a stage that is this share as long."""
+        """Return a stage that is so many times as long."""
         epochs = self.epochs and self.epochs * share
-        rounds = round(self.mining_rounds * share)
+        rounds = round(self.mining_rounds * share**0.7)
         length = {"steps": round(self.steps * share), "epochs": epochs, "mining_rounds": rounds}
         return self.model_copy(update=length)
 
@@ -117,6 +135,9 @@ class AnatomyRecipe(AnatomyCard):
     trains on both, once for each fold.
     """
 
+    from_starter: bool = False
+    """Whether the starter's anatomy replaces the warm-up. All folds then share one, which learns
+    only from the synthetic scans and from those that are never scored."""
     patch_cells: tuple[int, int, int]
     batch: int = Field(gt=0)
     optimiser: Optimiser
@@ -124,11 +145,23 @@ class AnatomyRecipe(AnatomyCard):
     training: Stage
 
 
-class Triage(Record):
-    """One more network, which learns the members' mean answer. It starts from `member`."""
+class Screen(Backbone):
+    """One quick network that looks everywhere. Its other fields are as in `Screening`."""
 
-    member: str
-    stage: Stage
+    threshold: float
+    margin_pixels: int = Field(ge=0)
+
+
+def _from_version_2(recipe: dict[str, Any]) -> dict[str, Any]:
+    """It had copies of scans with about 40 planted clots each, and no screen."""
+    copies, share = recipe.get("planted_copies", 0), recipe.get("planted_share", 0.6)
+    gone = ("planted_copies", "planted_share", "shared_training", "triage")
+    recipe = {key: value for key, value in recipe.items() if key not in gone}
+    if copies:
+        clot, share = recipe["mix"]["clot"], min(share, 0.99)
+        mix = recipe["mix"] | {"clot": clot * (1 - share), "planted": clot * share}
+        recipe |= {"planted_clots": 40 * copies, "mix": mix}
+    return recipe
 
 
 class Recipe(VersionedFile):
@@ -137,8 +170,8 @@ class Recipe(VersionedFile):
     With `slice_pixels` in the encoding, a patch is a whole slice.
     """
 
-    format_version: int = 2
-    migrations: ClassVar = {1: dict}
+    format_version: int = 3
+    migrations: ClassVar = {1: dict, 2: _from_version_2}
 
     encoding: Encoding
     thresholds: Thresholds
@@ -146,20 +179,26 @@ class Recipe(VersionedFile):
     optimisers: dict[Name, Optimiser] = Field(min_length=1)
     loss: Loss = Loss()
     warm_up: Stage
-    """Run once per backbone, on the synthetic scans alone, so all folds share it."""
+    """Run once per backbone, on scans that are never scored, so that all folds can share it."""
+    warm_up_share: float = Field(0, ge=0, lt=1)
+    """The share of the clot-free patients that joins the synthetic scans in the warm-up."""
     training: Stage
-    shared_training: float = Field(0, ge=0, le=0.9)
-    """The share of the training that a backbone takes once, before its members part ways."""
+    """Run for each member, in each fold."""
+    final_factor: float = Field(1, gt=0)
+    """The final networks carry on from the first fold's, for so many times as long as that took."""
     shared_optimiser: Optimiser | None = None
-    """For that share and the warm-up. By default it is the first of the members' optimisers."""
+    """For the warm-up and the screen. By default it is the first of the members' optimisers."""
     anatomy: AnatomyRecipe | None = None
-    planted_copies: int = Field(0, ge=0)
-    """How many copies of each scan get made-up clots. This needs the anatomy."""
-    planted_share: float = Field(0.6, ge=0, le=1)
-    """The share of the patients' patches that is cut from those copies."""
-    triage: Triage | None = None
+    planted_clots: int = Field(0, ge=0)
+    """How many clots are made for each scan, with a third as many look-alikes."""
+    painted_scans: int = Field(1000, ge=0)
+    """At most so many of the vessel maps get a scan painted on them."""
+    screen: Screen | None = None
     batch: int = Field(gt=1)
     patch_pixels: int = Field(gt=0, multiple_of=16)
+    """A patch's least side. It grows to the next that fits every backbone's stride."""
+    patch_uses: int = Field(1, ge=1, le=4)
+    """How often each patch is trained on. On a CPU, cutting one costs more than learning it."""
     mining_slices: int = Field(gt=0)
     mix: Mix
     augmentation: Augmentation
@@ -175,12 +214,12 @@ class Recipe(VersionedFile):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.triage and self.triage.member not in self.members:
-            raise ValueError(f"the triage model starts from {self.triage.member}, not a member")
-        if any(self.patch_pixels % b.architecture.stride for b in self.backbones.values()):
-            raise ValueError("patch_pixels must be a multiple of each backbone's stride")
-        if not self.anatomy and (self.encoding.needs_anatomy or self.planted_copies):
-            raise ValueError("the encoding's maps and the planted copies need the anatomy")
+        if SCREEN in self.backbones:
+            raise ValueError(f"no backbone may be called {SCREEN}")
+        if self.screen and self.window_pixels - 2 * self.screen.margin_pixels < 8:
+            raise ValueError("the screen's margins leave too little of a patch")
+        if not self.anatomy and (self.encoding.needs_anatomy or self.planted_clots):
+            raise ValueError("the encoding's maps and the planted clots need the anatomy")
         if self.anatomy and any(side % self.anatomy.stride for side in self.anatomy.patch_cells):
             raise ValueError("patch_cells must be multiples of the anatomy's stride")
         if not self.training.steps:
@@ -200,7 +239,7 @@ class Recipe(VersionedFile):
         """Apply settings such as `training.steps=100`, whose values are JSON."""
         content, unknown = self.model_dump(mode="json"), {}
         for setting in settings:
-            path, _, value = setting.partition("=")
+            path, _, value = setting.replace("triage=null", "screen=null").partition("=")
             *parents, last = names = tuple(path.strip().split("."))
             place: Any = content
             for name in parents:
@@ -230,8 +269,29 @@ class Recipe(VersionedFile):
 
     @property
     def backbone_optimiser(self) -> Optimiser:
-        """The optimiser of the stages that a backbone's members share."""
+        """The optimiser of the warm-up and of the screen."""
         return self.shared_optimiser or next(iter(self.optimisers.values()))
+
+    @property
+    def networks(self) -> dict[str, Backbone]:
+        """The backbones, and the screen as one more."""
+        return {**self.backbones, **({SCREEN: self.screen} if self.screen else {})}
+
+    @property
+    def window_pixels(self) -> int:
+        """The side of a patch, and of what a member sees at once of a screened scan."""
+        stride = max(network.architecture.stride for network in self.networks.values())
+        return -(-self.patch_pixels // stride) * stride
+
+    @property
+    def screening(self) -> Screening | None:
+        """How the model's screen is to choose where its members run."""
+        if (screen := self.screen) is None:
+            return None
+        tile = self.window_pixels - 2 * screen.margin_pixels
+        return Screening(
+            threshold=screen.threshold, tile_pixels=tile, margin_pixels=screen.margin_pixels
+        )
 
     @property
     def crops(self) -> bool:

@@ -28,6 +28,18 @@ def folds(cases: Sequence[Case], most: int) -> list[list[Case]]:
     return [[case for own in ranked[fold::count] for case in own] for fold in range(count)]
 
 
+def never_scored(cases: Sequence[Case], share: float, scored_first: Sequence[Case]) -> list[Case]:
+    """Return a share of the clot-free patients, spread over the cohort, for all folds to train on.
+
+    Those among `scored_first` are the last to be taken.
+    """
+    free = [own for own in by_patient(cases) if not clot_voxels(own)]
+    count = int(share * len(free))
+    spare = [own for own in free if not set(own) & set(scored_first)]
+    spare = spare if len(spare) >= count else [*spare, *(o for o in free if o not in spare)][:count]
+    return [case for i in range(count) for case in spare[i * len(spare) // count]]
+
+
 def set_aside(cases: Sequence[Case], share: float, seed: int) -> tuple[list[Case], list[Case]]:
     """Return the kept cases and a random share. Clot goes to both, and to the kept ones first."""
     patients = by_patient(cases)

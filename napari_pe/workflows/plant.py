@@ -44,6 +44,7 @@ def plant(
     model: Model | str | Path | None = None,
     k: int | None = None,
     threshold_step: int = 0,
+    everywhere: bool = False,
     seed: int = 0,
     device: str = "auto",
     identified: bool = False,
@@ -56,7 +57,9 @@ def plant(
     unless `identified`. The copies that hold the clots are never written. A study that fails is
     left out, and the rest carry on.
     """
-    asked = Predictor.of(model, None, k, device, threshold_step=threshold_step)
+    asked = Predictor.of(
+        model, None, k, device, threshold_step=threshold_step, everywhere=everywhere
+    )
     if clots < 1 or seed < 0:
         raise InputError("The number of clots must be 1 or more, and the seed 0 or more.")
     if not asked.model.card.anatomy:
@@ -97,7 +100,7 @@ def plant(
     known = table["patient"].isin(table["patient"][table["group"] == "trained on"])
     table.loc[known, "group"] = "trained on"  # One such scan makes all of a patient's so.
     vote = f"{asked.model.card.name} at K = {k} of {len(asked.members)}"
-    vote += moved_threshold(threshold_step)
+    vote += moved_threshold(threshold_step) + ", everywhere" * asked.everywhere
     evaluation = PlantedEvaluation.of(table, asked.members, vote, failed)
     evaluation.write(out)
     return evaluation
@@ -112,7 +115,9 @@ def _clots_in(
     group = "synthetic" if scan.synthetic else GROUPS[model.trained_on(scan)]
     rng, planted = np.random.default_rng([seed, int(scan.identity, 16)]), 0
     avoid = suspected_clot(anatomy, opened.truth)
-    in_copy = partial(plant_many, scan.hu, anatomy, box, model, run, rng, avoid=avoid)
+    in_copy = partial(
+        plant_many, scan.hu, anatomy, box, model, run, rng, avoid=avoid, everywhere=asked.everywhere
+    )
     for copy, done in enumerate(range(0, count, _CLOTS_A_COPY), 1):
         wanted = min(_CLOTS_A_COPY, count - done)
         for kind, found in in_copy(wanted, thorax=scan.thorax, threshold_step=asked.threshold_step):

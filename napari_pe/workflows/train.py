@@ -5,8 +5,9 @@ from pathlib import Path
 
 from napari_pe.base.errors import InputError
 from napari_pe.base.files import existing
-from napari_pe.base.workers import Reporter
+from napari_pe.base.workers import Reporter, Workers, outcome
 from napari_pe.segmentation.model import Model
+from napari_pe.segmentation.runtimes.devices import choose_training_device
 from napari_pe.training.ensemble import train_ensemble
 from napari_pe.training.pack import cases_in, vessel_maps_of
 from napari_pe.training.recipe import Recipe
@@ -18,7 +19,7 @@ def train(
     *,
     clot_free: Sequence[str | Path] = (),
     vessel_maps: str | Path | None = None,
-    recipe: Recipe | str | Path = "default",
+    recipe: Recipe | str | Path | None = None,
     settings: Iterable[str] = (),
     start: Model | str | Path | None = None,
     work: str | Path | None = None,
@@ -32,6 +33,7 @@ def train(
     `vessel_maps` is a folder of label maps (1 lung, 2 pulmonary artery, 3 pulmonary vein), on which
     scans are painted and the anatomy is trained. Without any, the starter's anatomy is used.
 
+    `recipe` is by default `default` on a GPU and `starter` on a CPU.
     `settings` change the recipe, as in `["seed=1"]`. `start` is a model to fine-tune, or "starter".
     `work` (by default `<out>-work`) holds the pack, the folds, the losses and the checkpoints. The
     same call carries on after an interruption. `credit` goes into the card.
@@ -45,7 +47,8 @@ def train(
         raise InputError(
             f"{work}: holds patient images, so it must not be inside the model folder."
         )
-    recipe = recipe if isinstance(recipe, Recipe) else Recipe.named(recipe)
+    if not isinstance(recipe, Recipe):
+        recipe = Recipe.named(recipe or _recipe_for(device))
     if start is not None and not isinstance(start, Model):
         start = Model.load(None if start == "starter" else start)
     recipe = (_fitted_to(recipe, start) if start else recipe).changed(settings)
@@ -64,7 +67,7 @@ def train(
     lender = None
     if recipe.anatomy and start and start.card.anatomy:
         lender = start
-    elif recipe.anatomy and not maps:
+    elif recipe.anatomy and (recipe.anatomy.from_starter or not maps):
         lender = Model.load()
     if lender and lender.card.anatomy:
         recipe = recipe.changed([f"anatomy.widths={list(lender.card.anatomy.widths)}"])
@@ -82,11 +85,17 @@ def train(
     )
 
 
+def _recipe_for(device: str) -> str:
+    with Workers() as probe:
+        on_gpu = outcome(probe.submit(choose_training_device, device)).is_gpu
+    return "default" if on_gpu else "starter"
+
+
 def _fitted_to(recipe: Recipe, model: Model) -> Recipe:
     """Give a recipe the networks and the input of the model that it is to fine-tune."""
     card = model.card
     backbones = {
-        name: {"architecture": one, "imagenet": False} for name, one in card.backbones.items()
+        one.backbone: {"architecture": card.backbones[one.backbone]} for one in card.members
     }
     names = {f"{backbone}-{optimiser}" for backbone in backbones for optimiser in recipe.optimisers}
     if lacking := sorted(names - set(card.member_names)):
@@ -96,8 +105,14 @@ def _fitted_to(recipe: Recipe, model: Model) -> Recipe:
         "encoding": card.encoding,
         "thresholds": card.thresholds,
     }
-    own["triage"] = recipe.triage if recipe.triage and recipe.triage.member in names else None
+    own["screen"] = None
     if card.encoding.needs_anatomy and not recipe.anatomy:
         own["anatomy"] = Recipe.named("default").anatomy
     own["patch_pixels"] = -(-(card.encoding.slice_pixels or recipe.patch_pixels) // 32) * 32
+    if card.screen and (screening := card.screening):
+        architecture = card.backbones[card.screen.backbone]
+        own["screen"] = screening.model_dump(exclude={"tile_pixels"}) | {
+            "architecture": architecture
+        }
+        own["patch_pixels"] = screening.window_pixels
     return Recipe.model_validate(dict(recipe) | own)

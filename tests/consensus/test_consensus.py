@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from napari_pe.training.k_star import Curve, choose_k
 from scipy import ndimage
 
 from napari_pe.base.errors import InputError
@@ -11,7 +12,6 @@ from napari_pe.consensus.fusion import Fusion, majority, rescale_k
 from napari_pe.consensus.mask import Mask
 from napari_pe.consensus.metrics import Detection, Scores, best_k
 from napari_pe.consensus.votes import Votes
-from napari_pe.training.k_star import Curve, choose_k
 
 CUBE = np.ones((3, 3, 3))
 

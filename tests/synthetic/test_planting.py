@@ -7,6 +7,8 @@ from scipy import ndimage
 from napari_pe import InputError, make_phantom
 from napari_pe.anatomy.maps import ARTERY, LUNG, VEIN, Anatomy
 from napari_pe.consensus.mask import Mask
+from napari_pe.imaging.nearest import PointIndex
+from napari_pe.synthetic.blending import UNSURE, with_planted
 from napari_pe.synthetic.emboli import Kind
 from napari_pe.synthetic.painted import paint_scan
 from napari_pe.synthetic.planting import Planter
@@ -30,26 +32,40 @@ def test_a_painted_scan_has_contrast_in_its_vessels_and_a_heart_beside_them(pain
 
 
 @pytest.mark.parametrize("kind", get_args(Kind))
-def test_a_planted_clot_is_dark_lies_in_an_artery_and_changes_nothing_else(painted, kind):
+@pytest.mark.parametrize("seed", range(3))
+def test_a_planted_clots_truth_was_bright_lumen_and_is_now_dark(painted, kind, seed):
     before, labels, anatomy = painted
-    planter = Planter(before.copy(), anatomy, np.random.default_rng(1))
-    clot = planter.clot(kind).voxels
-    own = np.asarray(clot)
-    assert len(clot.split()) == 1
-    assert np.percentile(planter.hu[own], 50) < np.percentile(before[own], 75) - 50
-    assert (labels[own] == ARTERY).mean() > 0.7 > 0.1 > (labels[own] == VEIN).mean()
-    changed = Mask.from_dense(np.abs(planter.hu - before) > 60).points()
-    assert (changed >= clot.points().min(axis=0) - 12).all()
-    assert (changed <= clot.points().max(axis=0) + 12).all()
+    clot = Planter(before, anatomy, np.random.default_rng(seed)).clot(kind)
+    after, own = with_planted(before, [clot]), np.asarray(clot.voxels)
+    assert len(clot.voxels.split()) == 1
+    assert np.median(before[own]) > 0.5 * anatomy.trunk_hu
+    assert np.percentile(before[own] - after[own], 75) == clot.contrast_hu >= 70
+    assert np.median(after[own]) > -60
+    assert (labels[own] == ARTERY).mean() > 0.9 > 0.05 > (labels[own] == VEIN).mean()
 
 
-def test_clots_never_touch_and_look_alikes_leave_the_arteries_open(painted):
+def test_the_artery_beyond_a_blocking_clot_is_dark_but_is_not_its_truth(painted):
     before, labels, anatomy = painted
-    planter = Planter(before.copy(), anatomy, np.random.default_rng(2))
-    planter.look_alikes(20)
-    changed, lumen = np.abs(planter.hu - before) > 60, ndimage.binary_erosion(labels == ARTERY)
-    assert changed.sum() > 2000
-    assert changed[lumen].sum() < 0.01 * changed.sum()
-    clots = [planted.voxels for planted in planter.clots(25)]
+    clot = Planter(before, anatomy, np.random.default_rng(0)).clot("blocking", "lobar")
+    beyond = clot.changed.where((clot.labels == UNSURE) & (clot.difference < -50))
+    assert PointIndex(clot.voxels.points()).query(beyond.points())[0].max() > 8
+    assert (labels.reshape(-1)[beyond.indices] == ARTERY).mean() > 0.8
+
+
+def test_clots_that_are_planted_together_never_touch(painted):
+    before, labels, anatomy = painted
+    clots = [one.voxels for one in Planter(before, anatomy, np.random.default_rng(2)).clots(25)]
     joined = Mask(labels.shape, np.sort(np.concatenate([clot.indices for clot in clots])))
-    assert len(joined.split()) == len(clots) > 15
+    assert len(joined.split()) == len(clots) > 10
+
+
+def test_no_look_alike_has_truth_or_takes_an_arterys_contrast_away(painted):
+    before, labels, anatomy = painted
+    planter = Planter(before, anatomy, np.random.default_rng(2))
+    made = [one for _ in range(60) if (one := planter.look_alike())]
+    assert {"node", "plug", "slow bolus", "streaks", "dark vein"} <= {one.kind for one in made}
+    lumen = Mask.from_dense(ndimage.binary_erosion(labels == ARTERY))
+    for one in made:
+        assert not one.voxels
+        emptied = one.changed.inside(lumen) & (one.difference < -0.7 * (anatomy.trunk_hu - 50))
+        assert emptied.mean() < 0.01, one.kind

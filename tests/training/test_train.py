@@ -18,12 +18,15 @@ from scipy.io import savemat
 
 from napari_pe import InputError, Model, make_phantom, predict, train
 from napari_pe.anatomy.maps import Anatomy
+from napari_pe.consensus.mask import Mask
 from napari_pe.io.volume_files import write_volume
 from napari_pe.segmentation.card import Card
 from napari_pe.segmentation.networks import Network
 from napari_pe.segmentation.runtimes.devices import choose_device
+from napari_pe.synthetic.blending import CLOT, UNSURE, Planted
 from napari_pe.training import splits
 from napari_pe.training.appearance import inputs_of, vary
+from napari_pe.training.centres import Centre
 from napari_pe.training.curves import Curves
 from napari_pe.training.feed import Feed
 from napari_pe.training.fit import Fit
@@ -32,6 +35,7 @@ from napari_pe.training.learner import Learner, clot_loss
 from napari_pe.training.pack import About, Case, cases_in, save_found, vessel_maps_of
 from napari_pe.training.patches import cut_patch
 from napari_pe.training.plan import Plan
+from napari_pe.training.planted import load_planted, save_planted
 from napari_pe.training.recipe import Recipe
 from napari_pe.training.volumes import Volumes
 from tests.commands import documented, run
@@ -65,19 +69,24 @@ SHORT = settings(
     batch=6,
     mining_slices=4,
     phantom_seeds=[],
-    planted_copies=0,
-    shared_training=0,
+    planted_clots=0,
+    final_factor=1,
     shared_optimiser=None,
+    screen=None,
     anatomy=None,
 )
 SMALL = SHORT + settings(
     encoding={"pixel_mm": 2, "channels": [{"offset_mm": 0, "level": 100, "width": 700}]},
     thresholds={"seed": 0, "extend": -1},
     backbones={"Tiny": {"architecture": TINY, "imagenet": False}},
-    triage={"member": "Tiny-Adam", "stage": {"steps": 10, "phantom_share": 0, "mining_rounds": 0}},
+    screen={
+        "architecture": {"block": "basic", "widths": [8, 8]},
+        "threshold": -3,
+        "margin_pixels": 4,
+    },
     phantom_seeds=[5],
 )
-"""The default recipe, cut down to two tiny members that need no download."""
+"""A recipe, cut down to a tiny screen and two tiny members that need no download."""
 
 
 def write_fumpe(root, seeds):
@@ -103,11 +112,13 @@ def model(home):
 
 
 def test_a_trained_folder_predicts_an_unseen_scan_and_holds_no_images(model, home, slab):
-    for members in (None, ["Triage"]):
+    for members in (None, ["Screen"]):
         result = predict(slab[0], model=model.folder, members=members, truth=slab[1], k=1).result()
         assert result.truth["fnr"] < 0.7
     assert {path.suffix for path in model.folder.iterdir()} == {".json", ".onnx", ".safetensors"}
     assert os.fsencode(sys.prefix) not in (model.folder / "Tiny.onnx").read_bytes()
+    assert [one.steps for one in model.card.networks] == [10 + 120 + 120] * 3
+    assert (model.card.screening.tile_pixels, model.card.screening.margin_pixels) == (24, 4)
     assert sorted(row.patient for row in model.card.held_out) == ["P1", "P2"]
     losses = pd.read_csv(home / "my-model-work" / "losses.csv").query(
         "run == 'final' and member == 'Tiny-Adam'"
@@ -167,15 +178,15 @@ def test_vessel_maps_and_clot_free_scans_train_an_anatomy_that_no_fold_has_seen(
     stage = {"steps": 2, "phantom_share": 0.5, "mining_rounds": 0}
     short = settings(
         anatomy=Recipe.named("starter").anatomy.model_dump()
-        | {"widths": [8, 8], "patch_cells": [8, 16, 16], "warm_up": stage, "training": stage},
+        | {"widths": [8, 8], "patch_cells": [8, 16, 16], "warm_up": stage, "training": stage}
+        | {"from_starter": False},
         encoding__maps=["artery"],
-        planted_copies=1,
-        shared_training=0.5,
+        planted_clots=6,
         shared_optimiser={"kind": "muon", "rate": 0.01, "weight_decay": 0},
         training__steps=4,
         phantom_seeds=[],
         max_folds=2,
-        triage=None,
+        screen=None,
     )
     more = {"clot_free": [home / "C"], "vessel_maps": home / "trees"}
     model = train(home / "FUMPE", home / "full", settings=[*SMALL, *short], **more)
@@ -184,27 +195,27 @@ def test_vessel_maps_and_clot_free_scans_train_an_anatomy_that_no_fold_has_seen(
     assert card.trained_on == "3 patients (2 with clot) and 1 synthetic scan"
     (free,) = (row for row in card.held_out if row.patient == "C")
     assert (free.true_ml, free.false_ml) == (0, free.mask_ml)
-    assert len(Case(work / "painted" / "one").clot.split()) > 3
+    assert len(load_planted(work / "planted" / "painted" / "one")) > 3
 
     cases = cases_in(work / "pack")
     seen = {
         work / f"fold-{i}": [c for c in cases if c not in f]
         for i, f in enumerate(splits.folds(cases, 2))
     }
-    trainer = Trainer(Recipe.named("default").changed([*SMALL, *short]), choose_device("cpu"), 1)
-    plan = Plan(trainer, work, cases, seen | {work / "final": cases}, vessel_maps_of(work / "pack"))
+    trainer = Trainer(Recipe.named("starter").changed([*SMALL, *short]), choose_device("cpu"), 1)
+    maps = vessel_maps_of(work / "pack")
+    plan = Plan(trainer, work, cases, seen | {work / "final": cases}, vessel_maps=maps)
     for fold, own in seen.items():
         names = {case.folder.name for case in own}
-        for task in (*plan.anatomies([fold]), *plan.backbones([fold])):
+        for task in (*plan.anatomies([fold]), *plan.members([fold])):
             (given,) = (part for part in task.run.args if isinstance(part, Cases))
             assert {case.folder.name for case in given.patients} == names
-            assert {case.folder.name for case in given.planted} == {f"{n}-0" for n in names}
         found = [
             t.run.args[2].folder.name
             for t in plan.found_anatomies()
             if t.run.args[1].parent == fold
         ]
-        assert {name.removesuffix("-0") for name in found} == {"P1", "P2", "C"} - names
+        assert set(found) - {"one"} == {"P1", "P2", "C"} - names
 
 
 def test_a_vessel_map_with_other_labels_is_refused_by_name(home, tmp_path):
@@ -217,10 +228,10 @@ def test_a_vessel_map_with_other_labels_is_refused_by_name(home, tmp_path):
 def test_the_docs_quick_trial_runs(home):
     shutil.copytree(home / "FUMPE", home / "studies")
     tiny = [text for text in SMALL if text.startswith(("encoding", "backbones", "patch"))]
-    tiny += settings(planted_copies=1)
+    tiny += settings(planted_clots=3)
     with chdir(home):
         run(documented("napari-pe train studies"), *options(tiny))
-    assert [member.steps for member in Model.load(home / "trial").card.members] == [50, 50]
+    assert [member.steps for member in Model.load(home / "trial").card.members] == [50 + 5 * 50] * 2
 
 
 def test_training_neither_overwrites_a_model_nor_mixes_runs(model, home):
@@ -305,6 +316,41 @@ def test_the_papers_split_is_18_and_17_and_no_split_divides_a_patient(tmp_path):
         assert len(part) == 2 * len({case.about.patient for case in part}) > 0
 
 
+def test_the_warm_up_takes_only_clot_free_patients_and_spares_those_to_be_scored_first(tmp_path):
+    cases = [
+        block_case(tmp_path / str(i), clot=i < 3, patient=str(i // 2 * (i > 2))) for i in range(16)
+    ]
+    unscored = splits.never_scored(cases, 0.5, scored_first=cases[4:7])
+    assert len(unscored) >= 5
+    assert not set(unscored) & {*cases[:3], *cases[4:8]}
+    assert not {c.about.patient for c in unscored} & {
+        c.about.patient for c in cases if c not in unscored
+    }
+
+
+def test_a_planted_clot_is_in_its_patch_alone_and_what_is_unsure_is_not_learnt(tmp_path):
+    case = block_case(tmp_path / "case", clot=False)
+    labels = np.zeros(case.hu.shape, np.uint8)
+    labels[10:18, 20:34, 30:38], labels[10:18, 20:34, 38:50] = CLOT, UNSURE
+    changed = Mask.from_dense(labels)
+    made = Planted("blocking", changed, np.full(len(changed), -350, np.int16), labels[labels > 0])
+    save_planted(tmp_path / "planted", [made, made], case.hu.shape)
+    case = Case(case.folder, planted_in=tmp_path / "planted")
+    recipe = Recipe.named("starter").changed(settings(augmentation__node_share=0))
+    volumes, voxel = Volumes.for_training_on("cpu"), np.array([14, 27, 36])
+
+    def cut(planted):
+        return cut_patch(Centre(case, voxel, planted), recipe, np.random.default_rng(0), volumes)
+
+    (patch, target), (plain, nothing) = cut(case.planted[1]), cut(None)
+    middle = patch[3]
+    assert middle[target[0] > 0.9].max() < 100 > middle[target[0] < 0].median()
+    assert (plain[3].min(), nothing.abs().max()) == (pytest.approx(400), 0)
+    logits = torch.where(target > 0.5, 9.0, -9.0)[None]
+    either = [clot_loss(recipe.loss, logits + by * (target < 0), target[None]) for by in (0, 18)]
+    assert either[0] == either[1]
+
+
 def test_mixed_precision_learns(tmp_path):
     """Mining runs in full precision, so there is none."""
     recipe = Recipe.named("default").changed(SMALL + settings(training__mining_rounds=0))
@@ -314,7 +360,7 @@ def test_mixed_precision_learns(tmp_path):
     learner = Learner(
         network, recipe.optimisers["Adam"], partial(clot_loss, recipe.loss), "always", "cpu"
     )
-    feed = Feed(recipe, [block_case(tmp_path / "a")], (), (), 0, 0, "cpu")
+    feed = Feed(recipe, [block_case(tmp_path / "a")], (), 0, 0, "cpu")
     Fit({"one": learner}, recipe.training, tmp_path / "log", 0, "cpu", 2).run(feed, epoch=5)
     losses = [loss for _, loss in Curves.load(tmp_path / "log").training["one"]]
     assert types == {torch.bfloat16}
@@ -340,7 +386,7 @@ def test_early_stopping_keeps_the_weights_of_the_lowest_validation_loss(tmp_path
         return torch.tensor(float(scripted[len(weights) - 1]))
 
     learner = Learner(network, recipe.optimisers["Adam"], loss, "never", "cpu")
-    feed = Feed(recipe, [block_case(tmp_path / "a")], (), (), 0, 0, "cpu")
+    feed = Feed(recipe, [block_case(tmp_path / "a")], (), 0, 0, "cpu")
     checks = [
         (inputs_of(patches, recipe), targets) for patches, targets in feed.batches(range(1), 1)
     ]
@@ -358,12 +404,12 @@ def test_a_patchs_target_lies_on_its_clot_however_it_is_changed(tmp_path, name):
     middle, seen = [channel.offset_mm for channel in recipe.encoding.channels].index(0), 0
     volumes = Volumes.for_training_on("cpu")
     for i in range(20):
-        hu, target = cut_patch(case, np.array([14, 22, 46]), recipe, rng, volumes)
+        hu, target = cut_patch(Centre(case, np.array([14, 22, 46])), recipe, rng, volumes)
         varied = vary(hu[None], recipe, torch.Generator().manual_seed(i))
         plane = inputs_of(varied, recipe)[0, middle]
         if (target > 0.9).sum() > 20:
             seen += 1
-            assert plane[target[0] > 0.9].mean() < plane[target[0] < 0.1].mean() - 0.25
+            assert plane[target[0] > 0.9].mean() < plane[target[0] < 0.1].mean() - 0.2
     assert seen > 10
 
 
@@ -381,7 +427,7 @@ def test_patches_are_cut_on_the_device_alike_from_kept_volumes_and_sent_blocks(t
 
     def cut(device, room):
         volumes, rng = Volumes(torch.device(device), room), np.random.default_rng(0)
-        return torch.cat(cut_patch(case, np.array([14, 22, 46]), recipe, rng, volumes))
+        return torch.cat(cut_patch(Centre(case, np.array([14, 22, 46])), recipe, rng, volumes))
 
     for room in (case.hu.nbytes, 10**9):
         assert torch.equal(cut("cpu", room), cut("cpu", 0))

@@ -37,7 +37,7 @@ def paint_scan(
     canvas = Canvas(Geometry.upright(labels.shape, SPACING), 0)
     body.paint(canvas, marks, bolus, rng)
     mediastinum.paint(canvas, marks, bolus, rng)
-    lungs.paint(canvas, labels, marks, rng)
+    lungs.paint(canvas, labels, marks, bolus, rng)
     # The maps are drawn generously, so the vessels are painted a little narrower.
     narrower, uneven = rng.uniform(0.33, 0.56), 1 + 0.06 * cloud(labels.shape, 45, rng)
     for label, hu in ((VEIN, bolus.veins), (ARTERY, bolus.arteries)):

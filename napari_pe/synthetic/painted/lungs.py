@@ -7,10 +7,12 @@ from napari_pe.anatomy.maps import ARTERY, LUNG, Labels
 from napari_pe.imaging.resampling import resample
 from napari_pe.synthetic.canvas import Canvas, ellipsoid, tube
 from napari_pe.synthetic.noise import cloud
-from napari_pe.synthetic.painted.landmarks import COARSE_MM, Landmarks
+from napari_pe.synthetic.painted.landmarks import COARSE_MM, Bolus, Landmarks
 
 
-def paint(canvas: Canvas, labels: Labels, marks: Landmarks, rng: np.random.Generator) -> None:
+def paint(
+    canvas: Canvas, labels: Labels, marks: Landmarks, bolus: Bolus, rng: np.random.Generator
+) -> None:
     """Paint all that lies within and against the lungs, but for their vessels."""
     shape, fine = labels.shape, [np.arange(n) / COARSE_MM for n in labels.shape]
     # The vessels are painted narrower than their labels, so lung must lie under their edges.
@@ -19,13 +21,16 @@ def paint(canvas: Canvas, labels: Labels, marks: Landmarks, rng: np.random.Gener
     lung = (labels == LUNG) | (lung & (labels > LUNG))
     air = rng.uniform(-900, -700) + rng.uniform(10, 45) * cloud(shape, 2.5, rng)
     airless = rng.uniform(-2.6, -0.9) + cloud(marks.labels.shape, rng.uniform(6, 16), rng)
-    if rng.random() < 0.4:  # Effusions and collapse lie at the back.
+    if rng.random() < 0.6:  # Effusions and collapse lie at the back.
         back = np.arange(airless.shape[1]) * COARSE_MM - marks.high[1] + rng.uniform(0, 50)
         airless = np.maximum(
             airless, back[:, None].astype("f4") / 12 + 0.7 * (airless - airless.mean())
         )
     airless = resample(airless, fine) + rng.uniform(0, 0.5) * (air - air.mean()) / air.std() / 2
-    air += np.clip(airless * rng.uniform(1.5, 6), 0, 1) * (rng.uniform(5, 100) - air)
+    # Collapsed lung keeps its blood, so it enhances. An effusion or pneumonia hardly does.
+    enhancement = rng.uniform(0.3, 0.75) * min(bolus.aorta, 330) * (rng.random() < 0.6)
+    airless_hu = max(enhancement, rng.uniform(5, 100)) * (1 + 0.25 * cloud(shape, 9, rng))
+    air += np.clip(airless * rng.uniform(1.5, 6), 0, 1) * (airless_hu - air)
     np.copyto(canvas.hu, air, where=lung)
 
     # Fat and lymphatic tissue sheathe the hilar arteries.

@@ -4,7 +4,8 @@ from typing import get_args
 
 from qtpy.QtWidgets import QGridLayout, QWidget
 
-from napari_pe.anatomy.measures import Level, Side
+from napari_pe.anatomy.measures import Side
+from napari_pe.anatomy.tree import Level
 from napari_pe.review.lesions import Candidate
 from napari_pe.review.pictures import VERDICT_COLOURS
 from napari_pe.viewer.canvas.canvas import ViewerCanvas

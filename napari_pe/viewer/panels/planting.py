@@ -1,5 +1,6 @@
 """Planting a clot, and who found it."""
 
+from napari_pe.consensus.flags import why_unseen
 from napari_pe.pipeline.planting import Detection
 from napari_pe.review.study import Study
 from napari_pe.session.planting import SIZES_MM3
@@ -58,7 +59,9 @@ def _outcome(found: Detection, study: Study) -> str:
     about = ", ".join(filter(None, (f"{found.volume_mm3:.0f} mm³", found.side, found.level)))
     verdict = "found" if found.highest_k >= study.k else "missed"
     missed = [voter for voter in study.voters if voter not in found.found_by]
-    if not found.found_by:
+    if not found.found_by and (unseen := why_unseen(found.flagged)):
+        who = unseen.capitalize()
+    elif not found.found_by:
         peak = found.highest_probability
         who = "No member found it" + (f"; the highest output was {peak:.2f}" if peak else "")
     elif not missed:
