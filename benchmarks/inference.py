@@ -8,6 +8,7 @@ import itertools
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import mkdtemp
@@ -30,6 +31,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from napari_pe import Model, Scan, predict, read_scan
 from napari_pe.base.workers import Workers, outcome
+from napari_pe.consensus.flags import FLAGGED
 from napari_pe.segmentation.runtimes import wake
 from napari_pe.segmentation.runtimes.devices import choose_device
 from napari_pe.segmentation.runtimes.pytorch import load_network
@@ -57,7 +59,7 @@ def monais_seconds(model: Model, scan: Scan, device: str, batches: tuple[int, ..
     every_slice = card.encoding.model_copy(update={"plane_mm": 0})
     slices = Slab.cut(scan.hu, scan.geometry.spacing, box, every_slice, card.stride).encode()
     volume = torch.from_numpy(slices).transpose(0, 1)[None].to(device)
-    for backbone in card.backbones:
+    for backbone in {member.backbone for member in card.members}:
         members = [member.name for member in card.members if member.backbone == backbone]
         network, times = load_network(model, members[0]).to(device), []
         for batch, layout in itertools.product(
@@ -89,15 +91,22 @@ def our_seconds(model: Model, scan: Scan, device: str, workers: Workers) -> tupl
         return workers.submit(*call)
 
     start = time.perf_counter()
-    for _ in Search.of(scan, model, anatomy=anatomy).run(members, submit, ready):
+    for _ in (search := Search.of(scan, model, anatomy=anatomy)).run(members, submit, ready):
         pass
     taken = time.perf_counter() - start
     for slab in slabs:
         pixels += sum(inputs[:, 0].size for _, inputs in slab.crops(model.card.stride, 4))
+    if not (screening := model.card.screening):
+        return taken, gflop(model, members, pixels)
+    in_windows = (search.flags.tiles == FLAGGED).sum() * screening.window_pixels**2
+    return taken, gflop(model, [model.card.screen.name], pixels) + gflop(model, members, in_windows)
+
+
+def gflop(model: Model, networks: Sequence[str], pixels: int) -> float:
     with FlopCounterMode(display=False) as counter:
-        for member in members:
-            load_network(model, member)(torch.zeros(1, model.card.encoding.inputs, 64, 64))
-    return taken, counter.get_total_flops() / 64**2 * pixels / 1e9
+        for name in networks:
+            load_network(model, name)(torch.zeros(1, model.card.encoding.inputs, 64, 64))
+    return counter.get_total_flops() / 64**2 * pixels / 1e9
 
 
 def against_monai(what: str, model: Model, scans: list[Scan], batches: tuple[int, ...]) -> None:

@@ -141,6 +141,7 @@ class Patient(Record):
 
     name: str
     fingerprint: tuple[int, ...]
+    has_clot: bool | None = None
 
 
 class HeldOut(Record):
@@ -237,7 +238,9 @@ class Card(VersionedFile):
     def trained_on(self) -> str:
         """The training data in a few words."""
         real = f"{len(self.patients)} patient{'' if len(self.patients) == 1 else 's'}"
-        if self.held_out and len(self.held_out) == len(self.patients):
+        if all(patient.has_clot is not None for patient in self.patients):
+            real += f" ({sum(bool(patient.has_clot) for patient in self.patients)} with clot)"
+        elif self.held_out and len(self.held_out) == len(self.patients):
             real += f" ({sum(bool(row.true_lesions) for row in self.held_out)} with clot)"
         made_up = len(self.phantoms) + self.painted_scans
         return real + f" and {made_up} synthetic scan{'s' * (made_up > 1)}" * bool(made_up)

@@ -43,7 +43,7 @@ def _with_clot(rows: Sequence[HeldOut]) -> list[str]:
     return [
         *_aligned(table),
         f"Mean slice Dice {figure(mean([row.clot_slice_dice for row in rows]))}, over the slices "
-        "with clot. Each K comes from the other patients.",
+        "with clot. Each K and threshold come from the other patients.",
         "False and missed mL lie over 2 mm from the other mask.",
         "",
     ]

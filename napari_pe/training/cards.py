@@ -39,7 +39,7 @@ def draft_card(plan: Plan, folder: Path) -> Card:
         k_star=base.k_star if base and base.k_star <= members else majority(members),
         patients=_known(base.patients if base else (), plan.seen[folder]),
         phantoms=_known(base.phantoms if base else (), plan.phantoms),
-        painted_scans=max(len(plan.painted), base.painted_scans if base else 0),
+        painted_scans=max(len(plan.vessel_maps), base.painted_scans if base else 0),
         notes=tuple(_origins(plan)),
     )
 
@@ -84,7 +84,7 @@ def _origins(plan: Plan) -> list[str]:
         notes.append(f"Every fold trained on these, so they are not scored: {names}.")
     if plan.lender and plan.lender is not plan.base:
         lender = plan.lender.card
-        notes.append(f"Its anatomy comes from {lender.name} ({plan.lender.identity}).")
+        notes.append(f"Its anatomy began as that of {lender.name} ({plan.lender.identity}).")
         scored = [case for case in plan.patients if case not in plan.unscored]
         if known := sum(knows(lender, case) for case in scored):
             notes.append(
@@ -100,8 +100,8 @@ def knows(card: Card, case: Case) -> bool:
 
 def _known(before: tuple[Patient, ...], cases: Sequence[Case]) -> tuple[Patient, ...]:
     new = [
-        case.about
+        Patient(name=case.about.name, fingerprint=case.about.fingerprint, has_clot=bool(case.clot))
         for case in cases
         if not any(resemble(case.about.fingerprint, p.fingerprint) for p in before)
     ]
-    return (*before, *(Patient(name=one.name, fingerprint=one.fingerprint) for one in new))
+    return (*before, *new)

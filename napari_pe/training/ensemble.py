@@ -104,8 +104,8 @@ def train_ensemble(
     with Workers(count) as workers:
         run = partial(_run, workers, report)
         run("Making synthetic scans", plan.synthetic_scans())
-        run("Labelling synthetic vessels", plan.vessel_labels(plan.painted))
-        run("Planting synthetic scans", plan.planted_clots(plan.painted))
+        run("Labelling synthetic vessels", plan.vessel_labels(plan.synthetic))
+        run("Planting synthetic scans", plan.planted_clots(plan.synthetic))
         run("Warming up the anatomy", plan.anatomy_warm_up())
         run("Labelling vessels", plan.vessel_labels(patients))
         run("Planting clots", plan.planted_clots(patients) + plan.planted_copies(copies))

@@ -13,8 +13,8 @@ from napari_pe.consensus.metrics import Scores
 from napari_pe.consensus.probabilities import STEPS
 from napari_pe.consensus.votes import Votes
 
-_MOST_FALSE_CANDIDATES = 1.0
-"""On an average clot-free scan."""
+_MOST_FALSE_CANDIDATES = 1.49
+"""On an average clot-free scan. Up to this it rounds to one."""
 
 
 class OperatingPoint(NamedTuple):

@@ -57,14 +57,15 @@ class Plan:
 
     @cached_property
     def phantoms(self) -> list[Case]:
-        """The cases that are generated phantoms."""
+        """The generated phantoms, which stand in where there are no vessel maps to paint on."""
         suffix = "-crowded" * self._recipe.crowded_phantoms
-        return [Case(self.work / "phantoms" / f"{n}{suffix}") for n in self._recipe.phantom_seeds]
+        seeds = () if self.vessel_maps else self._recipe.phantom_seeds
+        return [Case(self.work / "phantoms" / f"{seed}{suffix}") for seed in seeds]
 
     @cached_property
-    def painted(self) -> list[Case]:
-        """The cases that are painted on vessel maps."""
-        return [Case(self.work / "painted" / path.stem) for path in self.vessel_maps]
+    def synthetic(self) -> list[Case]:
+        """The cases that are painted on vessel maps, or else the phantoms."""
+        return self.phantoms or [Case(self.work / "painted" / p.stem) for p in self.vessel_maps]
 
     @property
     def trains_anatomy(self) -> bool:
@@ -80,17 +81,15 @@ class Plan:
         )
 
     def synthetic_scans(self) -> list[Task]:
-        """Return the tasks that write `phantoms` and `painted`."""
+        """Return the tasks that write the `synthetic` cases."""
         recipe = self._recipe
         phantom = partial(made_up.write_phantom, crowded=recipe.crowded_phantoms, crop=recipe.crops)
-        made: list[tuple[Callable[..., None], Case, object]] = [
-            *((phantom, *pair) for pair in zip(self.phantoms, recipe.phantom_seeds, strict=True)),
-            *(
-                (made_up.write_painted, *p)
-                for p in zip(self.painted, self.vessel_maps, strict=True)
-            ),
+        makers = [partial(made_up.write_painted, vessel_map=path) for path in self.vessel_maps]
+        makers = makers or [partial(phantom, seed=seed) for seed in recipe.phantom_seeds]
+        return [
+            Task(partial(make, case.folder), [case_mark(case.folder)])
+            for make, case in zip(makers, self.synthetic, strict=True)
         ]
-        return [Task(partial(make, c.folder, of), [case_mark(c.folder)]) for make, c, of in made]
 
     def vessel_labels(self, cases: Sequence[Case]) -> list[Task]:
         """Return the tasks that label some cases' vessels, for planting and for the anatomy."""
@@ -102,7 +101,7 @@ class Plan:
     def planted_clots(self, cases: Sequence[Case]) -> list[Task]:
         """Return the tasks that make clots and look-alikes for some cases."""
         count = min(
-            self._recipe.planted_clots, _MOST_PLANTED // len([*self.patients, *self.painted])
+            self._recipe.planted_clots, _MOST_PLANTED // len([*self.patients, *self.synthetic])
         )
         return [
             Task(partial(made_up.write_planted, folder, case, count), [planted_mark(folder)])
@@ -140,7 +139,7 @@ class Plan:
         if not self._recipe.encoding.needs_anatomy:
             return []
         tasks, first = [], next(iter(self.seen))
-        for case in (*self.patients, *self.phantoms, *self.painted):
+        for case in (*self.patients, *self.synthetic):
             fold = next((f for f, own in self.seen.items() if case not in own), first)
             tasks.append(
                 self._find(self.trainer.find_anatomy, self._found(case), self.anatomy_of(fold))
@@ -220,7 +219,7 @@ class Plan:
 
     @property
     def _warms_up(self) -> bool:
-        scans = self.phantoms or self.painted or self.unscored
+        scans = self.synthetic or self.unscored
         return bool(not self.base and self._recipe.warm_up.steps and scans)
 
     @property
@@ -239,8 +238,7 @@ class Plan:
     def _labelled(self, case: Case) -> Case:
         """Return a case with the labels of its vessels, and whatever was planted in them."""
         own = Path(case.folder.parent.name, case.folder.name)
-        plants = self._recipe.planted_clots and case not in self.phantoms
-        planted = self.work / "planted" / own if plants else None
+        planted = self.work / "planted" / own if self._recipe.planted_clots else None
         return Case(case.folder, self.work / "labelled" / own, planted)
 
     def _found(self, case: Case) -> Case:
@@ -256,8 +254,8 @@ class Plan:
     def _train_anatomy(
         self, folder: Path, start: Path | None, stage: Stage, patients: Sequence[Case]
     ) -> Task:
-        log, synthetic = folder / f"{ANATOMY}{SUFFIX}", map(self._labelled, self.painted)
-        cases = Cases([*map(self._labelled, patients)], [*self.phantoms, *synthetic])
+        log, synthetic = folder / f"{ANATOMY}{SUFFIX}", map(self._labelled, self.synthetic)
+        cases = Cases([*map(self._labelled, patients)], [*synthetic])
         run = partial(self.trainer.train_anatomy, log, start, stage, cases)
         return Task(run, [weights_path(folder, ANATOMY)], log)
 
@@ -270,7 +268,7 @@ class Plan:
         stage: Stage,
         screen: Path | None = None,
     ) -> Task:
-        groups = self.seen.get(folder, self.unscored), [*self.phantoms, *self.painted]
+        groups = self.seen.get(folder, self.unscored), self.synthetic
         cases = Cases(*([*map(self._found, group)] for group in groups))
         factor = stage.rate_factor * (self._recipe.fine_tuning_rate if self.base else 1)
         log, optimiser = folder / f"{name}{SUFFIX}", optimiser.faster(factor)

@@ -203,6 +203,7 @@ class Recipe(VersionedFile):
     mix: Mix
     augmentation: Augmentation
     phantom_seeds: tuple[int, ...]
+    """One for each phantom. Phantoms are the synthetic scans where there are no vessel maps."""
     crowded_phantoms: bool = False
     max_folds: int = Field(ge=2)
     test_share: float = Field(0, ge=0, lt=1)

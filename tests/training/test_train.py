@@ -121,7 +121,7 @@ def test_a_trained_folder_predicts_an_unseen_scan_and_holds_no_images(model, hom
     assert (model.card.screening.tile_pixels, model.card.screening.margin_pixels) == (24, 4)
     assert sorted(row.patient for row in model.card.held_out) == ["P1", "P2"]
     losses = pd.read_csv(home / "my-model-work" / "losses.csv").query(
-        "run == 'final' and member == 'Tiny-Adam'"
+        "run == 'fold-0' and member == 'Tiny-Adam'"
     )
     assert losses["loss"].iloc[-1] < losses["loss"].iloc[0]
     assert (home / "my-model-work" / "losses.png").is_file()

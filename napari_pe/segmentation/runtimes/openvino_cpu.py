@@ -6,7 +6,7 @@ tensors at the same moment deadlock in its bindings.
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, groupby, pairwise
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -141,13 +141,8 @@ class OpenVinoRuntime:
         self, members: Sequence[str], inputs: Floats, *, windows: bool = False
     ) -> Iterator[Floats]:
         self.load(members, windows=windows)
-        started = (
-            _start(self._networks[group], _batches(inputs, group.batch))
-            for group in self._groups(members, windows)
-        )
-        # Each backbone is started before the last is waited for, so that no core falls idle.
-        for requests, _ in pairwise(chain(started, [[]])):
-            batches = map(_outputs, requests)
+        for group in self._groups(members, windows):
+            batches = map(_outputs, _start(self._networks[group], _batches(inputs, group.batch)))
             yield from (np.concatenate(own)[: len(inputs), 0] for own in zip(*batches, strict=True))
 
     def anatomy_logits(self, volume: Floats) -> Floats:
