@@ -22,7 +22,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import real_scan
-from planted_set import clots_in, print_hits, scored
+from planted_set import SIZES_MM3, clots_in, print_hits, scored
 from scipy import ndimage
 
 from napari_pe import Model, Scan, make_phantom, predict
@@ -109,17 +109,21 @@ def real() -> None:
 
 
 def planted() -> None:
-    folder, results, lost = Path(sys.argv[4]), work / "planted-results", 0
+    folder, results, lost, rows = Path(sys.argv[4]), work / "planted-results", 0, []
     with Workers() as workers:
         for path in sorted(folder.glob("*.nii")):
             name = path.stem.rpartition("-")[0]
             prediction = run(name, path)
             prediction.save(results)
-            study, mask = prediction.study, Mask.from_dense(prediction.mask)
-            # Only a clot that was missed, and not wholly flagged, can be the screen's loss.
+            study = prediction.study
             for clot in clots_in(folder, path.stem):
-                if clot.inside(mask).mean() < HIT_SHARE and study.votes.screened.share_of(clot) < 1:
+                hits = {k: clot.inside(study.fusion.fuse(k)).mean() >= HIT_SHARE for k in KS}
+                rows.append({"mm3": round(len(clot) * study.fusion.voxel_mm3), **hits})
+                # Only a clot that was missed, and not wholly flagged, can be the screen's loss.
+                if not hits[k_star] and study.votes.screened.share_of(clot) < 1:
                     lost += found_everywhere(clot, prediction, fold_without(name), workers)
+    by_k = pd.DataFrame(rows)
+    print(by_k.groupby(pd.cut(by_k.pop("mm3"), SIZES_MM3), observed=True).mean().round(2))
     print_hits(table := scored(folder, results))
     print(f"The screen lost {lost} of the {table['hit'].sum() + lost:.0f} found everywhere.")
 

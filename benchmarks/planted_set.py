@@ -7,6 +7,8 @@ freeze  Each real scan that the starter's folds leave out gets two copies in SET
         clots each. MODEL's anatomy finds the arteries. `clots.csv` records how visible each clot
         is. Do this before training. SET holds patient images, so keep it out of the repository.
 score   RESULTS is what `napari-pe predict` wrote for those copies.
+
+`planted_set.csv` is the record of the set that docs/models.md reports. Its MODEL was 0.3.0's.
 """
 
 import sys
@@ -32,6 +34,7 @@ SCANS = (
     *("LIDC-IDRI-0001", "LIDC-IDRI-0008", "QIN-LSC-0028", "QIN-LUNG-01-0013"),
 )
 COPIES, CLOTS, SEED = 2, 36, 2027
+SIZES_MM3 = (0, 49, 200, np.inf)
 
 
 def freeze(folder: Path, model: Model) -> None:
@@ -82,10 +85,10 @@ def scored(folder: Path, results: Path) -> pd.DataFrame:
 
 def print_hits(table: pd.DataFrame) -> None:
     table = table.assign(
-        mm3=pd.cut(table["mm3"], [0, 49, 200, np.inf]),
+        mm3=pd.cut(table["mm3"], SIZES_MM3),
         contrast_hu=pd.cut(table["contrast_hu"], [0, 150, 250, np.inf]),
     )
-    for by in (["mm3"], ["mm3", "scan"], ["mm3", "kind"], ["mm3", "contrast_hu"]):
+    for by in (["mm3"], ["mm3", "copy"], ["mm3", "scan"], ["mm3", "kind"], ["mm3", "contrast_hu"]):
         groups = table.groupby(by, observed=True)["hit"]
         print(groups.agg(["sum", "size", "mean"]).round(2).to_string())
 

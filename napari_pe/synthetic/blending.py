@@ -127,7 +127,11 @@ class Blender:
         return np.asarray(noise * self.rng.choice([-1, 1]) * self.rng.uniform(0.65, 1.05), "f4")
 
     def planted(
-        self, kind: str, box: Box, difference: NDArray[np.floating], labels: NDArray[np.uint8] | None = None
+        self,
+        kind: str,
+        box: Box,
+        difference: NDArray[np.floating],
+        labels: NDArray[np.uint8] | None = None,
     ) -> Planted:
         """Keep the voxels of `box` that are changed or labelled."""
         whole = np.rint(difference).astype(np.int16)
