@@ -48,3 +48,13 @@ def reject_caller(event: Any) -> None:
     """Answer a request for an association with "calling AE title not recognised"."""
     event.assoc.acse.send_reject(1, 1, 3)
     event.assoc.kill()
+
+
+def keep_replies(event: Any) -> None:
+    """Leave a client's replies to the call that waits for them.
+
+    pynetdicom's own thread also polls for messages. It is told to pause, but on a busy machine it
+    can still take a reply and drop it, and the call then waits until its time is up.
+    """
+    take = event.assoc.dimse.get_msg
+    event.assoc.dimse.get_msg = lambda block=False: take(block) if block else (None, None)

@@ -17,6 +17,7 @@ from napari_pe.io.pacs.associations import (
     OUT_OF_RESOURCES,
     SUCCESS,
     SYNTAXES,
+    keep_replies,
     new_entity,
     reject_caller,
     storage_contexts,
@@ -231,6 +232,7 @@ class Dimse(Pacs):
         server, opened, heard = self.server, list[float](), set[int]()
         noted: list[Any] = [
             (evt.EVT_CONN_OPEN, lambda _: opened.append(time.monotonic())),
+            (evt.EVT_CONN_OPEN, keep_replies),
             # pynetdicom misses a rejection if the server hangs up right after it.
             (evt.EVT_PDU_RECV, lambda event: heard.add(event.pdu.pdu_type)),
         ]
