@@ -34,10 +34,10 @@ def home(slab, store, tmp_path):
     scan, truth = slab
     shutil.copytree(ROOT / "sample_data", tmp_path / "sample_data")
     for i, path in enumerate(["sample_data/phantom", "studies/a", "studies/b"]):
-        write(tmp_path / f"{path}.nii.gz", scan.hu[4:8] + i, scan)
-        write(tmp_path / f"{path}-truth.nii.gz", truth[4:8], scan)
-        write(tmp_path / "other-tool" / f"{path.split('/')[1]}.nii.gz", truth[5:9], scan)
-    write(tmp_path / "normal-chests" / "c.nii.gz", scan.hu[4:8] + 3, scan)
+        write(tmp_path / f"{path}.nii.gz", scan.hu[2:10] + i, scan)
+        write(tmp_path / f"{path}-truth.nii.gz", truth[2:10], scan)
+        write(tmp_path / "other-tool" / f"{path.split('/')[1]}.nii.gz", truth[3:11], scan)
+    write(tmp_path / "normal-chests" / "c.nii.gz", scan.hu[2:10] + 3, scan)
     with chdir(tmp_path):
         yield tmp_path
 

@@ -228,6 +228,8 @@ def _core_hu(vessels: NDArray[np.bool_], hu: Floats) -> float | None:
     """Peel the vessels until a few mL of the widest are left, and return their median HU."""
     core = np.pad(vessels[::2, ::2, ::2], 1)
     flat, strides = core.reshape(-1), np.array(core.strides)
+    if len(core) < 6:  # A few slices would be peeled away before their thin vessels are.
+        strides = strides[1:]
     cells = np.flatnonzero(core)
     while len(inner := cells[flat[cells[:, None] + np.r_[strides, -strides]].all(axis=1)]) > 100:
         flat[cells] = False

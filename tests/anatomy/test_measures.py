@@ -114,3 +114,10 @@ def test_a_saved_anatomy_comes_back_whole_and_a_damaged_one_is_refused(phantom, 
     path.write_bytes(path.read_bytes()[:999])
     with pytest.raises(InputError, match="damaged"):
         Anatomy.load(path)
+
+
+def test_the_trunks_contrast_is_right_in_a_scan_of_a_few_slices(phantom):
+    z = phantom.scan.geometry.nearest(FORK)[0] + 4
+    few = np.s_[z : z + 3]
+    thin = Anatomy.from_labels(phantom.anatomy[few], phantom.scan.hu[few], (1.5, 1.2, 1.2))
+    assert thin.trunk_hu == pytest.approx(400, abs=20)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from napari_pe.training.k_star import Curve, choose_k
 from scipy import ndimage
 
 from napari_pe.base.errors import InputError
@@ -113,7 +112,7 @@ def test_votes_survive_saving(tmp_path_factory, masks):
         assert np.array_equal(loaded.of(f"m{i}"), mask)
 
 
-def test_only_the_papers_k_star_overlooks_false_alarms_on_clot_free_slices():
+def test_the_papers_k_star_overlooks_false_alarms_on_clot_free_slices():
     truth = np.zeros((3, 4, 4), bool)
     truth[0, :2] = True
     noisy, shy = truth.copy(), truth.copy()
@@ -121,7 +120,6 @@ def test_only_the_papers_k_star_overlooks_false_alarms_on_clot_free_slices():
     shy[0, 0] = False
     fusion = Fusion(votes_of([noisy, truth, shy]), voxel_mm3=100)
     assert best_k([Scores(fusion, Mask.from_dense(truth)).iou_by_k()]) == 1
-    assert choose_k([Curve.of(Scores(fusion, Mask.from_dense(truth)))], 3) == 2
     assert best_k([Scores(fusion, Mask.from_dense(truth & False)).iou_by_k()]) is None
 
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from contextlib import ExitStack, chdir
 
+import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client
@@ -21,7 +22,7 @@ def home(slab, tmp_path_factory):
     """Eight studies with one name, and a damaged one."""
     root = tmp_path_factory.mktemp("home")
     for i in range(8):
-        write(root / "studies" / str(i) / "ct.nii", slab[0].hu[i : i + 4], slab[0])
+        write(root / "studies" / str(i) / "ct.nii", np.roll(slab[0].hu[2:10], i, axis=2), slab[0])
     (root / "studies" / "3" / "bad.nii").write_text("nothing")
     return root
 

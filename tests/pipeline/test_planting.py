@@ -84,7 +84,7 @@ def test_intervals_allow_for_few_clots_and_for_patients_that_differ():
 
 
 def test_the_command_plants_in_a_cohort_and_carries_on_past_a_bad_study(sample, tmp_path):
-    scan, _ = cropped(sample, slice(88, 104))
+    scan, _ = cropped(sample, slice(60, 104))
     write(tmp_path / "normal-chests" / "Jane Doe.nii", scan.hu, scan)
     (tmp_path / "normal-chests" / "broken.nii").write_bytes(b"no scan")
     with chdir(tmp_path):

@@ -129,7 +129,7 @@ def test_a_result_opens_at_its_threshold_and_can_be_moved_from_there(warm, store
 
 def test_predict_takes_a_step_and_does_not_mistake_its_result_for_another_steps(slab, tmp_path):
     scan, member = slab[0], Model.load().card.member_names[-1:]
-    path, volumes = write(tmp_path / "scan.nii", scan.hu[4:8], scan), {}
+    path, volumes = write(tmp_path / "scan.nii", scan.hu[2:10], scan), {}
     for step in (0, -3):
         (done,) = predict_cohort(path, tmp_path / "out", members=member, threshold_step=step)
         assert done.result().threshold_step == step

@@ -11,7 +11,8 @@ from napari_pe import InputError, Model
 from napari_pe.base.errors import WorkerError
 from napari_pe.segmentation import runtimes
 from napari_pe.segmentation.anatomy_network import AnatomyNetwork
-from napari_pe.segmentation.networks import Network, channels_last
+from napari_pe.segmentation.compact_network import CompactNetwork
+from napari_pe.segmentation.networks import channels_last
 from napari_pe.segmentation.runtimes import agreement, devices
 from napari_pe.segmentation.runtimes.pytorch import TorchRuntime
 from napari_pe.training.fit import Fit
@@ -77,10 +78,14 @@ def no_kernel(logits):
 @pytest.mark.parametrize(
     ("kind", "fault", "note"),
     [
-        (Network, lambda logits: logits, ""),
-        (Network, lambda logits: logits.flip(0), "differs from the reference"),
-        (Network, lambda logits: logits * torch.nan, "differs from the reference"),
-        (Network, no_kernel, "CUDA failed its check: CUDA error: no kernel image is available"),
+        (CompactNetwork, lambda logits: logits, ""),
+        (CompactNetwork, lambda logits: logits.flip(0), "differs from the reference"),
+        (CompactNetwork, lambda logits: logits * torch.nan, "differs from the reference"),
+        (
+            CompactNetwork,
+            no_kernel,
+            "CUDA failed its check: CUDA error: no kernel image is available",
+        ),
         (AnatomyNetwork, lambda logits: logits.flip(-1), "Anatomy differs"),
     ],
     ids=["sound", "slices mixed up", "not numbers", "a crash", "the anatomy mirrored"],

@@ -22,6 +22,10 @@ def test_the_starter_is_its_recipes_ten_and_fits_in_25_mb():
     assert card.member_names == tuple(recipe.members)
     assert len(card.members) == 10
     assert (card.encoding, card.thresholds) == (recipe.encoding, recipe.thresholds)
+    assert card.screening == recipe.screening
+    steps = recipe.warm_up.steps + recipe.training.steps * (1 + recipe.final_factor)
+    assert {network.steps for network in card.networks} == {steps}
+    assert card.trained_on.startswith("15 patients (3 with clot)")
     assert sum(path.stat().st_size for path in STARTER.iterdir()) < 25e6
 
 

@@ -83,16 +83,16 @@ def test_the_gpus_half_precision_keeps_each_members_mask(model, inputs, plain):
 
 
 def test_a_full_gpu_is_retried_with_smaller_batches(model, inputs, plain, monkeypatch):
-    from napari_pe.segmentation.networks import Network
+    from napari_pe.segmentation.compact_network import CompactNetwork
 
-    forward, room = Network.forward, [1]
+    forward, room = CompactNetwork.forward, [1]
 
     def cramped(network, slices):
         if len(slices) > room[0]:
             raise torch.OutOfMemoryError("CUDA out of memory.")
         return forward(network, slices)
 
-    monkeypatch.setattr(Network, "forward", cramped)
+    monkeypatch.setattr(CompactNetwork, "forward", cramped)
     runtime, first = TorchRuntime(model, "cpu"), model.card.member_names[:1]
     assert next(runtime.logits(first, inputs)) == pytest.approx(plain[0], abs=0.01)
     room[0] = 0

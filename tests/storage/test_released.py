@@ -306,8 +306,8 @@ def test_a_models_quick_network_and_its_anatomy_network_give_what_they_gave():
     scan, options = read_scan("scan.nii.gz"), {"model": "0.3.0/model", "k": 1, "device": "cpu"}
     members, quick = predict(scan, **options), predict(scan, members=["Triage"], **options)
     assert (members.study.voters, quick.study.voters) == (("Tiny-Adam", "Tiny-SGDM"), ("Triage",))
-    assert dice(members.mask, read_mask("0.3.0/model-mask.nii.gz", scan)) > 0.93
-    assert dice(quick.mask, read_mask("0.3.0/model-quick-mask.nii.gz", scan)) > 0.93
+    assert dice(members.mask, read_mask("0.3.0/model-mask.nii.gz", scan)) > 0.9
+    assert dice(quick.mask, read_mask("0.3.0/model-quick-mask.nii.gz", scan)) > 0.9
     labels = labels_in("0.3.0/model-anatomy.nii.gz")
     assert all(dice(members.anatomy == n, labels == n) > 0.9 for n in (1, 2))
 

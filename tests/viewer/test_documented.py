@@ -1,4 +1,4 @@
-"""The commands that open a window, in today's docs and in 0.2.0's."""
+"""The commands that open a window, in today's docs and in each release's."""
 
 import shutil
 
@@ -11,8 +11,12 @@ from tests.commands import run
 from tests.test_docs import RELEASED, TODAY, home  # noqa: F401
 
 # test_pacs.py opens what the page on the PACS does.
-PAGES = [page for name, page in TODAY["pages"].items() if name != "pacs"]
-EXAMPLES = [*PAGES, *RELEASED["pages"].values()]
+EXAMPLES = [
+    page
+    for docs in (TODAY, *RELEASED.values())
+    for name, page in docs["pages"].items()
+    if name != "pacs"
+]
 VIEWS = sorted({tuple(c) for page in EXAMPLES for c in page["commands"] if c[1] == "view"})
 
 

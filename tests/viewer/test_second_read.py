@@ -171,8 +171,8 @@ def test_naparis_save_writes_the_reviewed_mask_on_the_files_grid(user, made_up, 
 def test_a_blind_worklist_shows_nothing_first_and_prepares_the_next(user, slab, tmp_path):
     scan, truth = slab
     for i in range(3):
-        write(tmp_path / "list" / f"p{i}.nii", scan.hu[4:8] + i, scan)
-        write(tmp_path / "list" / f"p{i}-truth.nii", truth[4:8], scan)
+        write(tmp_path / "list" / f"p{i}.nii", scan.hu[2:10] + i, scan)
+        write(tmp_path / "list" / f"p{i}-truth.nii", truth[2:10], scan)
     (tmp_path / "list" / "p2.nii").write_text("damaged")
     user.press("Ctrl+B")
     user.drop(tmp_path / "list")
