@@ -52,6 +52,7 @@ with Workers() as workers:
             lesions += [truth.where(truth.components() == i) for i in set(truth.components())]
         fast = predict(replace(scan, hu=hu)).study
         search = Search(hu, spacing, tuple(slice(0, n) for n in scan.hu.shape), model)
+        grid = fast.anatomy.grid
         found = workers.submit(find_anatomy, model, "reference", grid, grid.coarsen(hu))
         search.anatomy = outcome(found)
         *_, last = search.run(members, workers.submit, choose_device("reference"))

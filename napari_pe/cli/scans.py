@@ -128,7 +128,8 @@ def _say(outcome: "Outcome") -> None:
         lines.append(f"The ground truth has no clot, so {truth['false_ml']:.2f} mL is false.")
     elif truth:
         lines.append(
-            f"Dice with the ground truth: {truth['dice']:.3f}. "
-            f"False: {truth['false_ml']:.2f} mL. Missed: {truth['missed_ml']:.2f} mL."
+            f"Dice with the ground truth: {truth['dice']:.3f}. It has {truth['volume_ml']:.2f} mL. "
+            f"Over 2 mm from the other mask, {truth['false_ml']:.2f} mL is false "
+            f"and {truth['missed_ml']:.2f} mL is missed."
         )
     print("\n  ".join([*lines, *result.notes]), flush=True)
