@@ -66,7 +66,8 @@ def final_card(
     if with_clot and not any(row.hit_lesions for row in with_clot):
         notes.append("It hit no lesion of its left-out patients, so it needs more training.")
     for other in {m.identity: m.card for m in (base, plan.lender) if m and m.card.credit}.values():
-        credit = f"{credit}\nOf the earlier model {other.name}, which it builds on, the card says: {other.credit}".strip()
+        earlier = f"Of the earlier model {other.name}, which it builds on, the card says:"
+        credit = f"{credit}\n{earlier} {other.credit}".strip()
     thresholds = Thresholds(**{key: float(shifted(logit, step)) for key, logit in card.thresholds})
     facts = {"name": name, "k_star": k_star, "thresholds": thresholds, "held_out": held_out}
     return card.model_copy(update=facts | {"credit": credit, "notes": tuple(notes)})
