@@ -83,9 +83,9 @@ class ArterialTree:
             for nodes in np.split(order, np.flatnonzero(np.diff(self.branch_of[order])) + 1)
         ]
 
-    def distance(self, places: Points, within: float = np.inf) -> Points:
-        """Return the mm from each place to the nearest cell of artery; infinite beyond `within`."""
-        return self._lumen.query(places, within)[0]
+    def distance(self, places: Points) -> Points:
+        """Return the mm from each place to the nearest cell of artery."""
+        return self._lumen.query(places)[0]
 
     def nearest(self, places: Points) -> Nodes:
         """Return the node whose lumen each place is deepest in, or else nearest to."""

@@ -88,7 +88,7 @@ def train_ensemble(
         scored = {folder: cases for folder, cases in scored.items() if votes.keys() & set(cases)}
         seen = {folder: seen[folder] for folder in (*scored, final)}
     # Real masks have few small lesions, so planted ones help to choose K* and the thresholds.
-    originals = list(votes)[:_MOST_PLANTED_COPIES] * bool(recipe.planted_clots)
+    originals = list(votes)[:_MOST_PLANTED_COPIES] if recipe.planted_clots else []
     copies = {Case(work / "planted-copies" / case.folder.name): case for case in originals}
     planted_votes = {
         copy: votes[case].with_name(f"{case.folder.name}.planted.votes.npz")

@@ -65,7 +65,8 @@ class Feed:
         """Yield HU and targets. If the recipe reuses patches, they come again mirrored."""
         fresh, kept = steps[: -(-len(steps) // self._recipe.patch_uses)], []
         for batch in self._cut(fresh, threads):
-            kept += [batch] * (self._recipe.patch_uses > 1)
+            if self._recipe.patch_uses > 1:
+                kept.append(batch)
             yield batch
         for turn in range(len(fresh), len(steps)):
             axes = _MIRRORS[turn // len(fresh) - 1]

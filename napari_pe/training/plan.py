@@ -75,10 +75,10 @@ class Plan:
 
     def lineage(self, folder: Path) -> list[Path]:
         """Return the folders of the stages that led to a model's weights, ending with its own."""
-        first = next(iter(self.seen))
-        return (
-            [self._warm_up] * self._warms_up + [first] * (folder == self.final != first) + [folder]
-        )
+        earlier = [self._warm_up] if self._warms_up else []
+        if self._carries_on(folder):
+            earlier.append(self._first)
+        return [*earlier, folder]
 
     def synthetic_scans(self) -> list[Task]:
         """Return the tasks that write the `synthetic` cases."""
@@ -119,10 +119,12 @@ class Plan:
         """Return the tasks that train these models' anatomies, or the one that they share."""
         if not self._recipe.anatomy or not self.trains_anatomy:
             return []
-        tasks, first = {}, next(iter(self.seen))
+        tasks = {}
         for folder in folders:
             own = self.anatomy_of(folder).parent
-            start = self.anatomy_of(first) if folder == self.final != first else self._first_anatomy
+            start = (
+                self.anatomy_of(self._first) if self._carries_on(folder) else self._first_anatomy
+            )
             stage, patients = self._recipe.anatomy.training, self.seen.get(own, self.unscored)
             tasks[own] = self._train_anatomy(own, start, stage, patients)
         return list(tasks.values())
@@ -138,9 +140,9 @@ class Plan:
         """Give each scan the anatomy of a network that left it out, as a user's scan will have."""
         if not self._recipe.encoding.needs_anatomy:
             return []
-        tasks, first = [], next(iter(self.seen))
+        tasks = []
         for case in (*self.patients, *self.synthetic):
-            fold = next((f for f, own in self.seen.items() if case not in own), first)
+            fold = next((f for f, own in self.seen.items() if case not in own), self._first)
             tasks.append(
                 self._find(self.trainer.find_anatomy, self._found(case), self.anatomy_of(fold))
             )
@@ -226,11 +228,19 @@ class Plan:
     def _first_anatomy(self) -> Path:
         return weights_path(self.lender.folder if self.lender else self._warm_up, ANATOMY)
 
+    @property
+    def _first(self) -> Path:
+        """The folder of the first fold or, without folds, of the final model."""
+        return next(iter(self.seen))
+
+    def _carries_on(self, folder: Path) -> bool:
+        """The final networks are not scored, so they may carry on from the first fold's."""
+        return folder == self.final and folder != self._first
+
     def _stage(self, folder: Path) -> Stage:
         return self._recipe.training.part(self._recipe.final_factor if folder == self.final else 1)
 
     def _start(self, folder: Path, network: str, backbone: str) -> Path | None:
-        """The final networks are not scored, so they may carry on from the first fold's."""
         if before := self.lineage(folder)[:-1]:
             return weights_path(before[-1], backbone if before[-1] == self._warm_up else network)
         return weights_path(self.base.folder, network) if self.base else None
